@@ -33,7 +33,9 @@ type world struct {
 	given map[Placement]Assignment
 	// paused names the leader's loops that wait to be stepped: admit, post, send and errands.
 	paused map[string]bool
-	out    strings.Builder
+	// unchecked is set if commands may make no sense, so that the invariants need not hold.
+	unchecked bool
+	out       strings.Builder
 }
 
 // forgePull is a pull request as its forge has it.
@@ -102,6 +104,9 @@ func (w *world) append(command []byte) Result {
 	check(w.t, err)
 	before := w.state
 	w.state = w.load()
+	if w.unchecked {
+		return out[0]
+	}
 	if err := w.judge(step{before, w.state, command, out[0], changes}); err != nil {
 		w.t.Fatalf("%v\nafter %s", err, command)
 	}
@@ -300,6 +305,9 @@ func (w *world) work(allowed func(Run) bool, spoil func(Run, *Outcome)) {
 			w.propose(Finish{w.state.runs[run.ID].Assignment(), o})
 		}
 		if !w.state.runs[run.ID].State.Ended() {
+			if w.unchecked {
+				return
+			}
 			w.t.Fatalf("run %d cannot end:\n%.2000s", run.ID, &w.out)
 		}
 		w.lead()
