@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -21,14 +22,20 @@ import (
 	"github.com/atoll/atoll/tests/harness"
 )
 
-var writeFixture = flag.Bool("write-fixture", false, "add the data directory and the backup of the present format to testdata/formats")
+var writeFixture = flag.Bool("write-fixture", false, "add the data directories and the backup of the present format to testdata/formats")
 
 // fixture is a folder with what one format stored: a data directory, a backup
 // of the same state, the key to both, when they were written, and what they hold.
 type fixture string
 
-func fixtureOf(format int) fixture {
-	return fixture(filepath.Join("testdata", "formats", strconv.Itoa(format)))
+// releasedFormats lists those that have fixtures.
+var releasedFormats = []int{1}
+
+// killed marks the fixture of a node that lost power with a plan and an apply in flight. It has no backup.
+const killed = "-killed"
+
+func fixtureOf(format int, variant string) fixture {
+	return fixture(filepath.Join("testdata", "formats", strconv.Itoa(format)+variant))
 }
 
 func (f fixture) path(name string) string { return filepath.Join(string(f), name) }
@@ -102,48 +109,89 @@ func (r *rig) holdings(t *testing.T) (lines []string) {
 	return lines
 }
 
-func TestStoredFormatsOpenWhole(t *testing.T) {
-	t.Parallel()
-	for format := 1; format <= fsm.Format; format++ {
-		f := fixtureOf(format)
-		key := f.read(t, "cluster-key")
-		for name, unpack := range map[string]func(*testing.T, *rig){
-			"data directory": func(t *testing.T, r *rig) {
-				must(t, os.Mkdir(r.Nodes[0].Dir, 0o700))
-				tar(t, "-xzf", f.path("data.tar.gz"), "--no-same-owner", "-C", r.Nodes[0].Dir)
-			},
-			"backup": func(t *testing.T, r *rig) {
-				r.cli(t, "restore", "--data-dir", r.Nodes[0].Dir, "--cluster-key", key, f.path("atoll.backup"))
-			},
-		} {
-			t.Run(fmt.Sprintf("%s of format %d", name, format), func(t *testing.T) {
-				// On its own day, so that nothing has passed its retention.
-				written, err := time.Parse(time.RFC3339, f.read(t, "written"))
-				must(t, err)
-				r := prepare(t, harness.ClusterConfig{
-					Size: 1, Args: []string{"--clock-offset=" + time.Until(written).String()}, Env: []string{"ATOLL_CLUSTER_KEY=" + key},
-				})
-				unpack(t, r)
-				harness.Start(t, r.Nodes...)
-				equal(t, "holdings", r.holdings(t), strings.Split(f.read(t, "holdings.txt"), "\n"))
+// prepare makes a rig that can open the fixture. Its clock shows the day on
+// which the fixture was written, so that nothing has passed its retention.
+func (f fixture) prepare(t *testing.T) *rig {
+	t.Helper()
+	written, err := time.Parse(time.RFC3339, f.read(t, "written"))
+	must(t, err)
+	return prepare(t, harness.ClusterConfig{
+		Size: 1, Args: []string{"--clock-offset=" + time.Until(written).String()}, Env: []string{"ATOLL_CLUSTER_KEY=" + f.read(t, "cluster-key")},
+	})
+}
 
-				// A new backup reads every blob that is referred to.
-				again := filepath.Join(t.TempDir(), "again")
-				r.cli(t, "backup", again)
-				verdict := r.cli(t, "restore", "--check", "--cluster-key", key, again)
-				if !strings.Contains(verdict, "can be restored") || strings.Contains(verdict, "lacks blobs") {
-					t.Errorf("the new backup is not whole: %s", verdict)
-				}
-			})
-		}
+func (f fixture) unpack(t *testing.T, n *harness.Node) {
+	t.Helper()
+	must(t, os.Mkdir(n.Dir, 0o700))
+	tar(t, "-xzf", f.path("data.tar.gz"), "--no-same-owner", "-C", n.Dir)
+}
+
+// expectWholeBackup takes a new backup, which reads every blob that the state refers to.
+func (f fixture) expectWholeBackup(t *testing.T, r *rig) {
+	t.Helper()
+	backup := filepath.Join(t.TempDir(), "backup")
+	r.cli(t, "backup", backup)
+	out := r.cli(t, "restore", "--check", "--cluster-key", f.read(t, "cluster-key"), backup)
+	if !strings.Contains(out, "can be restored") || strings.Contains(out, "lacks blobs") {
+		t.Errorf("the new backup is not whole: %s", out)
 	}
 }
 
-func TestWriteFixture(t *testing.T) {
+func TestStoredFormatsOpenWhole(t *testing.T) {
+	t.Parallel()
+	for _, format := range releasedFormats {
+		f := fixtureOf(format, "")
+		for name, unpack := range map[string]func(*testing.T, *rig){
+			"stopped directory": func(t *testing.T, r *rig) { f.unpack(t, r.Nodes[0]) },
+			"backup": func(t *testing.T, r *rig) {
+				r.cli(t, "restore", "--data-dir", r.Nodes[0].Dir, "--cluster-key", f.read(t, "cluster-key"), f.path("atoll.backup"))
+			},
+		} {
+			t.Run(fmt.Sprintf("%s of format %d", name, format), func(t *testing.T) {
+				r := f.prepare(t)
+				unpack(t, r)
+				harness.Start(t, r.Nodes...)
+				equal(t, "holdings", r.holdings(t), strings.Split(f.read(t, "holdings.txt"), "\n"))
+				f.expectWholeBackup(t, r)
+			})
+		}
+		t.Run(fmt.Sprintf("killed directory of format %d", format), func(t *testing.T) {
+			f := fixtureOf(format, killed)
+			r := f.prepare(t)
+			f.unpack(t, r.Nodes[0])
+			harness.Start(t, r.Nodes...)
+			var apply, plan wire.Run
+			harness.Eventually(t, "the runs that were in flight to be picked up", func() bool {
+				applies, plans := r.runs(t, "apply"), r.runs(t, "plan")
+				apply, plan = applies[len(applies)-1], plans[len(plans)-1]
+				return !apply.Finished.IsZero() && !plan.Finished.IsZero()
+			})
+			if apply.State != "interrupted" || apply.InDoubt {
+				t.Errorf("the apply is not known to be dead: %+v", apply)
+			}
+			// The plan is tried again, and gets as far as the fixture's forge, which is gone.
+			contains(t, plan.Detail, "no forge configured")
+			contains(t, r.cli(t, "runs", "log", apply.ID), "Provisioning with 'local-exec'")
+			now := r.holdings(t)
+			for line := range strings.Lines(f.read(t, "holdings.txt")) {
+				if line = strings.TrimSpace(line); !slices.Contains(now, line) && !inFlight.MatchString(line) {
+					t.Errorf("lost: %s", line)
+				}
+			}
+			f.expectWholeBackup(t, r)
+		})
+	}
+}
+
+// inFlight matches the holdings that change when the runs in flight end.
+var inFlight = regexp.MustCompile(` (running|applying|planning) |^lock \S+ cache `)
+
+// beginFixture starts a node, and gives it a snapshot and a log that goes on from there.
+func beginFixture(t *testing.T, variant string) (fixture, *rig) {
 	if !*writeFixture {
 		t.Skip("-write-fixture runs this")
 	}
-	f := fixtureOf(fsm.Format)
+	f := fixtureOf(fsm.Format, variant)
 	must(t, os.MkdirAll(filepath.Dir(string(f)), 0o755))
 	must(t, os.Mkdir(string(f), 0o755)) // one that exists never changes
 
@@ -153,7 +201,7 @@ func TestWriteFixture(t *testing.T) {
 	local := r.repo.OpenPull(t, "local", map[string]string{"local/main.tf": `resource "terraform_data" "kept" {}`})
 	local.Answer(t, 1, "| planned |")
 	local.Ask(t, "atoll apply", "| applied |")
-	harness.Eventually(t, "a snapshot, which the log then goes on from", func() bool {
+	harness.Eventually(t, "a snapshot", func() bool {
 		found, _ := filepath.Glob(filepath.Join(n.Dir, "raft", "snapshots", "*[0-9]"))
 		return len(found) > 0
 	})
@@ -161,9 +209,10 @@ func TestWriteFixture(t *testing.T) {
 	r.open(t, "waiting", "net").Answer(t, 1, "net")
 	_, err := n.API.CreateToken(t.Context(), wire.NewToken{Name: "dashboard", Role: wire.RoleReader})
 	must(t, err)
-	must(t, n.API.SetApplyLock(t.Context(), "freeze"))
-	r.AwaitIdle(t)
+	return f, r
+}
 
+func (f fixture) writeHoldings(t *testing.T, r *rig) {
 	holdings := r.holdings(t)
 	for _, kind := range []string{"lock", "plan", "log", "rescued", "audit"} {
 		if !slices.ContainsFunc(holdings, func(line string) bool { return strings.HasPrefix(line, kind+" ") }) {
@@ -171,9 +220,34 @@ func TestWriteFixture(t *testing.T) {
 		}
 	}
 	f.write(t, "holdings.txt", strings.Join(holdings, "\n"))
-	r.cli(t, "backup", f.path("atoll.backup"))
-	n.Stop(t)
+}
+
+func (f fixture) pack(t *testing.T, n *harness.Node) {
 	f.write(t, "cluster-key", fixture(n.Dir).read(t, "cluster-key"))
 	f.write(t, "written", time.Now().Add(time.Second).UTC().Format(time.RFC3339))
 	tar(t, "-czf", f.path("data.tar.gz"), "--exclude=./mirrors", "--exclude=./bin", "--exclude=./api-secret", "-C", n.Dir, ".")
+}
+
+func TestWriteFixtureOfAStoppedNode(t *testing.T) {
+	f, r := beginFixture(t, "")
+	must(t, r.Nodes[0].API.SetApplyLock(t.Context(), "freeze"))
+	r.AwaitIdle(t)
+	f.writeHoldings(t, r)
+	r.cli(t, "backup", f.path("atoll.backup"))
+	r.Nodes[0].Stop(t)
+	f.pack(t, r.Nodes[0])
+}
+
+func TestWriteFixtureOfAKilledNode(t *testing.T) {
+	f, r := beginFixture(t, killed)
+	applying := r.planned(t, "applying", "app")
+	r.journal.Hold(t, "app")
+	applying.Comment(t, "atoll apply")
+	r.journal.Await(t, "begin app 1")
+	t.Cleanup(r.Backend.Hold("cache"))
+	r.repo.OpenPull(t, "planning", r.remote("cache", "1"))
+	r.Backend.AwaitHeld(t, "cache")
+	f.writeHoldings(t, r)
+	r.Nodes[0].PowerOff()
+	f.pack(t, r.Nodes[0])
 }
