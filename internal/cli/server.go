@@ -10,7 +10,6 @@ import (
 	"os/exec"
 	"os/signal"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -61,16 +60,10 @@ func serverCommand() *cli.Command {
 				stop()
 			}
 			context.AfterFunc(ctx, stop) // a second signal ends the process at once
-			defer runtime.KeepAlive(make([]byte, heapBallast))
 			return server.Run(ctx, cfg)
 		},
 	}
 }
-
-// heapBallast is allocated and never touched. The collector runs whenever the
-// heap has doubled, which for a server's few megabytes is many times a second
-// under load. A higher GOGC would also multiply the heap of a large job.
-const heapBallast = 24 << 20
 
 func beInit(c *cli.Context) error {
 	code, err := proc.Init(c.App.ErrWriter)

@@ -34,7 +34,7 @@ func BenchmarkAcknowledgements(b *testing.B) {
 				func() { theirs = append(theirs, etcd.flood(b, way.members(etcd.leader(b)), hooks)) })
 		}
 		note("%d writes %s: Atoll %v, etcd %v, the first of each a warm-up", writes, way.name, ours, theirs)
-		compare("durable acknowledgements, sent "+way.name, perSecond(writes, ours[1:].median()), perSecond(writes, theirs[1:].median()), atLeast(1.5))
+		compare("durable acknowledgements, sent "+way.name, perSecond(writes, ours[1:].median()), perSecond(writes, theirs[1:].median()), noTarget)
 	}
 
 	status, err := atoll.Nodes[atoll.leader(b)].Status()

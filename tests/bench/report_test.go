@@ -31,6 +31,9 @@ type target struct {
 	holds func(float64) bool
 }
 
+// noTarget is for a figure that is only reported.
+var noTarget target
+
 func atMost(bound float64) target {
 	return target{"at most", bound, func(v float64) bool { return v <= bound }}
 }
@@ -46,7 +49,7 @@ func under(bound float64) target {
 // result is a line of the summary.
 type result struct {
 	work, atoll, baseline, ratio, target string
-	met                                  bool
+	verdict                              string
 }
 
 var results []result
@@ -57,21 +60,25 @@ func compare(work string, atoll, baseline figure, t target) {
 }
 
 func reportRatio(work string, atoll, baseline figure, ratio float64, t target) {
-	record(result{work, atoll.String(), baseline.String(), fmt.Sprintf("%.2f×", ratio), fmt.Sprintf("%s %.1f×", t.words, t.bound), t.holds(ratio)})
+	r := result{work, atoll.String(), baseline.String(), fmt.Sprintf("%.2f×", ratio), "none", "-"}
+	if t.holds != nil {
+		r.target, r.verdict = fmt.Sprintf("%s %.1f×", t.words, t.bound), t.verdict(ratio)
+	}
+	record(r)
 }
 
 // limit reports a figure that has no baseline.
 func limit(work string, atoll figure, t target) {
-	record(result{work, atoll.String(), "-", "-", t.words + " " + figure{t.bound, atoll.format}.String(), t.holds(atoll.value)})
+	record(result{work, atoll.String(), "-", "-", t.words + " " + figure{t.bound, atoll.format}.String(), t.verdict(atoll.value)})
 }
 
 func record(r result) {
 	results = append(results, r)
-	note("%s: %s, baseline %s, ratio %s, target %s: %s", r.work, r.atoll, r.baseline, r.ratio, r.target, r.verdict())
+	note("%s: %s, baseline %s, ratio %s, target %s: %s", r.work, r.atoll, r.baseline, r.ratio, r.target, r.verdict)
 }
 
-func (r result) verdict() string {
-	if r.met {
+func (t target) verdict(value float64) string {
+	if t.holds(value) {
 		return "met"
 	}
 	return "MISSED"
@@ -88,7 +95,7 @@ func printSummary() {
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "Work\tAtoll\tBaseline\tRatio\tTarget\t")
 	for _, r := range results {
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\n", r.work, r.atoll, r.baseline, r.ratio, r.target, r.verdict())
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\n", r.work, r.atoll, r.baseline, r.ratio, r.target, r.verdict)
 	}
 	_ = table.Flush()
 }
