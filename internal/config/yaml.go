@@ -10,8 +10,11 @@ import (
 	"strconv"
 	"strings"
 	"unicode"
+	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
+	encoding "golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // MaxFile is the size of the largest file that this package reads.
@@ -24,8 +27,8 @@ const (
 	maxExpandedBytes  = 64 << 20
 )
 
-// ReadYAML parses a YAML or JSON file in whichever Unicode encoding and with
-// whichever line ends it was saved. It returns the top value, which is null for
+// ReadYAML parses a YAML or JSON file in UTF-8, or in UTF-16 with a byte-order
+// mark, with any line ends. It returns the top value, which is null for
 // an empty file. Aliases are replaced by the nodes that they name and merge keys
 // are resolved, so nodes may be shared; keys are scalars, and unique. Walking
 // the whole result takes bounded time. Errors are of type Mistakes.
@@ -38,7 +41,12 @@ func readDocument(name string, data []byte) (root *yaml.Node, isJSON bool, err e
 	if len(data) > MaxFile {
 		return nil, false, mistakeAt(name, 0, "the file is larger than the limit of %d MiB", MaxFile>>20)
 	}
-	text := plainText(data)
+	text, _, err := transform.Bytes(encoding.BOMOverride(encoding.UTF8.NewDecoder()), data)
+	if err != nil {
+		return nil, false, mistakeAt(name, 0, "the file is not text (%v); save it as UTF-8", err)
+	}
+	// The counts of values and lines below look for "\n" only.
+	text = bytes.ReplaceAll(bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n"))
 	// A node costs a hundred times the text that makes it, so count them first.
 	var values int
 	for _, mark := range []string{",", "[", "{", "- ", "-\n", "? ", "?\n", ": ", ":\n"} {
@@ -58,6 +66,9 @@ func readDocument(name string, data []byte) (root *yaml.Node, isJSON bool, err e
 }
 
 func parseYAML(name string, text []byte) (*yaml.Node, error) {
+	if bytes.IndexByte(text, 0) >= 0 || !utf8.Valid(text) {
+		return nil, mistakeAt(name, 0, "the file is neither UTF-8 nor UTF-16 with a byte-order mark; save it as UTF-8")
+	}
 	if at := bytes.IndexFunc(text, func(r rune) bool { return unicode.IsControl(r) && !unicode.IsSpace(r) }); at >= 0 {
 		return nil, mistakeAt(name, 1+bytes.Count(text[:at], []byte("\n")), "the line holds a control character, such as a terminal's colour code; remove it")
 	}
@@ -134,7 +145,7 @@ func (e expander) expand(n *yaml.Node) (*yaml.Node, weight, error) {
 		return n.Alias, w, nil
 	}
 	w := weight{1, len(n.Value)}
-	if strings.Contains(n.Value, undecodable) {
+	if strings.Contains(n.Value, "\uFFFD") { // the decoder's replacement for bytes that it cannot read
 		return nil, w, mistakeAt(e.file, n.Line, "%s is not valid UTF-8; save the file as UTF-8", cite(n.Value))
 	}
 	if tag := n.Tag; n.Style&yaml.TaggedStyle != 0 && !strings.HasPrefix(tag, "!!") {

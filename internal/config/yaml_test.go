@@ -28,10 +28,8 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		"byte-order mark":  around("\uFEFF", ""),
 		"UTF-16LE":         encode(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM)),
 		"UTF-16BE":         encode(unicode.UTF16(unicode.BigEndian, unicode.UseBOM)),
-		"UTF-16, unmarked": encode(unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM)),
-		"UTF-32":           encode(utf32.UTF32(utf32.LittleEndian, utf32.UseBOM)),
 		"document markers": around("---\n", "---\n# end\n"),
-		"Latin-1 comment":  around("# caf\xe9\n", "\x1a"),
+		"Latin-1 comment":  around("# caf\xe9\n", ""),
 		"yes and no":       replace(": true", ": Yes", ": false", ": no"),
 		"unquoted numbers": replace(`"1.10"`, "1.10", `"3"`, "3", `"0.60"`, "0.60"),
 		"quoted numbers":   replace("version: 3", `version: "3"`, "count: 2", `count: "2"`),
@@ -46,6 +44,23 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 			equal(t, "switches", []bool{got.Automerge, got.ParallelApply}, []bool{true, false})
 			equal(t, "digest", got.rules.server.Digest(), clean.rules.server.Digest())
 		})
+	}
+}
+
+func TestOtherEncodingsAreRefused(t *testing.T) {
+	for _, text := range []string{"version: 3\nprojects: [{dir: café}]\n", `{"version": 3, "projects": [{"dir": "café"}]}`} {
+		latin1 := strings.ReplaceAll(text, "é", "\xe9")
+		saved := []string{latin1, "\uFEFF" + latin1}
+		for _, e := range []encoding.Encoding{
+			unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM), unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM),
+			utf32.UTF32(utf32.LittleEndian, utf32.UseBOM), utf32.UTF32(utf32.BigEndian, utf32.UseBOM),
+		} {
+			saved = append(saved, must(e.NewEncoder().String(text))(t))
+		}
+		for _, content := range saved {
+			_, err := rulesOf(t, "", Defaults{}).Load(files{"atlantis.yaml": content}.tree())
+			wantError(t, err, " as UTF-8")
+		}
 	}
 }
 
