@@ -52,6 +52,9 @@ type Binaries struct {
 	DownloadURL, ConftestURL string
 	Log                      *slog.Logger
 
+	// publicKey is the key with which tests sign their releases.
+	publicKey string
+
 	probes probes
 	lists  lists
 }

@@ -6,15 +6,14 @@ import (
 	"bytes"
 	"compress/gzip"
 	"context"
-	"crypto/sha256"
 	"crypto/tls"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"os"
 	"path"
+	"path/filepath"
 	"strings"
 	"time"
 
@@ -22,16 +21,16 @@ import (
 )
 
 const (
-	maxList    = 32 << 20
-	maxProgram = 1 << 30
-	// maxSilence ends a transfer that has stalled. A slow one may take its time.
-	maxSilence = time.Minute
+	maxDownload = 256 << 20
+	maxProgram  = 1 << 30
+	// stallTimeout ends a transfer in which nothing arrives. A slow one may go on.
+	stallTimeout = time.Minute
 )
 
-// download puts a release into Dir, whole or not at all. Of those who ask at
-// once, one fetches it and the others wait.
-func (b *Binaries) download(ctx context.Context, p product, release string) error {
-	name := p.program + release
+// download installs a release in Dir atomically. If several callers want the
+// same release, one fetches it and the others wait.
+func (b *Binaries) download(ctx context.Context, p product, version string) error {
+	name := p.program + version
 	lock, err := b.lock(ctx, name)
 	if err != nil {
 		return err
@@ -40,64 +39,79 @@ func (b *Binaries) download(ctx context.Context, p product, release string) erro
 	if b.holds(name) {
 		return nil
 	}
-	// The names are fixed, so the next attempt overwrites what a crash left.
-	archive, unpacked := b.file("."+name+".archive"), b.file("."+name+".new")
-	defer func() { _, _ = os.Remove(archive), os.Remove(unpacked) }()
-	if err := p.fetchRelease(ctx, release, archive, unpacked); err != nil {
-		return fmt.Errorf("download %s %s: %w", p.program, release, err)
-	}
-	if err := os.Rename(unpacked, b.file(name)); err != nil {
+	// The name is fixed, so that the next attempt removes what a crash left.
+	tmp := b.file("." + name + ".tmp")
+	if err := errors.Join(os.RemoveAll(tmp), os.Mkdir(tmp, 0o700)); err != nil {
 		return err
 	}
-	b.log().Info("downloaded a release", "program", p.program, "version", release)
+	defer func() { _ = os.RemoveAll(tmp) }()
+	r, err := fetchRelease(ctx, p, version)
+	if err == nil {
+		err = r.verify(ctx, tmp)
+	}
+	if err == nil {
+		err = r.unpack(filepath.Join(tmp, name))
+	}
+	if err != nil {
+		return fmt.Errorf("download %s %s: %w", p.program, version, err)
+	}
+	if err := os.Rename(filepath.Join(tmp, name), b.file(name)); err != nil {
+		return err
+	}
+	b.log().Info("downloaded a release", "program", p.program, "version", version)
 	return disk.SyncDir(b.Dir)
 }
 
-func (p product) fetchRelease(ctx context.Context, release, archivePath, programPath string) error {
-	fill := strings.NewReplacer("{v}", release).Replace
-	folder, file := fill(p.folder), fill(p.archive)
-	sums, err := fetchSmall(ctx, folder+fill(p.sums))
-	if err != nil {
-		return err
-	}
-	want := checksumOf(file, string(sums))
-	if want == "" {
-		return fmt.Errorf("%s has no checksum for %s", fill(p.sums), file)
-	}
-	archive, err := os.Create(archivePath)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = archive.Close() }()
-	hash := sha256.New()
-	size, err := fetch(ctx, folder+file, io.MultiWriter(archive, hash), maxProgram)
-	if err != nil {
-		return err
-	}
-	if got := hex.EncodeToString(hash.Sum(nil)); !strings.EqualFold(got, want) {
-		return fmt.Errorf("%s has checksum %s, but the release says %.64s", file, got, want)
-	}
-	open := openInTarball
-	if strings.HasSuffix(file, ".zip") {
-		open = openInZip
-	}
-	program, err := open(io.NewSectionReader(archive, 0, size), p.program)
-	if err != nil {
-		return fmt.Errorf("find %s in %s: %w", p.program, file, err)
-	}
-	return writeProgram(programPath, program)
+// release is the downloaded files of one version of a program.
+type release struct {
+	program, version, publicKey string
+	// signature is empty for conftest.
+	sums, signature, archive releaseFile
 }
 
-func checksumOf(file, sums string) string {
-	for line := range strings.Lines(sums) {
-		if words := strings.Fields(line); len(words) == 2 && strings.TrimPrefix(words[1], "*") == file {
-			return words[0]
+type releaseFile struct {
+	name string
+	data []byte
+}
+
+func fetchRelease(ctx context.Context, p product, version string) (*release, error) {
+	fill := strings.NewReplacer("{v}", version).Replace
+	r := &release{program: p.program, version: version, publicKey: p.publicKey}
+	r.sums.name, r.signature.name, r.archive.name = fill(p.sums), fill(p.signature), fill(p.archive)
+	for _, file := range []*releaseFile{&r.sums, &r.signature, &r.archive} {
+		if file.name == "" {
+			continue
+		}
+		var err error
+		if file.data, err = fetch(ctx, fill(p.folder)+file.name); err != nil {
+			return nil, err
 		}
 	}
-	return ""
+	return r, nil
 }
 
-func openInZip(archive *io.SectionReader, name string) (io.Reader, error) {
+// unpack writes the program that is in the archive to a file, and syncs it.
+func (r *release) unpack(to string) error {
+	open := openInTarball
+	if strings.HasSuffix(r.archive.name, ".zip") {
+		open = openInZip
+	}
+	program, err := open(bytes.NewReader(r.archive.data), r.program)
+	if err != nil {
+		return fmt.Errorf("find %s in %s: %w", r.program, r.archive.name, err)
+	}
+	f, err := os.OpenFile(to, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o755)
+	if err != nil {
+		return err
+	}
+	n, err := io.Copy(f, io.LimitReader(program, maxProgram+1))
+	if n > maxProgram {
+		err = fmt.Errorf("it unpacks to more than %d MiB", maxProgram>>20)
+	}
+	return errors.Join(err, f.Sync(), f.Close())
+}
+
+func openInZip(archive *bytes.Reader, name string) (io.Reader, error) {
 	r, err := zip.NewReader(archive, archive.Size())
 	if err != nil {
 		return nil, err
@@ -105,7 +119,7 @@ func openInZip(archive *io.SectionReader, name string) (io.Reader, error) {
 	return r.Open(name)
 }
 
-func openInTarball(archive *io.SectionReader, name string) (io.Reader, error) {
+func openInTarball(archive *bytes.Reader, name string) (io.Reader, error) {
 	unzipped, err := gzip.NewReader(archive)
 	if err != nil {
 		return nil, err
@@ -121,65 +135,48 @@ func openInTarball(archive *io.SectionReader, name string) (io.Reader, error) {
 	}
 }
 
-func writeProgram(path string, content io.Reader) error {
-	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o755)
-	if err != nil {
-		return err
-	}
-	n, err := io.Copy(f, io.LimitReader(content, maxProgram+1))
-	if n > maxProgram {
-		err = fmt.Errorf("it unpacks to more than %d MiB", maxProgram>>20)
-	}
-	return errors.Join(err, f.Sync(), f.Close())
-}
-
-func fetchSmall(ctx context.Context, url string) ([]byte, error) {
-	var body bytes.Buffer
-	_, err := fetch(ctx, url, &body, maxList)
-	return body.Bytes(), err
-}
-
-// fetch copies the body of a URL. Its errors leave out a password in the URL.
-func fetch(ctx context.Context, url string, to io.Writer, limit int64) (int64, error) {
+// fetch returns the body of a URL. Its errors leave out a password in the URL,
+// and wrap ErrUnreachable if a retry may succeed.
+func fetch(ctx context.Context, url string) ([]byte, error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	silence := time.AfterFunc(maxSilence, func() { cancel(fmt.Errorf("nothing arrived for %s", maxSilence)) })
-	defer silence.Stop()
+	stall := time.AfterFunc(stallTimeout, func() { cancel(fmt.Errorf("nothing arrived for %s", stallTimeout)) })
+	defer stall.Stop()
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
 	if err != nil || request.URL.Host == "" {
-		return 0, errors.New("the mirror's URL is not valid")
+		return nil, errors.New("the mirror's URL is not valid")
 	}
 	response, err := http.DefaultClient.Do(request)
 	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
-		return 0, err
+		return nil, err
 	} else if err != nil {
-		return 0, fmt.Errorf("%w: %w", ErrUnreachable, err)
+		return nil, fmt.Errorf("%w: %w", ErrUnreachable, err)
 	}
 	defer func() { _ = response.Body.Close() }()
 	switch code := response.StatusCode; {
 	case code >= 500, code == http.StatusTooManyRequests, code == http.StatusRequestTimeout:
-		return 0, fmt.Errorf("%w: %s answered %s", ErrUnreachable, request.URL.Redacted(), response.Status)
+		return nil, fmt.Errorf("%w: %s answered %s", ErrUnreachable, request.URL.Redacted(), response.Status)
 	case code != http.StatusOK:
-		return 0, fmt.Errorf("%s answered %s", request.URL.Redacted(), response.Status)
+		return nil, fmt.Errorf("%s answered %s", request.URL.Redacted(), response.Status)
 	}
-	n, err := io.Copy(to, io.LimitReader(transfer{response.Body, silence}, limit+1))
-	if n > limit {
-		err = fmt.Errorf("%s is larger than %d MiB", request.URL.Redacted(), limit>>20)
+	var body bytes.Buffer
+	body.Grow(int(min(response.ContentLength, maxDownload)) + bytes.MinRead)
+	if _, err := body.ReadFrom(io.LimitReader(progressReader{response.Body, stall}, maxDownload+1)); err != nil {
+		return nil, fmt.Errorf("%w: read %s: %w", ErrUnreachable, request.URL.Redacted(), err)
 	}
-	return n, err
+	if body.Len() > maxDownload {
+		return nil, fmt.Errorf("%s is larger than %d MiB", request.URL.Redacted(), maxDownload>>20)
+	}
+	return body.Bytes(), nil
 }
 
-// transfer is a response's body. It tells the network's errors from the disk's.
-type transfer struct {
-	body    io.Reader
-	silence *time.Timer
+// progressReader restarts the stall timer at each read.
+type progressReader struct {
+	body  io.Reader
+	stall *time.Timer
 }
 
-func (t transfer) Read(p []byte) (int, error) {
-	t.silence.Reset(maxSilence)
-	n, err := t.body.Read(p)
-	if err != nil && !errors.Is(err, io.EOF) {
-		err = fmt.Errorf("%w: %w", ErrUnreachable, err)
-	}
-	return n, err
+func (r progressReader) Read(p []byte) (int, error) {
+	r.stall.Reset(stallTimeout)
+	return r.body.Read(p)
 }

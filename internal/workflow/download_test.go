@@ -8,7 +8,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"io"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -20,6 +20,10 @@ import (
 	"sync/atomic"
 	"testing"
 	"testing/fstest"
+
+	"github.com/ProtonMail/go-crypto/openpgp"
+	"github.com/ProtonMail/go-crypto/openpgp/armor"
+	"github.com/ProtonMail/go-crypto/openpgp/packet"
 
 	"github.com/atoll/atoll/fsm"
 	"github.com/atoll/atoll/internal/workflow"
@@ -33,6 +37,7 @@ func fakeProgram(name, version string) []byte {
 type mirror struct {
 	*testing.T
 	url, bin string
+	key      *openpgp.Entity
 	files    map[string][]byte
 	requests atomic.Int32
 	// fault, if set, answers in the place of the files.
@@ -40,7 +45,7 @@ type mirror struct {
 }
 
 func startMirror(t *testing.T) *mirror {
-	m := &mirror{T: t, bin: t.TempDir(), files: map[string][]byte{
+	m := &mirror{T: t, bin: t.TempDir(), key: newKey(t), files: map[string][]byte{
 		"/terraform/index.json": []byte(`{"name": "terraform", "versions": {"1.8.0": {"builds": []}, "1.9.2": {}, "1.10.0": {}, "1.11.0-rc1": {}}}`),
 		"/tofu/api.json":        []byte(`{"versions": [{"id": "1.9.2", "files": []}, {"id": "1.8.0"}]}`),
 	}}
@@ -51,6 +56,7 @@ func startMirror(t *testing.T) *mirror {
 			w := zip.NewWriter(&packed)
 			must(t, errors.Join(w.AddFS(fstest.MapFS{"LICENSE": {}, name: {Data: fakeProgram(name, v)}}), w.Close()))
 			m.publish(folder, name+"_"+v+"_"+runtime.GOOS+"_"+runtime.GOARCH+".zip", name+"_"+v+"_SHA256SUMS", packed.Bytes())
+			m.sign(name, folder+"/"+name+"_"+v+"_SHA256SUMS", m.key)
 		}
 	}
 	var packed bytes.Buffer
@@ -71,11 +77,30 @@ func (m *mirror) publish(folder, file, sums string, content []byte) {
 	m.files[folder+"/"+sums] = fmt.Appendf(m.files[folder+"/"+sums], "%x  %s\n", sha256.Sum256(content), file)
 }
 
+var signatureSuffix = map[string]string{"terraform": ".72D7468F.sig", "tofu": ".gpgsig"}
+
+func newKey(t *testing.T) *openpgp.Entity {
+	key, err := openpgp.NewEntity("Test", "", "releases@example.com", &packet.Config{Algorithm: packet.PubKeyAlgoEdDSA})
+	must(t, err)
+	return key
+}
+
+func (m *mirror) sign(program, sums string, key *openpgp.Entity) {
+	var signature bytes.Buffer
+	must(m.T, openpgp.DetachSign(&signature, key, bytes.NewReader(m.files[sums]), nil))
+	m.files[sums+signatureSuffix[program]] = signature.Bytes()
+}
+
 func (m *mirror) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	m.requests.Add(1)
 	if fault := m.fault.Load(); fault != nil {
 		(*fault)(w, r)
+	} else if _, password, _ := r.BasicAuth(); password != "hunter2" {
+		w.WriteHeader(http.StatusUnauthorized)
 	} else if content, ok := m.files[r.URL.Path]; ok {
+		// Like a bucket behind a proxy, it gives no useful type and no length.
+		w.Header().Set("Content-Type", "binary/octet-stream")
+		w.(http.Flusher).Flush()
 		_, _ = w.Write(content)
 	} else {
 		http.NotFound(w, r)
@@ -85,7 +110,13 @@ func (m *mirror) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 func (m *mirror) answer(fault http.HandlerFunc) { m.fault.Store(&fault) }
 
 func (m *mirror) node() *workflow.Binaries {
-	return &workflow.Binaries{Dir: filepath.Join(m.TempDir(), "bin"), Download: true, DownloadURL: m.url + "/", ConftestURL: m.url + "/conftest"}
+	var key strings.Builder
+	w, err := armor.Encode(&key, openpgp.PublicKeyType, nil)
+	must(m.T, err)
+	must(m.T, errors.Join(m.key.Serialize(w), w.Close()))
+	b := &workflow.Binaries{Dir: filepath.Join(m.TempDir(), "bin"), Download: true, DownloadURL: m.url + "/", ConftestURL: m.url + "/conftest"}
+	b.TrustKey(key.String())
+	return b
 }
 
 func (m *mirror) install(name, version string) {
@@ -171,7 +202,7 @@ func TestDownloadsHappenOnce(t *testing.T) {
 		})
 	}
 	all.Wait()
-	if n := m.requests.Load(); n != 7 {
+	if n := m.requests.Load(); n != 9 {
 		t.Errorf("one list and three releases took %d requests", n)
 	}
 	expectProgram(t, b, "terraform", "1.9.2")
@@ -183,27 +214,82 @@ func TestDownloadsHappenOnce(t *testing.T) {
 }
 
 func TestFailedDownloadLeavesNothing(t *testing.T) {
+	platform := runtime.GOOS + "_" + runtime.GOARCH
+	for program, folder := range map[string]string{"terraform": "/terraform/", "tofu": "/tofu/v"} {
+		t.Run(program, func(t *testing.T) {
+			m := startMirror(t)
+			distribution, err := workflow.ParseDistribution(program)
+			must(t, err)
+			b, tool, intact := m.node(), fsm.Tool{Distribution: distribution, Version: "1.9.2"}, maps.Clone(m.files)
+			prefix, older := folder+"1.9.2/"+program+"_1.9.2_", folder+"1.8.0/"+program+"_1.8.0_"
+			archive, sums, signature := platform+".zip", "SHA256SUMS", "SHA256SUMS"+signatureSuffix[program]
+			// expect checks the failure, and then repairs the mirror.
+			expect := func(want string, retry bool) {
+				t.Helper()
+				_, err := b.Find(t.Context(), tool)
+				left, _ := os.ReadDir(b.Dir)
+				if text := fmt.Sprint(err); !strings.Contains(text, want) || strings.Contains(text, "hunter2") || errors.Is(err, workflow.ErrUnreachable) != retry || len(left) != 1 {
+					t.Errorf("got %v, want %s; it left %v, want only the lock", err, want, left)
+				}
+				t.Log(err)
+				m.fault.Store(nil)
+				m.files = maps.Clone(intact)
+			}
+			for _, file := range []string{archive, sums, signature} {
+				delete(m.files, prefix+file)
+				expect(prefix+file+" answered 404", false)
+			}
+			m.answer(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusServiceUnavailable) })
+			expect("503", true)
+			m.answer(func(w http.ResponseWriter, r *http.Request) {
+				content := intact[r.URL.Path]
+				if strings.HasSuffix(r.URL.Path, ".zip") {
+					w.Header().Set("Content-Length", fmt.Sprint(len(content)+1))
+				}
+				_, _ = w.Write(content)
+			})
+			expect("EOF", true)
+
+			m.files[prefix+archive] = m.files[older+archive]
+			expect("has checksum", false)
+			m.files[prefix+archive] = m.files[older+archive]
+			m.files[prefix+sums] = bytes.ReplaceAll(m.files[older+sums], []byte("1.8.0"), []byte("1.9.2"))
+			expect("signature", false)
+			m.sign(program, prefix+sums, newKey(t))
+			expect("signature", false)
+			m.files[prefix+signature] = nil
+			expect("signature", false)
+			for _, file := range []string{archive, sums, signature} { // another release, properly signed
+				m.files[prefix+file] = m.files[older+file]
+			}
+			expect("has no checksum", false)
+
+			b.TrustKey("") // the maker's key
+			expect("signature", false)
+
+			b = m.node()
+			_, err = b.Find(t.Context(), tool)
+			must(t, err)
+			expectProgram(t, b, program, "1.9.2")
+		})
+	}
+}
+
+func TestConftestNeedsItsChecksum(t *testing.T) {
 	m := startMirror(t)
-	b, tool := m.node(), fsm.Tool{Distribution: fsm.Terraform, Version: "1.9.2"}
-	expect := func(want string, passing bool, fault http.HandlerFunc) {
-		t.Helper()
-		m.answer(fault)
-		_, err := b.Find(t.Context(), tool)
-		left, _ := os.ReadDir(b.Dir)
-		if text := fmt.Sprint(err); !strings.Contains(text, want) || strings.Contains(text, "hunter2") || errors.Is(err, workflow.ErrUnreachable) != passing || len(left) != 1 {
+	b, sums := m.node(), "/conftest/v0.56.0/checksums.txt"
+	for path, content := range m.files {
+		if strings.HasSuffix(path, ".tar.gz") {
+			m.files[path] = append(bytes.Clone(content), 0)
+		}
+	}
+	for want, content := range map[string][]byte{"has checksum": m.files[sums], "has no checksum": []byte("<html>")} {
+		m.files[sums] = content
+		_, err := b.Conftest(t.Context(), "0.56.0")
+		if left, _ := os.ReadDir(b.Dir); !strings.Contains(fmt.Sprint(err), want) || len(left) != 1 {
 			t.Errorf("got %v, want %s; it left %v, want only the lock", err, want, left)
 		}
 	}
-	expect("404", false, http.NotFound)
-	expect("503", true, func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusServiceUnavailable) })
-	expect("EOF", true, func(w http.ResponseWriter, _ *http.Request) { w.Header().Set("Content-Length", "9") })
-	expect("no checksum", false, func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "<html>") })
-	expect("has checksum", false, func(w http.ResponseWriter, r *http.Request) {
-		_, _ = w.Write(append([]byte(" "), m.files[r.URL.Path]...))
-	})
-	m.fault.Store(nil)
-	_, err := b.Find(t.Context(), tool)
-	must(t, err)
 }
 
 func TestSelectWithoutTheList(t *testing.T) {

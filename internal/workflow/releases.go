@@ -25,33 +25,44 @@ var errNoRelease = errors.New("no release fits")
 // product says where a program's releases are. In all but list, {v} stands for the version.
 type product struct {
 	program string
-	// list and folder are URLs. archive and sums are files in the folder.
-	list, folder, archive, sums string
+	// list and folder are URLs. archive, sums and signature are files in the folder.
+	list, folder, archive, sums, signature string
+	// publicKey, if set, replaces the maker's signing key that the library embeds.
+	publicKey string
 }
 
 func (b *Binaries) product(program string) product {
 	mirror := strings.TrimRight(b.DownloadURL, "/")
-	p := product{program: program, archive: program + "_{v}_" + runtime.GOOS + "_" + runtime.GOARCH + ".zip", sums: program + "_{v}_SHA256SUMS"}
-	switch {
-	case program == conftest:
+	p := product{
+		program: program, publicKey: b.publicKey,
+		archive: program + "_{v}_" + runtime.GOOS + "_" + runtime.GOARCH + ".zip", sums: program + "_{v}_SHA256SUMS",
+	}
+	switch program {
+	case conftest:
 		platform := strings.NewReplacer("linux", "Linux", "darwin", "Darwin", "amd64", "x86_64").Replace(runtime.GOOS + "_" + runtime.GOARCH)
 		p.folder = cmp.Or(strings.TrimRight(b.ConftestURL, "/"), "https://github.com/open-policy-agent/conftest/releases/download") + "/v{v}/"
 		p.archive, p.sums = "conftest_{v}_"+platform+".tar.gz", "checksums.txt"
-	case program == "terraform":
+	case "terraform":
 		base := cmp.Or(mirror, hashicorpURL) + "/terraform/"
 		p.list, p.folder = base+"index.json", base+"{v}/"
-	case mirror == "" || mirror == hashicorpURL:
-		p.list, p.folder = "https://get.opentofu.org/tofu/api.json", "https://github.com/opentofu/opentofu/releases/download/v{v}/"
+		// Releases from before April 2021 have signatures by two keys. This name is the current key's.
+		p.signature = p.sums + ".72D7468F.sig"
 	default:
-		p.list, p.folder = mirror+"/tofu/api.json", mirror+"/tofu/v{v}/"
+		p.list, p.folder = "https://get.opentofu.org/tofu/api.json", "https://github.com/opentofu/opentofu/releases/download/v{v}/"
+		if mirror != "" && mirror != hashicorpURL {
+			p.list, p.folder = mirror+"/tofu/api.json", mirror+"/tofu/v{v}/"
+		}
+		p.signature = p.sums + ".gpgsig"
 	}
 	return p
 }
 
+// fetchList reads the list itself, because hc-install and tofudl both panic on
+// an entry that they do not expect.
 func (p product) fetchList(ctx context.Context) ([]string, error) {
 	ctx, cancel := context.WithTimeout(ctx, 20*time.Second)
 	defer cancel()
-	data, err := fetchSmall(ctx, p.list)
+	data, err := fetch(ctx, p.list)
 	if err != nil {
 		return nil, err
 	}
