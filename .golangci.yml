@@ -95,29 +95,29 @@ linters:
         providers:
           files: ["!${base-path}/{tests,cmd,api,internal/{cli,server,dispatch,report,maintenance,runner,workflow,providers}}/**"]
           deny: [{pkg: github.com/atoll/atoll/internal/providers, desc: *up}]
-        workspace:
-          files: ["!${base-path}/{tests,cmd,api,internal/{cli,server,dispatch,report,maintenance,runner,workflow,providers,workspace}}/**"]
-          deny: [{pkg: github.com/atoll/atoll/internal/workspace, desc: *up}]
+        checkout:
+          files: ["!${base-path}/{tests,cmd,api,internal/{cli,server,dispatch,report,maintenance,runner,workflow,providers,checkout}}/**"]
+          deny: [{pkg: github.com/atoll/atoll/internal/checkout, desc: *up}]
         config:
-          files: ["!${base-path}/{tests,cmd,api,internal/{cli,server,dispatch,report,maintenance,runner,workflow,providers,workspace,config}}/**"]
+          files: ["!${base-path}/{tests,cmd,api,internal/{cli,server,dispatch,report,maintenance,runner,workflow,providers,checkout,config}}/**"]
           deny: [{pkg: github.com/atoll/atoll/internal/config, desc: *up}]
         comment:
-          files: ["!${base-path}/{tests,cmd,api,internal/{cli,server,dispatch,report,maintenance,runner,workflow,providers,workspace,config,comment}}/**"]
+          files: ["!${base-path}/{tests,cmd,api,internal/{cli,server,dispatch,report,maintenance,runner,workflow,providers,checkout,config,comment}}/**"]
           deny: [{pkg: github.com/atoll/atoll/internal/comment, desc: *up}]
         forge:
-          files: ["!${base-path}/{tests,cmd,api,internal/{cli,server,dispatch,report,maintenance,runner,workflow,providers,workspace,config,comment,forge}}/**"]
+          files: ["!${base-path}/{tests,cmd,api,internal/{cli,server,dispatch,report,maintenance,runner,workflow,providers,checkout,config,comment,forge}}/**"]
           deny: [{pkg: github.com/atoll/atoll/internal/forge, desc: *up}]
         proc:
-          files: ["!${base-path}/{tests,cmd,api,internal/{cli,server,dispatch,report,maintenance,runner,workflow,providers,workspace,config,comment,forge,proc}}/**"]
+          files: ["!${base-path}/{tests,cmd,api,internal/{cli,server,dispatch,report,maintenance,runner,workflow,providers,checkout,config,comment,forge,proc}}/**"]
           deny: [{pkg: github.com/atoll/atoll/internal/proc, desc: *up}]
         store:
-          files: ["!${base-path}/{tests,cmd,api,store,internal/{cli,server,dispatch,report,maintenance,runner,workflow,providers,workspace,config,comment,forge,proc}}/**"]
+          files: ["!${base-path}/{tests,cmd,api,store,internal/{cli,server,dispatch,report,maintenance,runner,workflow,providers,checkout,config,comment,forge,proc}}/**"]
           deny: [{pkg: github.com/atoll/atoll/store, desc: *up}]
         transport:
-          files: ["!${base-path}/{tests,cmd,api,store,transport,internal/{cli,server,dispatch,report,maintenance,runner,workflow,providers,workspace,config,comment,forge,proc}}/**"]
+          files: ["!${base-path}/{tests,cmd,api,store,transport,internal/{cli,server,dispatch,report,maintenance,runner,workflow,providers,checkout,config,comment,forge,proc}}/**"]
           deny: [{pkg: github.com/atoll/atoll/transport, desc: *up}]
         fsm:
-          files: ["!${base-path}/{tests,cmd,api,store,transport,fsm,internal/{cli,server,dispatch,report,maintenance,runner,workflow,providers,workspace,config,comment,forge,proc}}/**"]
+          files: ["!${base-path}/{tests,cmd,api,store,transport,fsm,internal/{cli,server,dispatch,report,maintenance,runner,workflow,providers,checkout,config,comment,forge,proc}}/**"]
           deny: [{pkg: github.com/atoll/atoll/fsm, desc: *up}]
 
         # Of tests/, the rest of Atoll sees only the harness, and only in tests.

@@ -32,7 +32,7 @@ func (s *server) backup(ctx context.Context, _ *none) (func(http.ResponseWriter)
 		} else if err != nil {
 			s.fail(w, "GET /v1/backup", err)
 		}
-	}, s.witness(ctx, deed(ctx))
+	}, s.audit(ctx, auditEntry(ctx))
 }
 
 type backupStream struct {

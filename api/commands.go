@@ -27,45 +27,45 @@ func commandKey(ctx context.Context, op fsm.Op) string {
 }
 
 // command proposes an op under the caller's idempotency key.
-func (s *server) command(ctx context.Context, op fsm.Op, deed *fsm.Deed) (fsm.Result, error) {
-	c := fsm.Command{Key: commandKey(ctx, op), Op: op, Deed: deed}
+func (s *server) command(ctx context.Context, op fsm.Op, deed *fsm.AuditEntry) (fsm.Result, error) {
+	c := fsm.Command{Key: commandKey(ctx, op), Op: op, Audit: deed}
 	ctx, cancel := context.WithTimeout(ctx, quorumTimeout)
 	defer cancel()
 	return s.Store.Command(ctx, c)
 }
 
-// deed is the audit trail's entry for the call.
-func deed(ctx context.Context) *fsm.Deed {
+// auditEntry is the audit trail's entry for the call.
+func auditEntry(ctx context.Context) *fsm.AuditEntry {
 	c := callOf(ctx)
-	return &fsm.Deed{User: c.name, Action: c.action, Target: c.target[:min(len(c.target), 256)]}
+	return &fsm.AuditEntry{User: c.name, Action: c.action, Target: c.target[:min(len(c.target), 256)]}
 }
 
-// deedOn is deed with a better name for its target.
-func deedOn(ctx context.Context, pull fsm.PullID, target string) *fsm.Deed {
-	d := deed(ctx)
+// auditEntryOn is deed with a better name for its target.
+func auditEntryOn(ctx context.Context, pull fsm.PullID, target string) *fsm.AuditEntry {
+	d := auditEntry(ctx)
 	d.Pull, d.Target = pull, target
 	return d
 }
 
 // perform proposes an op whose success needs no words, and has it audited.
-func (s *server) perform(ctx context.Context, op fsm.Op, d *fsm.Deed) error {
+func (s *server) perform(ctx context.Context, op fsm.Op, d *fsm.AuditEntry) error {
 	_, err := s.command(ctx, op, d)
 	return err
 }
 
-// witness has something audited that changed no record.
-func (s *server) witness(ctx context.Context, d *fsm.Deed) error {
+// audit has something audited that changed no record.
+func (s *server) audit(ctx context.Context, d *fsm.AuditEntry) error {
 	ctx, cancel := context.WithTimeout(ctx, quorumTimeout)
 	defer cancel()
-	_, err := s.Store.Command(ctx, fsm.Command{Op: fsm.Witness{}, Deed: d})
+	_, err := s.Store.Command(ctx, fsm.Command{Op: fsm.AuditOnly{}, Audit: d})
 	return err
 }
 
 // performOn is perform for an op that has to look its subject up. If that is
 // gone, the request may be a repeat of the one that removed it.
-func (s *server) performOn(ctx context.Context, look func(*fsm.View) (fsm.Op, *fsm.Deed, error)) error {
+func (s *server) performOn(ctx context.Context, look func(*fsm.View) (fsm.Op, *fsm.AuditEntry, error)) error {
 	var op fsm.Op
-	var d *fsm.Deed
+	var d *fsm.AuditEntry
 	var missing error
 	err := s.read(ctx, func(v *fsm.View) {
 		if op, d, missing = look(v); missing != nil && v.Succeeded(commandKey(ctx, op)) {

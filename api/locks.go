@@ -16,10 +16,10 @@ func (s *server) lockRoutes() {
 		return lockToWire(lock), found(ok, "lock", in.ID)
 	})
 	act(s, route{"DELETE /v1/locks/{id}", "release-lock", "Release a lock, discard its plan, and tell the pull request"}, func(ctx context.Context, in *byID) error {
-		return s.performOn(ctx, func(v *fsm.View) (fsm.Op, *fsm.Deed, error) {
+		return s.performOn(ctx, func(v *fsm.View) (fsm.Op, *fsm.AuditEntry, error) {
 			lock, ok := v.LockUnder(fsm.Token(in.ID))
 			op := fsm.Unlock{Pull: lock.Owner.Pull, Project: lock.Resource.Project, Token: lock.Token, User: callOf(ctx).name}
-			return op, deedOn(ctx, op.Pull, op.Project.String()), found(ok, "lock", in.ID)
+			return op, auditEntryOn(ctx, op.Pull, op.Project.String()), found(ok, "lock", in.ID)
 		})
 	})
 
@@ -35,10 +35,10 @@ func (s *server) lockRoutes() {
 		if in.Body != nil {
 			op.Reason = in.Body.Reason
 		}
-		return s.perform(ctx, op, deedOn(ctx, fsm.PullID{}, op.Reason))
+		return s.perform(ctx, op, auditEntryOn(ctx, fsm.PullID{}, op.Reason))
 	})
 	act(s, route{"DELETE /v1/apply-lock", "clear-apply-lock", "Let applies start again"}, func(ctx context.Context, _ *none) error {
-		return s.perform(ctx, fsm.SetApplyLock{User: callOf(ctx).name}, deed(ctx))
+		return s.perform(ctx, fsm.SetApplyLock{User: callOf(ctx).name}, auditEntry(ctx))
 	})
 }
 

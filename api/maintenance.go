@@ -88,7 +88,7 @@ func (s *server) beginMaintenance(ctx context.Context, in *body[wire.BeginMainte
 		Machine: req.Machine, Group: cmp.Or(req.Group, config.DefaultGroup), Holder: cmp.Or(req.Holder, "operator"), ID: fsm.SlotID(req.Slot),
 	})
 	if err == nil && req.Slot == 0 {
-		err = s.perform(ctx, fsm.Witness{}, deedOn(ctx, fsm.PullID{}, slot.Machine))
+		err = s.perform(ctx, fsm.AuditOnly{}, auditEntryOn(ctx, fsm.PullID{}, slot.Machine))
 	}
 	if err == nil {
 		err = s.Store.View(func(v *fsm.View) { out = slotToWire(v, slot) })
@@ -111,7 +111,7 @@ func (s *server) changeSlot(ctx context.Context, machine string, op fsm.Op) (out
 	if err := s.read(ctx, func(v *fsm.View) { was, _ = v.SlotOf(machine) }); err != nil {
 		return out, err
 	}
-	if err := s.perform(ctx, op, deedOn(ctx, fsm.PullID{}, machine)); err != nil {
+	if err := s.perform(ctx, op, auditEntryOn(ctx, fsm.PullID{}, machine)); err != nil {
 		return out, err
 	}
 	err = s.read(ctx, func(v *fsm.View) {

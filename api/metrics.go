@@ -44,7 +44,7 @@ func NewMetrics() *Metrics {
 	for _, result := range []string{"queued", "duplicate", "spooled", "ignored", refusedWebhook} {
 		m.acks.WithLabelValues(result)
 	}
-	for _, kind := range []fsm.RunKind{fsm.RunResolve, fsm.RunPlan, fsm.RunApply, fsm.RunImport, fsm.RunStateRm, fsm.RunVersion, fsm.RunPostHooks} {
+	for _, kind := range []fsm.RunKind{fsm.RunDiscover, fsm.RunPlan, fsm.RunApply, fsm.RunImport, fsm.RunStateRm, fsm.RunVersion, fsm.RunPostHooks} {
 		m.runTimes.WithLabelValues(string(kind))
 		m.runWaits.WithLabelValues(string(kind))
 		for _, state := range []fsm.RunState{fsm.RunSucceeded, fsm.RunFailed, fsm.RunCancelled, fsm.RunInterrupted} {
@@ -62,7 +62,7 @@ func (m *Metrics) RunReported(v *fsm.View, run fsm.Run) {
 		m.runWaits.WithLabelValues(kind).Observe(max(run.Started.Sub(run.Created), 0).Seconds())
 		m.runTimes.WithLabelValues(kind).Observe(max(run.Finished.Sub(run.Started), 0).Seconds())
 	}
-	if job, _ := v.Job(run.Job); run.Kind == fsm.RunResolve && job.Restarts == 0 {
+	if job, _ := v.Job(run.Job); run.Kind == fsm.RunDiscover && job.Restarts == 0 {
 		for _, wait := range v.LockWaits(job) {
 			m.lockWaits.Observe(max(wait, 0).Seconds())
 		}
@@ -78,7 +78,7 @@ func (s *server) metricRoutes() {
 		s.Metrics = NewMetrics()
 	}
 	m, registry := s.Metrics, prometheus.NewRegistry()
-	registry.MustRegister(m.acks, m.runs, m.runTimes, m.runWaits, m.lockWaits, readings{s},
+	registry.MustRegister(m.acks, m.runs, m.runTimes, m.runWaits, m.lockWaits, collector{s},
 		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	scrape := promhttp.HandlerFor(registry, promhttp.HandlerOpts{ErrorLog: logs.Std(s.quiet), MaxRequestsInFlight: 4})
 	s.foreign(open, route{"GET /metrics", "metrics", "Prometheus metrics, also without a quorum"}, func(w http.ResponseWriter, r *http.Request) error {

@@ -28,7 +28,7 @@ func (s *server) membership() (wire.Cluster, []store.Member, error) {
 		for _, m := range members {
 			node := memberToWire(m)
 			node.Running = len(slices.DeleteFunc(v.RunsOn(m.ID), func(r fsm.Run) bool { return r.InDoubt }))
-			node.Applying, node.Draining = v.Busy(m.ID), v.Intake(m.Node) == fsm.IntakeDraining
+			node.Applying, node.Draining = v.Busy(m.ID), v.Availability(m.Node) == fsm.Draining
 			if cordon, set := v.Cordon(m.Name); set {
 				node.CordonReason = cordon.Reason
 			} else if m.Cordoned {
@@ -52,7 +52,7 @@ func (s *server) membership() (wire.Cluster, []store.Member, error) {
 func memberToWire(m store.Member) wire.Node {
 	node := wire.Node{
 		Name: cmp.Or(m.Name, string(m.ID)), ID: string(m.ID), Version: m.Version, Zone: m.Zone, Voter: m.Voter, Alive: m.Alive, Cordoned: m.Cordoned,
-		Slots: m.Slots, Labels: append([]string{}, m.Labels...), Config: m.Config, Unfit: m.Unfit,
+		Slots: m.MaxRuns, Labels: append([]string{}, m.Labels...), Config: m.Config, Unfit: m.Unschedulable,
 	}
 	if m.Addr.IsValid() {
 		node.Addr = m.Addr.String()
@@ -78,10 +78,10 @@ func (s *server) clusterRoutes() {
 	})
 	act(s, route{"POST /v1/nodes/{name}/cordon", "cordon-node", "Keep new runs off a node, or drain it"}, func(ctx context.Context, in *cordon) error {
 		req := cmp.Or(in.Body, &wire.Cordon{})
-		return s.perform(ctx, fsm.SetCordon{Cordon: fsm.Cordon{Name: in.Name, Drain: req.Drain, User: callOf(ctx).name, Reason: req.Reason}}, deed(ctx))
+		return s.perform(ctx, fsm.SetCordon{Cordon: fsm.Cordon{Name: in.Name, Drain: req.Drain, User: callOf(ctx).name, Reason: req.Reason}}, auditEntry(ctx))
 	})
 	act(s, route{"DELETE /v1/nodes/{name}/cordon", "uncordon-node", "Give a node runs again"}, func(ctx context.Context, in *byName) error {
-		return s.perform(ctx, fsm.ClearCordon{Name: in.Name}, deed(ctx))
+		return s.perform(ctx, fsm.ClearCordon{Name: in.Name}, auditEntry(ctx))
 	})
 	act(s, route{"DELETE /v1/nodes/{name}", "remove-node", "Remove a member for good"}, func(ctx context.Context, in *removal) error {
 		return s.order(ctx, in.Name, func(ctx context.Context) error { return s.Store.RemoveNode(ctx, in.Name, in.Force) })
@@ -99,7 +99,7 @@ func (s *server) clusterRoutes() {
 // leader, and that the request is no repeat.
 func (s *server) order(ctx context.Context, target string, give func(context.Context) error) error {
 	var repeat bool
-	if err := s.read(ctx, func(v *fsm.View) { repeat = v.Succeeded(commandKey(ctx, fsm.Witness{})) }); err != nil || repeat {
+	if err := s.read(ctx, func(v *fsm.View) { repeat = v.Succeeded(commandKey(ctx, fsm.AuditOnly{})) }); err != nil || repeat {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, orderTimeout)
@@ -107,5 +107,5 @@ func (s *server) order(ctx context.Context, target string, give func(context.Con
 	if err := give(ctx); err != nil {
 		return err
 	}
-	return s.perform(context.WithoutCancel(ctx), fsm.Witness{}, deedOn(ctx, fsm.PullID{}, target))
+	return s.perform(context.WithoutCancel(ctx), fsm.AuditOnly{}, auditEntryOn(ctx, fsm.PullID{}, target))
 }

@@ -41,7 +41,7 @@ func findPlan(v *fsm.View, number uint64) (wire.Plan, error) {
 		plan.Error = cmp.Or(plan.Error, explain(cmp.Or(job.Refusal, job.Stopped)))
 		for _, run := range v.RunsOf(jobID) {
 			switch run.Kind {
-			case fsm.RunResolve:
+			case fsm.RunDiscover:
 				plan.Error = cmp.Or(plan.Error, explain(run.Reason))
 			case fsm.RunPlan:
 				p := entry(run.Project)
@@ -105,7 +105,7 @@ func explain(why fsm.Reason) string {
 		return "no node has the plan's work directory and platform, " + why.Text
 	case fsm.CauseNoNode:
 		return fmt.Sprintf("no node that is up has run slots and the labels [%s]", why.Text)
-	case fsm.CauseNodeLost, fsm.CauseStranded:
+	case fsm.CauseNodeLost, fsm.CausePinnedNodeLost:
 		return "its node, " + why.Text + ", was lost"
 	case fsm.CauseInterrupted:
 		return "an apply was interrupted, so no more were begun"

@@ -14,7 +14,7 @@ func (s *server) pullRoutes() {
 	answer(s, byMethod, route{"GET /v1/why", "why", "Say what a pull request is waiting for"}, s.why)
 	show(s, route{"GET /v1/audit", "list-audit", "List who planned, applied, unlocked or changed what"},
 		func(v *fsm.View, q *wire.AuditQuery) (wire.List[wire.AuditEntry], error) {
-			keep := func(_ fsm.Scope, e fsm.AuditEntry) bool {
+			keep := func(_ fsm.Scope, e fsm.AuditRecord) bool {
 				return matches(q.User, e.User) && matches(q.Action, e.Action)
 			}
 			return listOf(s, v, q.Query, v.Audit, keep, auditToWire)
@@ -37,6 +37,6 @@ func pullToWire(v *fsm.View, p fsm.Pull) wire.Pull {
 	return out
 }
 
-func auditToWire(e fsm.AuditEntry) wire.AuditEntry {
+func auditToWire(e fsm.AuditRecord) wire.AuditEntry {
 	return wire.AuditEntry{ID: id(e.ID), Time: e.Time, User: e.User, Action: e.Action, Target: e.Target, Subject: subject(e.Pull), Job: id(e.Job), Commit: string(e.Commit)}
 }

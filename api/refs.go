@@ -9,9 +9,9 @@ import (
 
 	"github.com/atoll/atoll/api/wire"
 	"github.com/atoll/atoll/fsm"
+	"github.com/atoll/atoll/internal/checkout"
 	"github.com/atoll/atoll/internal/comment"
 	"github.com/atoll/atoll/internal/forge"
-	"github.com/atoll/atoll/internal/workspace"
 )
 
 // forgeTimeout is how long a request waits for a forge.
@@ -38,9 +38,9 @@ func (s *server) refRoutes() {
 	})
 	answer(s, byMethod, route{"POST /v1/plans/{id}/apply", "apply-plan", "Apply a ref's plan that was kept"}, s.applyPlan)
 	act(s, route{"DELETE /v1/plans/{id}", "discard-plan-of-ref", "Discard a ref's plan, and free its locks"}, func(ctx context.Context, in *byID) error {
-		return s.performOn(ctx, func(v *fsm.View) (fsm.Op, *fsm.Deed, error) {
+		return s.performOn(ctx, func(v *fsm.View) (fsm.Op, *fsm.AuditEntry, error) {
 			owner, ok := v.RefOwner(fsm.JobID(in.ID))
-			return fsm.DiscardRef{Plan: fsm.JobID(in.ID)}, deedOn(ctx, owner.ID, owner.State.HeadBranch), found(ok, "plan", in.ID)
+			return fsm.DiscardRef{Plan: fsm.JobID(in.ID)}, auditEntryOn(ctx, owner.ID, owner.State.HeadBranch), found(ok, "plan", in.ID)
 		})
 	})
 	s.atlantisRoutes()
@@ -73,7 +73,7 @@ func (s *server) admitRef(ctx context.Context, req wire.NewPlan) (op fsm.PlanRef
 	if req.Apply && req.KeepSeconds > 0 {
 		return op, problem(http.StatusBadRequest, "a plan is either applied at once or kept, not both")
 	}
-	op = fsm.PlanRef{Args: req.Args, User: callOf(ctx).name, Sequel: fsm.Sequel{Apply: req.Apply, Keep: duration(req.KeepSeconds)}}
+	op = fsm.PlanRef{Args: req.Args, User: callOf(ctx).name, AfterPlan: fsm.AfterPlan{Apply: req.Apply, Keep: duration(req.KeepSeconds)}}
 	if _, err = s.readAsComment(fsm.Request{Verb: fsm.VerbPlan, Args: req.Args}); err != nil {
 		return op, err
 	}
@@ -99,7 +99,7 @@ func (s *server) admitRef(ctx context.Context, req wire.NewPlan) (op fsm.PlanRef
 	if !rules.Served {
 		return op, problem(http.StatusForbidden, "the server's repos.yaml does not serve the branch %s; to plan for one that it does, name that as the base", op.State.BaseBranch)
 	}
-	op.Labels, op.Sequel.Labels = rules.Placement().LabelsFor(fsm.VerbPlan), rules.Placement().LabelsFor(fsm.VerbApply)
+	op.Labels, op.AfterPlan.Labels = rules.Placement().LabelsFor(fsm.VerbPlan), rules.Placement().LabelsFor(fsm.VerbApply)
 	return op, nil
 }
 
@@ -178,10 +178,10 @@ func (s *server) locate(ctx context.Context, req wire.NewPlan) (repo fsm.Repo, s
 	return repo, state, err
 }
 
-func findRef(ctx context.Context, f forge.Forge, repo fsm.Repo, name string) (ref workspace.Ref, err error) {
+func findRef(ctx context.Context, f forge.Forge, repo fsm.Repo, name string) (ref checkout.Ref, err error) {
 	remote, err := f.Remote(ctx, repo)
 	if err == nil {
-		ref, err = workspace.FindRef(ctx, remote, name)
+		ref, err = checkout.FindRef(ctx, remote, name)
 	}
 	return ref, forgeProblem(repo, err)
 }
@@ -195,7 +195,7 @@ func forgeProblem(repo fsm.Repo, err error) error {
 	switch {
 	case err == nil:
 		return nil
-	case errors.Is(err, workspace.ErrBadRef), forge.Is(err, forge.Refused), forge.Is(err, forge.Gone):
+	case errors.Is(err, checkout.ErrBadRef), forge.Is(err, forge.Refused), forge.Is(err, forge.Gone):
 		return problem(http.StatusNotFound, "%.200s: %v", repo.Name, err)
 	}
 	return problem(http.StatusBadGateway, "the forge gives no answer about %.200s: %v", repo.Name, err)
@@ -216,7 +216,7 @@ func (s *server) applyPlan(ctx context.Context, in *byID) (wire.Plan, error) {
 		op.Base, err = s.admitApply(ctx, job)
 	}
 	if err == nil {
-		err = s.perform(ctx, op, deedOn(ctx, job.Pull, job.State.HeadBranch))
+		err = s.perform(ctx, op, auditEntryOn(ctx, job.Pull, job.State.HeadBranch))
 	}
 	if err != nil {
 		return wire.Plan{}, err

@@ -22,9 +22,9 @@ func findJob(v *fsm.View, id uint64) (fsm.Job, error) {
 func (s *server) runRoutes() {
 	onRun := func(op func(run fsm.RunID, user string) fsm.Op) func(context.Context, *byID) error {
 		return func(ctx context.Context, in *byID) error {
-			return s.performOn(ctx, func(v *fsm.View) (fsm.Op, *fsm.Deed, error) {
+			return s.performOn(ctx, func(v *fsm.View) (fsm.Op, *fsm.AuditEntry, error) {
 				run, err := findRun(v, in.ID)
-				return op(run.ID, callOf(ctx).name), deedOn(ctx, run.Pull, "run "+id(run.ID)), err
+				return op(run.ID, callOf(ctx).name), auditEntryOn(ctx, run.Pull, "run "+id(run.ID)), err
 			})
 		}
 	}
@@ -52,9 +52,9 @@ func (s *server) runRoutes() {
 		return jobToWire(job), err
 	})
 	act(s, route{"POST /v1/jobs/{id}/cancel", "cancel-job", "Stop a job and all its runs"}, func(ctx context.Context, in *byID) error {
-		return s.performOn(ctx, func(v *fsm.View) (fsm.Op, *fsm.Deed, error) {
+		return s.performOn(ctx, func(v *fsm.View) (fsm.Op, *fsm.AuditEntry, error) {
 			job, err := findJob(v, in.ID)
-			return fsm.CancelJob{Job: job.ID, User: callOf(ctx).name}, deedOn(ctx, job.Pull, "job "+id(job.ID)), err
+			return fsm.CancelJob{Job: job.ID, User: callOf(ctx).name}, auditEntryOn(ctx, job.Pull, "job "+id(job.ID)), err
 		})
 	})
 }

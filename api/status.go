@@ -22,7 +22,7 @@ func (s *server) status(context.Context, *none) (wire.Status, error) {
 	warn := func(format string, args ...any) {
 		status.Warnings = append(status.Warnings, fmt.Sprintf(format, args...))
 	}
-	if obstacle := s.Store.Obstacle(); obstacle != "" {
+	if obstacle := s.Store.WhyNoLeader(); obstacle != "" {
 		warn("no leader: %s", obstacle)
 	}
 	if err := s.Store.Accepting(); err != nil {
@@ -42,7 +42,7 @@ func (s *server) status(context.Context, *none) (wire.Status, error) {
 		if n := v.RescueCount(); n > 0 {
 			warn("rescued state files await a person (%d): atoll state list", n)
 		}
-		if n := v.SetAsideCount(); n > 0 {
+		if n := v.DeadLetterCount(); n > 0 {
 			warn("events, comments, statuses or notices were set aside (%d): atoll set-aside list", n)
 		}
 	})
@@ -52,7 +52,7 @@ func (s *server) status(context.Context, *none) (wire.Status, error) {
 	if voters := len(slices.DeleteFunc(slices.Clone(members), func(m store.Member) bool { return !m.Voter })); voters < cluster.Voters {
 		warn("only %d of %d voters are seated: start more nodes, or lower the number with atoll cluster voters", voters, cluster.Voters)
 	}
-	if !slices.ContainsFunc(members, func(m store.Member) bool { return m.Slots > 0 && !m.Cordoned }) && cluster.Leader != "" {
+	if !slices.ContainsFunc(members, func(m store.Member) bool { return m.MaxRuns > 0 && !m.Cordoned }) && cluster.Leader != "" {
 		warn("no node has run slots, or all that have are cordoned, so nothing can be planned")
 	}
 	for i, m := range members {
@@ -61,10 +61,10 @@ func (s *server) status(context.Context, *none) (wire.Status, error) {
 			warn("node %s is down", node.Name)
 			continue
 		}
-		if m.Unfit != "" {
-			warn("node %s takes no runs: %s", node.Name, m.Unfit)
+		if m.Unschedulable != "" {
+			warn("node %s takes no runs: %s", node.Name, m.Unschedulable)
 		}
-		for line := range strings.Lines(m.Troubles) {
+		for line := range strings.Lines(m.ForgeErrors) {
 			warn("node %s: %s", node.Name, strings.TrimSpace(line))
 		}
 	}
@@ -75,7 +75,7 @@ func (s *server) status(context.Context, *none) (wire.Status, error) {
 			warn("nodes %s and %s differ in --repo-config or in flags that govern jobs, so a job's rules depend on where it starts", first.Name, m.Name)
 		}
 	}
-	workers := slices.DeleteFunc(members, func(m store.Member) bool { return m.Slots == 0 })
+	workers := slices.DeleteFunc(members, func(m store.Member) bool { return m.MaxRuns == 0 })
 	for _, m := range workers {
 		if first := workers[0]; m.Site != first.Site {
 			warn("nodes %s (%s on %s) and %s (%s on %s) differ in --work-dir or platform, so neither can apply the other's plans",

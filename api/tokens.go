@@ -20,7 +20,7 @@ func (s *server) tokenRoutes() {
 	})
 	answer(s, byMethod, route{"POST /v1/tokens", "create-token", "Create a token, whose secret is shown this once"}, s.createToken)
 	act(s, route{"DELETE /v1/tokens/{name}", "revoke-token", "Revoke a token"}, func(ctx context.Context, in *byName) error {
-		return s.perform(ctx, fsm.RevokeAPIToken{Name: in.Name}, deed(ctx))
+		return s.perform(ctx, fsm.RevokeAPIToken{Name: in.Name}, auditEntry(ctx))
 	})
 }
 
@@ -31,7 +31,7 @@ func tokenToWire(t fsm.APIToken) wire.Token {
 func (s *server) createToken(ctx context.Context, in *body[wire.NewToken]) (wire.Token, error) {
 	secret := tokenPrefix + rand.Text()
 	t := fsm.APIToken{Name: in.Body.Name, Role: fsm.Role(in.Body.Role), Hash: hash(secret), Creator: callOf(ctx).name}
-	if err := s.perform(ctx, fsm.CreateAPIToken{Token: t}, deedOn(ctx, fsm.PullID{}, t.Name+" ("+in.Body.Role+")")); err != nil {
+	if err := s.perform(ctx, fsm.CreateAPIToken{Token: t}, auditEntryOn(ctx, fsm.PullID{}, t.Name+" ("+in.Body.Role+")")); err != nil {
 		return wire.Token{}, err
 	}
 	return find(ctx, s, t.Hash, func(v *fsm.View, hash string) (wire.Token, error) {

@@ -42,7 +42,7 @@ func (s *server) webhook(w http.ResponseWriter, r *http.Request) (err error) {
 		return reply(w, http.StatusOK, wire.Receipt{Result: "ignored", Reason: err.Error()})
 	}
 
-	verdict := s.Filter.Judge(s.Forges[i], delivery, s.Store.Now())
+	verdict := s.Filter.Decide(s.Forges[i], delivery, s.Store.Now())
 	status := http.StatusOK
 	receipt.Reason = verdict.Ignored
 	if verdict.Event.Kind == "" {

@@ -21,7 +21,7 @@ func (s *server) why(ctx context.Context, q *wire.Scope) (out wire.Why, err erro
 	}
 	d := &diagnosis{}
 	if err := s.read(ctx, func(*fsm.View) {}); errors.Is(err, store.ErrUnavailable) {
-		d.say("The cluster has no quorum, so nothing new starts: %s. What follows may be out of date.", cmp.Or(s.Store.Obstacle(), "the leader does not answer"))
+		d.say("The cluster has no quorum, so nothing new starts: %s. What follows may be out of date.", cmp.Or(s.Store.WhyNoLeader(), "the leader does not answer"))
 	} else if err != nil {
 		return out, err
 	}
@@ -79,7 +79,7 @@ func (d *diagnosis) examine(allowed bool) {
 // troubles ends a sentence with what the nodes say of the forge.
 func (d *diagnosis) troubles() string {
 	for _, m := range d.members {
-		for line := range strings.Lines(m.Troubles) {
+		for line := range strings.Lines(m.ForgeErrors) {
 			if m.Alive && strings.Contains(line, d.pull.Repo.Host) {
 				return fmt.Sprintf(" Node %s reports: %s", m.Name, strings.TrimSpace(line))
 			}
@@ -91,12 +91,12 @@ func (d *diagnosis) troubles() string {
 func (d *diagnosis) outbox() {
 	if m, owed := d.NextMessage(d.pull); owed {
 		d.say("The answer to job %d is ready, and the forge has yet to take it.%s", m.Job, d.troubles())
-	} else if len(d.Errands(d.pull)) > 0 {
+	} else if len(d.Tasks(d.pull)) > 0 {
 		d.say("A merge or a notice is in the outbox.%s", d.troubles())
 	}
-	for _, a := range d.SetAside(fsm.Page{Limit: maxScan, Reverse: true}).Items {
+	for _, a := range d.DeadLetters(fsm.Page{Limit: maxScan, Reverse: true}).Items {
 		if a.Pull == d.pull {
-			d.say("Its %s was set aside (`atoll set-aside retry %d`): %s", asideToWire(a).Kind, a.ID, a.Error)
+			d.say("Its %s was set aside (`atoll set-aside retry %d`): %s", deadLetterToWire(a).Kind, a.ID, a.Error)
 			return
 		}
 	}
@@ -162,7 +162,7 @@ func (d *diagnosis) runs(job fsm.JobID) {
 }
 
 func (d *diagnosis) waitOf(run fsm.Run) string {
-	able := slices.DeleteFunc(slices.Clone(d.members), func(m store.Member) bool { return !m.Alive || m.Slots == 0 || !run.Accepts(m.Node) })
+	able := slices.DeleteFunc(slices.Clone(d.members), func(m store.Member) bool { return !m.Alive || m.MaxRuns == 0 || !run.Accepts(m.Node) })
 	switch {
 	case run.Node != "" && !slices.ContainsFunc(d.members, func(m store.Member) bool { return m.ID == run.Node && m.Alive }):
 		return "is on " + run.NodeName + ", which is down; it is given up on after --node-timeout"
@@ -174,13 +174,13 @@ func (d *diagnosis) waitOf(run fsm.Run) string {
 		return "is getting its checkout and tools on " + run.NodeName
 	case run.Held:
 		return "waits for the job's earlier projects"
-	case run.Kind.Mutates() && d.Unsettled(run.Pull):
+	case run.Kind.Mutates() && d.HasPendingEvents(run.Pull):
 		return "waits until the latest change has been looked at"
 	case d.FullLimit(run) != "":
 		return "waits for room under the limit " + d.FullLimit(run)
 	case len(able) == 0 && len(run.Labels) > 0:
 		return "waits for a node with the labels " + run.Labels.String()
-	case !slices.ContainsFunc(able, func(m store.Member) bool { return m.Unfit == "" && d.Intake(m.Node).Admits(run) }):
+	case !slices.ContainsFunc(able, func(m store.Member) bool { return m.Unschedulable == "" && d.Availability(m.Node).Allows(run) }):
 		return "waits for a node: all that could take it are down, cordoned or short of disk"
 	}
 	return "waits for a free slot"
@@ -197,7 +197,7 @@ func (d *diagnosis) workspaces(pull fsm.Pull) {
 }
 
 func (d *diagnosis) needOf(ws fsm.Workspace) string {
-	switch why := d.Hindrance(ws); why.Cause {
+	switch why := d.Blocker(ws); why.Cause {
 	case fsm.CauseGuarded:
 		if run, _ := d.Run(why.Run); run.InDoubt {
 			return fmt.Sprintf("apply %d of %s was interrupted and may still be running on %s; once it is surely dead, `atoll runs resolve %[1]d`", why.Run, why.Pull.Short(), run.NodeName)

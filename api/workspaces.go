@@ -34,9 +34,9 @@ func (s *server) workspaceRoutes() {
 			})
 		})
 	act(s, route{"DELETE /v1/workspaces/{id}", "discard-plan", "Discard a workspace's plan, free its lock, and tell the pull request"}, func(ctx context.Context, in *byOpaqueID) error {
-		return s.performOn(ctx, func(v *fsm.View) (fsm.Op, *fsm.Deed, error) {
+		return s.performOn(ctx, func(v *fsm.View) (fsm.Op, *fsm.AuditEntry, error) {
 			ws, err := findWorkspace(v, in.ID)
-			return fsm.Unlock{Pull: ws.Pull, Project: ws.Project, User: callOf(ctx).name}, deedOn(ctx, ws.Pull, ws.Project.String()), err
+			return fsm.Unlock{Pull: ws.Pull, Project: ws.Project, User: callOf(ctx).name}, auditEntryOn(ctx, ws.Pull, ws.Project.String()), err
 		})
 	})
 
@@ -51,19 +51,19 @@ func (s *server) workspaceRoutes() {
 			return s.download(ctx, func(v *fsm.View) (fsm.BlobID, error) {
 				rescue, ok := v.Rescue(fsm.RescueID(in.ID))
 				return rescue.Blob, found(ok, "rescued state", in.ID)
-			}, deed(ctx))
+			}, auditEntry(ctx))
 		})
 	act(s, route{"DELETE /v1/rescued/{id}", "discard-rescued", "Delete a rescued state file"}, func(ctx context.Context, in *byID) error {
-		return s.perform(ctx, fsm.DiscardRescue{ID: fsm.RescueID(in.ID)}, deed(ctx))
+		return s.perform(ctx, fsm.DiscardRescue{ID: fsm.RescueID(in.ID)}, auditEntry(ctx))
 	})
 }
 
 // download serves a blob, once any deed is on record.
-func (s *server) download(ctx context.Context, look func(*fsm.View) (fsm.BlobID, error), deeds ...*fsm.Deed) (func(http.ResponseWriter), error) {
+func (s *server) download(ctx context.Context, look func(*fsm.View) (fsm.BlobID, error), deeds ...*fsm.AuditEntry) (func(http.ResponseWriter), error) {
 	id, err := find(ctx, s, none{}, func(v *fsm.View, _ none) (fsm.BlobID, error) { return look(v) })
 	for _, d := range deeds {
 		if err == nil {
-			err = s.witness(ctx, d)
+			err = s.audit(ctx, d)
 		}
 	}
 	if err != nil {
@@ -104,7 +104,7 @@ func workspaceToWire(w fsm.Workspace) wire.Workspace {
 	}
 	if p := w.Plan; p != nil {
 		out.Plan, out.Node, out.Path, out.Platform, out.Bundle = id(p.Run), p.NodeName, p.Path, p.Site.Platform, string(p.Bundle.Manifest)
-		out.Doubtful = p.Doubtful
+		out.Doubtful = p.MaybeApplied
 	}
 	return out
 }

@@ -6,7 +6,7 @@ import "time"
 // Admit would act on: those not yet examined, and those whose turn has come.
 func (v *View) Admissible(id PullID, limit int) (events []QueuedEvent) {
 	for _, e := range queue.scan(v, pullKey(id), nil) {
-		if !e.Examined || v.inTurn(e) {
+		if !e.Examined || v.isNext(e) {
 			if events = append(events, e); len(events) == limit {
 				break
 			}
@@ -15,8 +15,8 @@ func (v *View) Admissible(id PullID, limit int) (events []QueuedEvent) {
 	return events
 }
 
-// inTurn reports whether nothing comes before e on its pull request.
-func (v *View) inTurn(e QueuedEvent) bool {
+// isNext reports whether nothing comes before e on its pull request.
+func (v *View) isNext(e QueuedEvent) bool {
 	// A comment may be on the forge without its id being recorded yet. An apply, an
 	// approval or a resolve can be compared with what was shown only when none is in doubt.
 	_, owed := v.NextMessage(e.Pull)
@@ -44,8 +44,8 @@ type Admit struct {
 	// Refusal is the leader's reason to say no, if it has one.
 	Refusal Reason `json:"refusal,omitzero"`
 	// Ignore drops the event without an answer, though the State still counts.
-	Ignore bool   `json:"ignore,omitempty"`
-	Manner Manner `json:"manner,omitzero"`
+	Ignore  bool       `json:"ignore,omitempty"`
+	Options JobOptions `json:"manner,omitzero"`
 }
 
 func (Admit) name() string { return "admit" }
@@ -56,14 +56,14 @@ func (op Admit) apply(tx *txn) Result {
 		return refused(NotFound, "event %d is not in the queue", op.Event)
 	}
 	if e.Kind == EventDenied {
-		tx.reply(e, Reason{Cause: CauseNotAllowlisted})
+		tx.replyTo(e, Reason{Cause: CauseNotAllowlisted})
 		return Result{}
 	}
 	if op.State.Open && op.State.Head == "" {
 		return refused(Invalid, "an open pull request needs a head")
 	}
-	tx.hearFrom(e, op.Skew)
-	pull := tx.observe(op.Pull, op.State)
+	tx.noteRepo(e, op.Skew)
+	pull := tx.updatePull(op.Pull, op.State)
 
 	refusal := e.Request.Refusal
 	if op.Refusal.Given() {
@@ -80,32 +80,32 @@ func (op Admit) apply(tx *txn) Result {
 			pull.Autoplanned = true // or catch-up would plan it, in its author's name
 			tx.putPull(pull)
 		}
-	case e.Kind == EventSync && (!pull.State.Open || pull.Autoplanned || tx.awaitsEarlier(e)):
+	case e.Kind == EventSync && (!pull.State.Open || pull.Autoplanned || tx.hasEarlierEvent(e)):
 		tx.consume(e)
 	case e.Kind == EventComment && (refusal.Given() || e.Request.Verb == VerbHelp):
-		tx.reply(e, refusal)
+		tx.replyTo(e, refusal)
 	case e.Request.Verb == VerbCancel:
 		tx.cancel(e)
-	case e.Request.Verb == VerbResolve && tx.inTurn(e):
+	case e.Request.Verb == VerbResolve && tx.isNext(e):
 		tx.consume(e)
 		job := tx.newJob(e)
-		job.Manner = op.Manner
+		job.JobOptions = op.Options
 		tx.resolveGuards(job)
-	case tx.inTurn(e):
+	case tx.isNext(e):
 		tx.consume(e)
-		tx.begin(e, pull, refusal, op.Manner)
+		tx.createJob(e, pull, refusal, op.Options)
 	default:
 		e.Examined = true
 		queue.put(tx, e.key(), e)
 		unexamined.delete(tx, idKey(e.ID))
-		tx.wakeErrands(e.Pull)
+		tx.wakeTasks(e.Pull)
 	}
 	return Result{}
 }
 
-// awaitsEarlier reports whether an earlier event of e's kind is waiting. That
+// hasEarlierEvent reports whether an earlier event of e's kind is waiting. That
 // one reads the forge again when its turn comes, and so covers e.
-func (tx *txn) awaitsEarlier(e QueuedEvent) bool {
+func (tx *txn) hasEarlierEvent(e QueuedEvent) bool {
 	for _, other := range queue.scan(&tx.View, pullKey(e.Pull), nil) {
 		if other.Kind == e.Kind {
 			return other.ID < e.ID
@@ -114,16 +114,16 @@ func (tx *txn) awaitsEarlier(e QueuedEvent) bool {
 	return false
 }
 
-// reply consumes an event with an answer and no work.
-func (tx *txn) reply(e QueuedEvent, refusal Reason) {
+// replyTo consumes an event with an answer and no work.
+func (tx *txn) replyTo(e QueuedEvent, refusal Reason) {
 	tx.consume(e)
 	job := tx.newJob(e)
 	job.Refusal = refusal
-	tx.answer(job)
+	tx.finishAndComment(job)
 }
 
-// begin turns an event that is in turn into a job.
-func (tx *txn) begin(e QueuedEvent, pull Pull, refusal Reason, manner Manner) {
+// createJob turns an event that is in turn into a job.
+func (tx *txn) createJob(e QueuedEvent, pull Pull, refusal Reason, manner JobOptions) {
 	var granted []Project
 	switch e.Kind {
 	case EventSync:
@@ -135,7 +135,7 @@ func (tx *txn) begin(e QueuedEvent, pull Pull, refusal Reason, manner Manner) {
 		}
 	}
 	job := tx.newJob(e)
-	job.Projects, job.Refusal, job.Manner = granted, refusal, manner
+	job.Projects, job.Refusal, job.JobOptions = granted, refusal, manner
 	if !pull.State.Open && job.Verb != VerbUnlock {
 		job.Refusal = Reason{Cause: CauseClosed}
 	}
@@ -143,13 +143,13 @@ func (tx *txn) begin(e QueuedEvent, pull Pull, refusal Reason, manner Manner) {
 		job.Refusal = Reason{Cause: CauseOvertaken}
 	}
 	if !job.Refusal.Given() && job.Verb.RunKind().Mutates() {
-		job.Refusal = tx.frozen()
+		job.Refusal = tx.applyLocked()
 	}
 	if job.Refusal.Given() {
 		if e.Kind == EventGrant {
-			tx.forfeitGrants(job)
+			tx.releaseGrants(job)
 		}
-		tx.answer(job)
+		tx.finishAndComment(job)
 		return
 	}
 	switch job.Verb {
@@ -158,14 +158,14 @@ func (tx *txn) begin(e QueuedEvent, pull Pull, refusal Reason, manner Manner) {
 	case VerbApply:
 		tx.beginApply(job)
 	case VerbImport, VerbState, VerbVersion:
-		tx.activate(job)
+		tx.beginDiscovery(job)
 	case VerbApprove:
 		tx.approve(job)
 	case VerbUnlock:
 		tx.unlock(job)
 	default:
 		job.Refusal = Reason{Cause: CauseUsage, Text: "unknown command " + string(job.Verb)}
-		tx.answer(job)
+		tx.finishAndComment(job)
 	}
 }
 
@@ -183,17 +183,17 @@ func (tx *txn) takeInOrder(pull Pull, job Job) bool {
 	return true
 }
 
-// Unsettled reports whether news that could stop a pull request's applies has
+// HasPendingEvents reports whether news that could stop a pull request's applies has
 // arrived and not been looked at, as when the forge is down. None starts meanwhile.
-func (v *View) Unsettled(id PullID) bool {
+func (v *View) HasPendingEvents(id PullID) bool {
 	for _, e := range queue.scan(v, pullKey(id), nil) {
-		if e.unsettles() {
+		if e.mayStopApplies() {
 			return true
 		}
 	}
 	return false
 }
 
-func (e QueuedEvent) unsettles() bool {
+func (e QueuedEvent) mayStopApplies() bool {
 	return !e.Examined && (e.Kind == EventSync || e.Request.Verb == VerbCancel)
 }

@@ -14,14 +14,14 @@ func (tx *txn) beginApply(job Job) {
 		}
 		if why := tx.whyNotApply(job, ws); why.Given() {
 			job.Skipped = append(job.Skipped, Skip{ws.Project, why})
-			incomplete = incomplete || ws.isFor(job.State) && slices.Contains([]Cause{CauseNoPlan, CauseLocked, CauseDoubtful, CausePlanLost}, why.Cause)
+			incomplete = incomplete || ws.isFor(job.State) && slices.Contains([]Cause{CauseNoPlan, CauseLocked, CauseMaybeApplied, CausePlanLost}, why.Cause)
 		} else {
 			job.Projects = append(job.Projects, ws.Project)
 		}
 	}
 	switch n := len(job.Projects) + len(job.Skipped); {
 	case n == 0 && job.QuietIfEmpty:
-		tx.archive(job)
+		tx.finishJob(job)
 		return
 	case n == 0:
 		job.Refusal = Reason{Cause: CauseNoPlan}
@@ -32,10 +32,10 @@ func (tx *txn) beginApply(job Job) {
 	}
 	if len(job.Projects) == 0 || job.Refusal.Given() {
 		job.Projects = nil
-		tx.answer(job)
+		tx.finishAndComment(job)
 		return
 	}
-	tx.activate(job)
+	tx.beginDiscovery(job)
 	tx.setApplyStatus(job.status(StageApply, StatusPending))
 }
 
@@ -63,11 +63,11 @@ func (tx *txn) whyNotApply(job Job, ws Workspace) Reason {
 	return ws.Plan.doubt(job)
 }
 
-// startChange lets an apply, an import or a state rm begin, or says why not. It
+// startMutation lets an apply, an import or a state rm begin, or says why not. It
 // uses up the project's plan, takes its lock for good, and raises its guard.
-func (tx *txn) startChange(job Job, run *Run) Reason {
+func (tx *txn) startMutation(job Job, run *Run) Reason {
 	ws, _ := tx.Workspace(run.Pull, run.Project)
-	claim := Workspace{Pull: run.Pull, Project: run.Project, Terms: run.Terms}.claim()
+	claim := Workspace{Pull: run.Pull, Project: run.Project, ProjectSettings: run.ProjectSettings}.claim()
 	if run.Kind == RunApply {
 		claim = ws.claim() // the names under which it was planned
 	}
@@ -75,8 +75,8 @@ func (tx *txn) startChange(job Job, run *Run) Reason {
 		return why
 	}
 	if run.Kind == RunApply {
-		if len(job.Course.PostHooks) > 0 {
-			run.Left = []Bundle{ws.Plan.Bundle}
+		if len(job.Config.PostHooks) > 0 {
+			run.LeftFiles = []Bundle{ws.Plan.Bundle}
 		}
 		ws.State, ws.Run = WorkspaceApplying, run.ID
 		tx.putWorkspace(ws)
@@ -94,7 +94,7 @@ func (tx *txn) startChange(job Job, run *Run) Reason {
 }
 
 func (tx *txn) whyNotChange(job Job, run Run, ws Workspace, claim Claim) Reason {
-	why := cmp.Or(tx.frozen(), tx.guardOver(claim))
+	why := cmp.Or(tx.applyLocked(), tx.guardOver(claim))
 	if run.Kind == RunApply {
 		why = cmp.Or(why, tx.whyNotApply(job, ws), tx.unapplied(job, run.DependsOn))
 		if !why.Given() && ws.Plan.Run != run.Plan {
@@ -117,13 +117,13 @@ func (tx *txn) unapplied(job Job, projects []Project) Reason {
 	return Reason{}
 }
 
-// endChange records the end of an apply, an import or a state rm that started.
-func (tx *txn) endChange(job Job, run Run) {
+// endMutation records the end of an apply, an import or a state rm that started.
+func (tx *txn) endMutation(job Job, run Run) {
 	if !run.InDoubt {
 		tx.dropGuard(run)
 	}
-	if job.Course.Notify && run.Kind == RunApply {
-		tx.addErrand(job, Errand{Notice: &Notice{Project: run.Project, Succeeded: run.State == RunSucceeded}})
+	if job.Config.Notify && run.Kind == RunApply {
+		tx.addTask(job, OutboxTask{Notice: &Notice{Project: run.Project, Succeeded: run.State == RunSucceeded}})
 	}
 	ws, ok := tx.Workspace(run.Pull, run.Project)
 	if !ok || ws.Run != run.ID {
@@ -140,12 +140,12 @@ func (tx *txn) endChange(job Job, run Run) {
 	tx.putWorkspace(ws)
 }
 
-// reportLate tells a pull request the true outcome of an apply that it was
+// commentOnLateOutcome tells a pull request the true outcome of an apply that it was
 // told had been interrupted.
-func (tx *txn) reportLate(job Job, run Run) {
-	tx.owe(job, run.ID)
+func (tx *txn) commentOnLateOutcome(job Job, run Run) {
+	tx.enqueueComment(job, run.ID)
 	ws, _ := tx.Workspace(run.Pull, run.Project)
 	if pull, _ := tx.Pull(job.Pull); ws.Run == run.ID && ws.isFor(pull.State) && pull.State.Open {
-		tx.reportApply(job)
+		tx.setStatusAfterApply(job)
 	}
 }

@@ -17,7 +17,7 @@ var (
 // ApplyLock returns the global apply lock, if it is set.
 func (v *View) ApplyLock() (ApplyLock, bool) { return applyLock.get(v, applyLockKey) }
 
-func (v *View) frozen() Reason {
+func (v *View) applyLocked() Reason {
 	if lock, ok := v.ApplyLock(); ok {
 		return Reason{Cause: CauseApplyLock, Text: lock.Reason}
 	}

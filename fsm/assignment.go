@@ -24,7 +24,7 @@ func (op Assign) apply(tx *txn) Result {
 	for _, p := range op.Placements {
 		run, _ := tx.Run(p.Run)
 		node, known := tx.Node(p.Node)
-		if !known || run.State != RunQueued || run.Held || !run.Accepts(node) || !tx.Intake(node).Admits(run) || tx.FullLimit(run) != "" {
+		if !known || run.State != RunQueued || run.Held || !run.Accepts(node) || !tx.Availability(node).Allows(run) || tx.FullLimit(run) != "" {
 			continue
 		}
 		run.State, run.Node, run.NodeName, run.Token = RunAssigned, node.ID, node.Name, tx.nextToken()
@@ -89,11 +89,11 @@ func (op Start) apply(tx *txn) Result {
 	}
 	job, _ := tx.Job(run.Job)
 	if run.Kind.Mutates() {
-		if tx.Unsettled(run.Pull) {
+		if tx.HasPendingEvents(run.Pull) {
 			tx.requeue(run)
 			return Result{}
 		}
-		if why := tx.startChange(job, &run); why.Given() {
+		if why := tx.startMutation(job, &run); why.Given() {
 			state := RunCancelled
 			if why.Cause == CauseDependency {
 				state = RunFailed
@@ -102,12 +102,12 @@ func (op Start) apply(tx *txn) Result {
 			tx.advance(job.ID)
 			return Result{}
 		}
-		tx.witness(job.deed(run.Project.String()))
+		tx.audit(job.auditEntry(run.Project.String()))
 	}
 	run.State, run.Started = RunRunning, tx.now
 	run.Attempt++
 	tx.putRun(run)
-	tx.reportRun(job, run)
+	tx.setRunStatus(job, run)
 	return Result{Started: true}
 }
 
@@ -121,7 +121,7 @@ func (KeepLog) name() string { return "keep_log" }
 
 func (op KeepLog) apply(tx *txn) Result {
 	run, refusal := tx.assigned(op.Assignment, RunRunning, RunInterrupted)
-	if refusal == nil && run.Kind.Mutates() && !run.Reported {
+	if refusal == nil && run.Kind.Mutates() && !run.HasOutcome {
 		run.PartialLog = op.Log
 		tx.putRun(run)
 	}
@@ -177,13 +177,13 @@ type Outcome struct {
 	Error string `json:"error,omitempty"`
 	// Note is something else that a person should know, also after a success.
 	Note string `json:"note,omitempty"`
-	// Remarks are a resolve's, on what the repository's config says in vain.
-	Remarks string `json:"remarks,omitempty"`
-	Output  Output `json:"output,omitzero"`
+	// Warnings are a resolve's, on what the repository's config says in vain.
+	Warnings string `json:"remarks,omitempty"`
+	Output   Output `json:"output,omitzero"`
 	// Targets and Course are what a resolve found. One that failed has a Course
 	// only if there are post hooks to run.
 	Targets []Target     `json:"targets,omitempty"`
-	Course  Course       `json:"course,omitzero"`
+	Config  JobConfig    `json:"course,omitzero"`
 	Hooks   []HookResult `json:"hooks,omitempty"`
 	// Artifact is what a plan made. Other runs have its Bundle, for post hooks.
 	Artifact Artifact  `json:"artifact,omitzero"`
@@ -194,7 +194,7 @@ type Outcome struct {
 
 // Blobs lists what must be on a majority before the outcome is proposed.
 func (o Outcome) Blobs() []BlobID {
-	ids := slices.Concat(o.Output.blobs(), o.Artifact.Bundle.Blobs(), o.Course.Inputs.blobs())
+	ids := slices.Concat(o.Output.blobs(), o.Artifact.Bundle.Blobs(), o.Config.Inputs.blobs())
 	for _, f := range o.StateFiles {
 		ids = append(ids, f.Blob)
 	}
@@ -221,27 +221,27 @@ func (op Finish) apply(tx *txn) Result {
 		return Result{}
 	case refusal != nil:
 		return Result{Refusal: refusal}
-	case run.Reported:
+	case run.HasOutcome:
 		return refused(Conflict, "run %d has been reported", run.ID)
 	}
-	if refusal := o.check(run); refusal != nil {
+	if refusal := o.validate(run); refusal != nil {
 		return Result{Refusal: refusal}
 	}
 	job, _ := tx.Job(run.Job)
 	late := run.State == RunInterrupted
-	run.Reported, run.InDoubt, run.Output, run.Rescued = true, false, o.Output, tx.rescue(run, o.StateFiles)
-	run.Note, run.Remarks = o.Note, o.Remarks
+	run.HasOutcome, run.InDoubt, run.Output, run.Rescued = true, false, o.Output, tx.rescue(run, o.StateFiles)
+	run.Note, run.Warnings = o.Note, o.Warnings
 	if o.Output.Log != "" {
 		run.PartialLog = ""
 	}
-	if len(job.Course.PostHooks) > 0 && !late && o.Artifact.Bundle.Manifest != "" {
-		run.Left = append(run.Left, o.Artifact.Bundle)
+	if len(job.Config.PostHooks) > 0 && !late && o.Artifact.Bundle.Manifest != "" {
+		run.LeftFiles = append(run.LeftFiles, o.Artifact.Bundle)
 	}
 	if run.Kind == RunPlan {
 		ws, _ := tx.Workspace(run.Pull, run.Project)
-		run.Verdicts = inherit(o.Verdicts, ws.Verdicts)
+		run.Verdicts = keepStickyApprovals(o.Verdicts, ws.Verdicts)
 	}
-	tx.reportHooks(job, run, o.Hooks)
+	tx.setHookStatuses(job, run, o.Hooks)
 
 	var why Reason
 	switch {
@@ -253,13 +253,13 @@ func (op Finish) apply(tx *txn) Result {
 	run = tx.endRun(job, run, o.State, why)
 	switch {
 	case late:
-		tx.reportLate(job, run)
+		tx.commentOnLateOutcome(job, run)
 		return Result{}
 	case o.State == RunInterrupted:
 		tx.stopJob(job.ID, Reason{Cause: CauseInterrupted})
 		return Result{}
-	case run.Kind == RunResolve && o.State != RunCancelled:
-		tx.launch(job, run, o)
+	case run.Kind == RunDiscover && o.State != RunCancelled:
+		tx.createRuns(job, run, o)
 	case o.State == RunSucceeded && run.Kind == RunPlan:
 		tx.keepPlan(job, run, o.Artifact)
 	}
@@ -267,7 +267,7 @@ func (op Finish) apply(tx *txn) Result {
 	return Result{}
 }
 
-func (o Outcome) check(run Run) *Refusal {
+func (o Outcome) validate(run Run) *Refusal {
 	switch {
 	case !slices.Contains([]RunState{RunSucceeded, RunFailed, RunCancelled, RunInterrupted}, o.State):
 		return refuse(Invalid, "%q is not an outcome", o.State)
@@ -291,10 +291,10 @@ func (tx *txn) endRun(job Job, run Run, state RunState, why Reason) Run {
 	run.State, run.Reason, run.Finished, run.Held = state, why, tx.now, false
 	tx.putRun(run)
 	if run.Kind.Mutates() && run.Attempt > 0 {
-		tx.endChange(job, run)
+		tx.endMutation(job, run)
 	}
-	tx.reportRun(job, run)
-	if job.Course.AbortOnFailure && (state == RunFailed || state == RunCancelled && !job.Stopped.Given()) && why.Cause != CauseAborted {
+	tx.setRunStatus(job, run)
+	if job.Config.AbortOnFailure && (state == RunFailed || state == RunCancelled && !job.Stopped.Given()) && why.Cause != CauseAborted {
 		tx.abortAfter(job, run)
 	}
 	if run.Kind == RunPostHooks && state != RunSucceeded {

@@ -8,8 +8,8 @@ const (
 	AuditRetention = 365 * 24 * time.Hour
 )
 
-// Deed is something that a person or a token did.
-type Deed struct {
+// AuditEntry is something that a person or a token did.
+type AuditEntry struct {
 	User   string `json:"user"`
 	Action string `json:"action"`
 	// Target says what it was done to, besides the pull request.
@@ -19,48 +19,48 @@ type Deed struct {
 	Commit Commit `json:"commit,omitempty"`
 }
 
-// AuditEntry is a deed on record.
-type AuditEntry struct {
+// AuditRecord is a deed on record.
+type AuditRecord struct {
 	ID uint64 `json:"id"`
-	Deed
+	AuditEntry
 	Time time.Time `json:"time"`
 }
 
 var (
-	audit        = newTable[AuditEntry]("audit")
+	auditTrail   = newTable[AuditRecord]("audit")
 	auditHistory = newHistory[uint64]("audit")
 )
 
 const lastAudit counter = "audit"
 
 // Audit lists the trail, oldest first.
-func (v *View) Audit(p Page) Listing[AuditEntry] { return pageOf(v, audit, auditHistory, p) }
+func (v *View) Audit(p Page) Listing[AuditRecord] { return pageOf(v, auditTrail, auditHistory, p) }
 
-func (tx *txn) witness(d Deed) {
-	e := AuditEntry{lastAudit.next(tx), d, tx.now}
-	audit.put(tx, idKey(e.ID), e)
+func (tx *txn) audit(d AuditEntry) {
+	e := AuditRecord{lastAudit.next(tx), d, tx.now}
+	auditTrail.put(tx, idKey(e.ID), e)
 	auditHistory.add(tx, e.Pull, e.ID)
-	tx.expireAfter(AuditRetention, audit.name, idKey(e.ID))
+	tx.expireAfter(AuditRetention, auditTrail.name, idKey(e.ID))
 	tx.dropAudit(idKey(e.ID - MaxAudit))
 }
 
 func (tx *txn) dropAudit(k key) {
-	if e, ok := audit.get(&tx.View, k); ok {
-		audit.delete(tx, k)
+	if e, ok := auditTrail.get(&tx.View, k); ok {
+		auditTrail.delete(tx, k)
 		auditHistory.drop(tx, e.Pull, e.ID)
-		x := expiry{e.Time.Add(AuditRetention), audit.name, k}
+		x := expiry{e.Time.Add(AuditRetention), auditTrail.name, k}
 		expiries.delete(tx, x.key())
 	}
 }
 
-func (j Job) deed(target string) Deed {
-	return Deed{User: j.User, Action: string(j.Verb), Target: target, Pull: j.Pull, Job: j.ID, Commit: j.State.Head}
+func (j Job) auditEntry(target string) AuditEntry {
+	return AuditEntry{User: j.User, Action: string(j.Verb), Target: target, Pull: j.Pull, Job: j.ID, Commit: j.State.Head}
 }
 
-// witnessJob records a finished job, unless it did nothing. Each change of
+// auditJob records a finished job, unless it did nothing. Each change of
 // infrastructure has had an entry of its own as it started, and an operator's
 // request has the one that came with it.
-func (tx *txn) witnessJob(job Job) {
+func (tx *txn) auditJob(job Job) {
 	if job.Refusal.Given() || job.Trigger == EventOperator || job.Verb == VerbHelp || job.Verb == "" || job.Verb.RunKind().Mutates() {
 		return
 	}
@@ -68,12 +68,12 @@ func (tx *txn) witnessJob(job Job) {
 	if len(job.Projects) == 1 {
 		target = job.Projects[0].String()
 	}
-	tx.witness(job.deed(target))
+	tx.audit(job.auditEntry(target))
 }
 
-// Witness does nothing. It carries the Deed of something that was done outside the state.
-type Witness struct{}
+// AuditOnly does nothing. It carries the Deed of something that was done outside the state.
+type AuditOnly struct{}
 
-func (Witness) name() string { return "witness" }
+func (AuditOnly) name() string { return "witness" }
 
-func (Witness) apply(*txn) Result { return Result{} }
+func (AuditOnly) apply(*txn) Result { return Result{} }

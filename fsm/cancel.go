@@ -31,11 +31,11 @@ func (tx *txn) cancel(e QueuedEvent) {
 	if stop = stop && active.Comment < e.Comment; stop {
 		job.Cancelled++
 	}
-	tx.answer(job)
+	tx.finishAndComment(job)
 	if stop {
 		tx.stopJob(active.ID, why)
 	}
 	for _, w := range dropped {
-		tx.reply(w, why)
+		tx.replyTo(w, why)
 	}
 }

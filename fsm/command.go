@@ -23,9 +23,9 @@ func NameOf(op Op) string { return op.name() }
 // opDecoders has every op, by name. It is made at first use, which spares each run's process the work.
 var opDecoders = sync.OnceValue(func() map[string]opDecoder {
 	return decoders(operatorOps, maintenanceOps, recoveryOps, refOps, []opDecoder{
-		decoder[Enqueue], decoder[Admit], decoder[SetEventAside], decoder[CaughtUp],
+		decoder[Enqueue], decoder[Admit], decoder[GiveUpEvent], decoder[CaughtUp],
 		decoder[Assign], decoder[Decline], decoder[Start], decoder[KeepLog], decoder[GiveBack], decoder[Finish], decoder[ResolveRun],
-		decoder[Relocate], decoder[ErrandDone], decoder[SetApplyLock],
+		decoder[Relocate], decoder[TaskDone], decoder[SetApplyLock],
 		decoder[ClaimMessage], decoder[MessagePosted], decoder[MessageRefused], decoder[StatusSent],
 		decoder[AcquireLease], decoder[AbandonLease], decoder[RenewLease], decoder[ReleaseLease], decoder[ExpireLease],
 		decoder[Register], decoder[LoseNode], decoder[SetVoters], decoder[Expel], decoder[SetCordon], decoder[ClearCordon],
@@ -66,8 +66,8 @@ type Command struct {
 	// propose it. The command is refused if it is logged in another term.
 	Term uint64
 	Op   Op
-	// Deed, if set, enters the audit trail unless the command is refused.
-	Deed *Deed
+	// Audit, if set, enters the audit trail unless the command is refused.
+	Audit *AuditEntry
 }
 
 type envelope struct {
@@ -77,7 +77,7 @@ type envelope struct {
 	Term   uint64          `json:"term,omitempty"`
 	Op     string          `json:"op"`
 	Args   json.RawMessage `json:"args"`
-	Deed   *Deed           `json:"deed,omitempty"`
+	Audit  *AuditEntry     `json:"deed,omitempty"`
 }
 
 // Encode returns the command's form in the log.
@@ -86,7 +86,7 @@ func (c Command) Encode() ([]byte, error) {
 	if err != nil {
 		return nil, fmt.Errorf("encode %s: %w", c.Op.name(), err)
 	}
-	return json.Marshal(envelope{Format, c.Key, c.Time.UTC(), c.Term, c.Op.name(), args, c.Deed})
+	return json.Marshal(envelope{Format, c.Key, c.Time.UTC(), c.Term, c.Op.name(), args, c.Audit})
 }
 
 // ErrNewerFormat means that a later version of Atoll wrote what was read.
@@ -119,7 +119,7 @@ func DecodeCommand(data []byte) (Command, error) {
 	if err != nil {
 		return Command{}, fmt.Errorf("decode %s: %w", e.Op, err)
 	}
-	return Command{Key: e.Key, Time: e.Time.UTC(), Term: e.Term, Op: op, Deed: e.Deed}, nil
+	return Command{Key: e.Key, Time: e.Time.UTC(), Term: e.Term, Op: op, Audit: e.Audit}, nil
 }
 
 // Result is a command's answer.
@@ -188,8 +188,8 @@ func (tx *txn) execute(c Command, term uint64) Result {
 	if _, needsTerm := c.Op.(interface{ needsTerm() }); (needsTerm || c.Term != 0) && c.Term != term {
 		result = refused(Fenced, "decided in term %d, but logged in term %d", c.Term, term)
 	} else {
-		if c.Deed != nil {
-			tx.witness(*c.Deed)
+		if c.Audit != nil {
+			tx.audit(*c.Audit)
 		}
 		result = c.Op.apply(tx)
 	}
@@ -221,8 +221,8 @@ const (
 	TopicBlobs
 	// TopicLeases: a lease changed.
 	TopicLeases
-	// TopicErrands: a pull request has an errand that may be due.
-	TopicErrands
+	// TopicTasks: a pull request has an errand that may be due.
+	TopicTasks
 	// TopicMaintenance: a maintenance slot changed.
 	TopicMaintenance
 )
@@ -230,7 +230,7 @@ const (
 // Change tells a watcher where to look.
 type Change struct {
 	Topic Topic
-	// Pull is set for TopicQueue, TopicOutbox and TopicErrands.
+	// Pull is set for TopicQueue, TopicOutbox and TopicTasks.
 	Pull PullID
 	// Lease is set for TopicLeases.
 	Lease string

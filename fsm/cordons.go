@@ -26,32 +26,32 @@ func (v *View) Cordoned(name string) bool {
 	return set || v.UnderMaintenance(name)
 }
 
-// Intake is which runs a node is given.
-type Intake int
+// Availability is which runs a node is given.
+type Availability int
 
 // The intakes. A job that hooks have pinned to a node cannot go on elsewhere.
 const (
-	IntakeOpen Intake = iota
-	// IntakePinned: only those of the jobs that are pinned to it.
-	IntakePinned
-	// IntakeDraining: only those of the pinned jobs that change infrastructure.
-	IntakeDraining
+	Available Availability = iota
+	// PinnedOnly: only those of the jobs that are pinned to it.
+	PinnedOnly
+	// Draining: only those of the pinned jobs that change infrastructure.
+	Draining
 )
 
-// Intake says which runs a node is given.
-func (v *View) Intake(n Node) Intake {
+// Availability says which runs a node is given.
+func (v *View) Availability(n Node) Availability {
 	switch cordon, set := v.Cordon(n.Name); {
 	case n.Stopping || cordon.Drain || v.Expelled(n.ID):
-		return IntakeDraining
+		return Draining
 	case set || v.UnderMaintenance(n.Name):
-		return IntakePinned
+		return PinnedOnly
 	}
-	return IntakeOpen
+	return Available
 }
 
-// Admits reports whether a node with this intake may be given the run.
-func (i Intake) Admits(r Run) bool {
-	return i == IntakeOpen || r.Pin != "" && (i == IntakePinned || r.Urgent)
+// Allows reports whether a node with this intake may be given the run.
+func (i Availability) Allows(r Run) bool {
+	return i == Available || r.Pin != "" && (i == PinnedOnly || r.Urgent)
 }
 
 // Busy reports whether a node has a part in an unfinished job that changes

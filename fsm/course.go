@@ -12,9 +12,9 @@ const MaxProjects = 2000
 // that fitted only some would be taken, and its run could then never start.
 const maxProjectKey = maxKey / 2
 
-// Course is how a job goes on. Its resolve decides that from the configs, once,
+// JobConfig is how a job goes on. Its resolve decides that from the configs, once,
 // so that no later change of a node's settings has a say.
-type Course struct {
+type JobConfig struct {
 	Inputs Inputs `json:"inputs,omitzero"`
 	// Pinned keeps the job on the node that resolved it, for the sake of hooks
 	// that pass files outside the checkout.
@@ -52,8 +52,8 @@ type Merge struct {
 	Pack BlobID `json:"pack"`
 }
 
-// Terms are what the configs say of a project, as far as the state machine acts on it.
-type Terms struct {
+// ProjectSettings are what the configs say of a project, as far as the state machine acts on it.
+type ProjectSettings struct {
 	// Siblings are the other names that the pull request's config gives to
 	// the same dir and workspace.
 	Siblings []string `json:"siblings,omitempty"`
@@ -66,8 +66,8 @@ type Terms struct {
 	// limits that the run counts against.
 	Labels Labels         `json:"labels,omitempty"`
 	Limits map[string]int `json:"limits,omitempty"`
-	// Checked is set if policies apply.
-	Checked bool `json:"checked,omitempty"`
+	// HasPolicies is set if policies apply.
+	HasPolicies bool `json:"checked,omitempty"`
 	// Silent keeps the result out of the comment.
 	Silent bool `json:"silent,omitempty"`
 }
@@ -75,7 +75,7 @@ type Terms struct {
 // Target is a project that a resolve selected. A resolve lists them in order.
 type Target struct {
 	Project Project `json:"project"`
-	Terms
+	ProjectSettings
 	// Behind is set if the base branch has commits that touch the project and
 	// that the checkout lacks.
 	Behind bool `json:"behind,omitempty"`
@@ -91,9 +91,9 @@ type HookResult struct {
 	Text string `json:"text,omitempty"`
 }
 
-// launch acts on the outcome of a job's resolve.
-func (tx *txn) launch(job Job, resolve Run, o Outcome) {
-	if job.Course = o.Course; o.Course.Pinned {
+// createRuns acts on the outcome of a job's resolve.
+func (tx *txn) createRuns(job Job, resolve Run, o Outcome) {
+	if job.Config = o.Config; o.Config.Pinned {
 		// Only now is it known what the projects ask of the job's one node.
 		needed := job.Labels
 		for _, t := range o.Targets {
@@ -134,7 +134,7 @@ func (tx *txn) launch(job Job, resolve Run, o Outcome) {
 			if ws.Plan == nil || !slices.Contains(job.Projects, t.Project) {
 				continue
 			}
-			if set := blocking(ws.Verdicts); set != "" && t.Checked && !t.Refusal.Given() {
+			if set := blockingPolicy(ws.Verdicts); set != "" && t.HasPolicies && !t.Refusal.Given() {
 				t.Refusal = Reason{Cause: CausePolicy, Text: set}
 			}
 			if t.Group > stuck && !t.Refusal.Given() {
@@ -158,7 +158,7 @@ func (tx *txn) launch(job Job, resolve Run, o Outcome) {
 func (tx *txn) stuckGroup(job Job) int {
 	stuck := math.MaxInt
 	for _, skip := range job.Skipped {
-		if ws, _ := tx.Workspace(job.Pull, skip.Project); job.Course.AbortOnFailure && ws.isFor(job.State) && !ws.done() {
+		if ws, _ := tx.Workspace(job.Pull, skip.Project); job.Config.AbortOnFailure && ws.isFor(job.State) && !ws.done() {
 			stuck = min(stuck, ws.Group)
 		}
 	}
@@ -168,20 +168,20 @@ func (tx *txn) stuckGroup(job Job) int {
 // addRun makes a target's run, which advance releases in its turn.
 func (tx *txn) addRun(job Job, t Target, plan RunID) Run {
 	run := tx.newRun(job, job.Verb.RunKind(), t.Project)
-	run.Terms, run.Behind, run.Plan, run.Held = t.Terms, t.Behind, plan, true
+	run.ProjectSettings, run.Behind, run.Plan, run.Held = t.ProjectSettings, t.Behind, plan, true
 	tx.putRun(run)
 	return run
 }
 
-// releaseDue lets the runs go whose turn has come, and reports whether any is unfinished.
-func (tx *txn) releaseDue(job Job) bool {
+// releaseNextRuns lets the runs go whose turn has come, and reports whether any is unfinished.
+func (tx *txn) releaseNextRuns(job Job) bool {
 	var wave []Run
 	for _, id := range openRuns.scan(&tx.View, idKey(job.ID), nil) {
 		run, _ := tx.Run(id)
-		if len(wave) == 0 && !run.Held && job.Course.Parallel == 0 {
+		if len(wave) == 0 && !run.Held && job.Config.Parallel == 0 {
 			return true // its whole wave went with it
 		}
-		if len(wave) > 0 && (len(wave) == job.Course.Parallel || run.Group != wave[0].Group || run.Depth != wave[0].Depth) {
+		if len(wave) > 0 && (len(wave) == job.Config.Parallel || run.Group != wave[0].Group || run.Depth != wave[0].Depth) {
 			break
 		}
 		wave = append(wave, run)
@@ -207,22 +207,22 @@ func (tx *txn) abortAfter(job Job, failed Run) {
 // advance moves a job on after one of its runs has ended.
 func (tx *txn) advance(id JobID) {
 	job, _ := tx.Job(id)
-	if tx.releaseDue(job) {
+	if tx.releaseNextRuns(job) {
 		return
 	}
 	all := tx.RunsOf(id)
 	if !job.Concluded {
 		job = tx.conclude(job, all)
 		changed := slices.ContainsFunc(all, func(r Run) bool { return r.Kind.Mutates() && r.Attempt > 0 })
-		if len(job.Course.PostHooks) > 0 && (changed || !job.Stopped.Given()) {
+		if len(job.Config.PostHooks) > 0 && (changed || !job.Stopped.Given()) {
 			tx.putJob(job)
 			tx.putRun(tx.newRun(job, RunPostHooks, Project{}))
 			return
 		}
 	}
 	for _, run := range all {
-		if len(run.Left) > 0 {
-			run.Left = nil
+		if len(run.LeftFiles) > 0 {
+			run.LeftFiles = nil
 			tx.putRun(run)
 		}
 	}
@@ -230,15 +230,15 @@ func (tx *txn) advance(id JobID) {
 	pull.Job = 0
 	tx.putPull(pull)
 	tx.changed(Change{Topic: TopicQueue, Pull: job.Pull})
-	if job.Merging && job.Voided == "" && job.Stopped.Cause != CauseCancelled {
-		tx.addErrand(job, Errand{Merge: &job.Course.Automerge.MergeOrder})
+	if job.Merging && job.Invalidated == "" && job.Stopped.Cause != CauseCancelled {
+		tx.addTask(job, OutboxTask{Merge: &job.Config.Automerge.MergeOptions})
 	}
-	tx.archive(job)
-	if job.Voided != "" {
-		tx.settle(job.Pull, job.Voided)
+	tx.finishJob(job)
+	if job.Invalidated != "" {
+		tx.cleanUpPull(job.Pull, job.Invalidated)
 	}
 	if job.Pull.IsRef() {
-		tx.followRef(job, all)
+		tx.afterRefJob(job, all)
 	}
 }
 
@@ -249,20 +249,20 @@ func (tx *txn) conclude(job Job, all []Run) Job {
 	case VerbPlan:
 		tx.endPlan(job, all)
 	case VerbApply:
-		job.Merging = tx.earnedMerge(job, all)
-		tx.tell(job, all)
-		tx.reportApply(job)
+		job.Merging = tx.shouldAutomerge(job, all)
+		tx.commentUnlessSilent(job, all)
+		tx.setStatusAfterApply(job)
 	default:
-		tx.tell(job, all)
+		tx.commentUnlessSilent(job, all)
 		if job.Verb.RunKind().Mutates() {
-			tx.refreshApply(job)
+			tx.refreshApplyStatus(job)
 		}
 	}
 	return job
 }
 
-// tell owes a job's comment, unless it is to be silent.
-func (tx *txn) tell(job Job, all []Run) {
+// commentUnlessSilent owes a job's comment, unless it is to be silent.
+func (tx *txn) commentUnlessSilent(job Job, all []Run) {
 	resolve, rest := all[0], all[1:]
 	switch {
 	case resolve.State != RunSucceeded || resolve.Note != "" || len(job.Skipped) > 0:
@@ -271,7 +271,7 @@ func (tx *txn) tell(job Job, all []Run) {
 	case len(rest) > 0 && !slices.ContainsFunc(rest, func(r Run) bool { return !r.Hidden() }):
 		return
 	}
-	tx.owe(job, 0)
+	tx.enqueueComment(job, 0)
 }
 
 // Relocate takes a pinned job off a node that can no longer run it. A plan
@@ -291,7 +291,7 @@ func (op Relocate) apply(tx *txn) Result {
 	}
 	all := tx.RunsOf(job.ID)
 	if job.Verb != VerbPlan || job.Concluded || job.Stopped.Given() || job.Restarts+1 >= maxAttempts {
-		tx.stopJob(job.ID, Reason{Cause: CauseStranded, Text: all[0].NodeName})
+		tx.stopJob(job.ID, Reason{Cause: CausePinnedNodeLost, Text: all[0].NodeName})
 		return Result{}
 	}
 	tx.restart(job, all)
@@ -307,8 +307,8 @@ func (tx *txn) restart(job Job, all []Run) {
 			tx.putWorkspace(ws)
 		}
 	}
-	if job.Course, job.Node, job.Restarts = (Course{}), "", job.Restarts+1; job.Verb == VerbPlan {
+	if job.Config, job.Node, job.Restarts = (JobConfig{}), "", job.Restarts+1; job.Verb == VerbPlan {
 		job.Skipped = nil // an apply's are those of its binding
 	}
-	tx.activate(job)
+	tx.beginDiscovery(job)
 }

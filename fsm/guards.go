@@ -54,15 +54,15 @@ func (tx *txn) resolveGuards(job Job) {
 		switch run, _ := tx.Run(g.Run); {
 		case !run.InDoubt:
 			job.Skipped = append(job.Skipped, Skip{g.Project, Reason{Cause: CauseGuarded, Pull: g.Pull, Run: g.Run}})
-		case run.Told == 0 || job.Comment < run.Told:
-			job.Skipped = append(job.Skipped, Skip{g.Project, Reason{Cause: CauseNotTold, Pull: g.Pull, Run: g.Run}})
+		case run.DoubtComment == 0 || job.Comment < run.DoubtComment:
+			job.Skipped = append(job.Skipped, Skip{g.Project, Reason{Cause: CauseResolvedTooEarly, Pull: g.Pull, Run: g.Run}})
 		default:
 			tx.resolve(run, job.User)
 			job.Projects = append(job.Projects, g.Project)
 		}
 	}
-	tx.vouch(&job)
-	tx.answer(job)
+	tx.confirmPlans(&job)
+	tx.finishAndComment(job)
 }
 
 func (tx *txn) resolve(run Run, user string) {

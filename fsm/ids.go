@@ -32,8 +32,8 @@ type (
 	MessageID uint64
 	// RescueID numbers rescued state files.
 	RescueID uint64
-	// ErrandID numbers errands.
-	ErrandID uint64
+	// TaskID numbers errands.
+	TaskID uint64
 	// Token is a fencing token. Locks and assignments draw from one counter,
 	// which only grows, so a holder that wakes late cannot pass for its successor.
 	Token uint64

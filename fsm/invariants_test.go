@@ -30,9 +30,9 @@ type state struct {
 	workspaces []Workspace
 	messages   []Message
 	due, sent  []Status
-	aside      []Aside
+	aside      []DeadLetter
 	rescues    []Rescue
-	errands    []Errand
+	errands    []OutboxTask
 	nodes      []Node
 	blobs      []BlobRef
 	blobCounts map[string]blobCount
@@ -80,12 +80,12 @@ func (w *world) load() state {
 				s.due = append(s.due, decoded(w, v, dueStatuses, r))
 			case sentStatuses.name:
 				s.sent = append(s.sent, decoded(w, v, sentStatuses, r))
-			case setAside.name:
-				s.aside = append(s.aside, decoded(w, v, setAside, r))
+			case deadLetters.name:
+				s.aside = append(s.aside, decoded(w, v, deadLetters, r))
 			case rescues.name:
 				s.rescues = append(s.rescues, decoded(w, v, rescues, r))
-			case errands.name:
-				s.errands = append(s.errands, decoded(w, v, errands, r))
+			case tasks.name:
+				s.errands = append(s.errands, decoded(w, v, tasks, r))
 			case nodes.name:
 				s.nodes = append(s.nodes, decoded(w, v, nodes, r))
 			case blobOrder.name:
@@ -233,7 +233,7 @@ func (o *oracle) follow(v *violations, s step, op Op) {
 			o.versions[op.Pull]++
 			o.admitted[op.Pull] = op.State
 		}
-		for _, p := range s.after.jobs[JobID(s.after.counters[string(strKey(lastJob))])].Vouched {
+		for _, p := range s.after.jobs[JobID(s.after.counters[string(strKey(lastJob))])].Confirmed {
 			if ws, _ := find(s.after.workspaces, func(ws Workspace) bool { return ws.Pull == op.Pull && ws.Project == p }); ws.Plan != nil && e.Request.Verb == VerbResolve {
 				o.plans[ws.Plan.Run].doubtful = false
 			}
@@ -293,7 +293,7 @@ func (o *oracle) follow(v *violations, s step, op Op) {
 }
 
 func (o *oracle) startChange(v *violations, s step, run Run) {
-	job, claim := s.before.jobs[run.Job], Workspace{Pull: run.Pull, Project: run.Project, Terms: run.Terms}.claim()
+	job, claim := s.before.jobs[run.Job], Workspace{Pull: run.Pull, Project: run.Project, ProjectSettings: run.ProjectSettings}.claim()
 	v.unless(run.Locking == LockNever || s.after.holds(run.Pull, run.Project), "One holder: run %d changes a project without its lock", run.ID)
 	v.unless(s.before.records[applyLock.name] == 0, "run %d started under the global apply lock", run.ID)
 	if run.Kind == RunApply {
@@ -304,7 +304,7 @@ func (o *oracle) startChange(v *violations, s step, run Run) {
 		v.unless(!plan.doubtful, "Apply at most once: plan %d is applied while in doubt", run.Plan)
 		v.unless(shown, "Apply what was reviewed: plan %d was not shown before the command", run.Plan)
 		v.unless(plan.version == o.versions[run.Pull] && o.admitted[run.Pull].Open, "Apply what was reviewed: plan %d is of an earlier change", run.Plan)
-		v.unless(!run.Checked || blocking(ws.Verdicts) == "", "run %d applies against policy", run.ID)
+		v.unless(!run.HasPolicies || blockingPolicy(ws.Verdicts) == "", "run %d applies against policy", run.ID)
 		plan.used, claim = true, ws.claim()
 	}
 	for id, other := range o.applies {
@@ -416,7 +416,7 @@ func (s state) recount(v *violations) {
 		v.unless(slices.Equal(slices.Sorted(slices.Values(s.indexes[index])), want), "%s has %v, want %v", index, s.indexes[index], want)
 	}
 	for c, want := range map[counter]int{
-		queueDepth: len(s.queue), outboxDepth: len(s.messages) + len(s.due) + len(s.errands), setAsideCount: len(s.aside), rescueCount: len(s.rescues),
+		queueDepth: len(s.queue), outboxDepth: len(s.messages) + len(s.due) + len(s.errands), deadLetterCount: len(s.aside), rescueCount: len(s.rescues),
 	} {
 		v.unless(s.counters[string(strKey(c))] == uint64(want), "%s is not %d", c, want)
 	}
@@ -428,10 +428,10 @@ func (s state) recount(v *violations) {
 		for _, id := range run.blobs() {
 			refs[id]++
 		}
-		v.unless(len(run.Left) == 0 || s.jobs[run.Job].Finished.IsZero(), "run %d keeps files for hooks that have run", run.ID)
+		v.unless(len(run.LeftFiles) == 0 || s.jobs[run.Job].Finished.IsZero(), "run %d keeps files for hooks that have run", run.ID)
 	}
 	for _, job := range s.jobs {
-		for _, id := range job.Course.Inputs.blobs() {
+		for _, id := range job.Config.Inputs.blobs() {
 			refs[id]++
 		}
 	}
@@ -471,7 +471,7 @@ func (s step) wakesWatchers(v *violations) {
 		}
 	}
 	if len(s.after.errands) > len(s.before.errands) {
-		v.unless(slices.ContainsFunc(s.changes, func(c Change) bool { return c.Topic == TopicErrands }), "an errand was not announced")
+		v.unless(slices.ContainsFunc(s.changes, func(c Change) bool { return c.Topic == TopicTasks }), "an errand was not announced")
 	}
 	for _, run := range s.after.runList {
 		if old := s.before.runs[run.ID]; run.State != old.State || run.Held != old.Held || run.Stop != old.Stop {

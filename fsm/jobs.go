@@ -16,12 +16,12 @@ type Job struct {
 	User    string    `json:"user,omitempty"`
 	Comment CommentID `json:"comment,omitempty"`
 	Written time.Time `json:"written,omitzero"`
-	Manner
+	JobOptions
 	// Selectors stand in for the Selector in a ref's plan, which may have several.
 	Selectors []Selector `json:"selectors,omitempty"`
 
-	// Course is what the job's resolve decided.
-	Course Course `json:"course,omitzero"`
+	// Config is what the job's resolve decided.
+	Config JobConfig `json:"course,omitzero"`
 	// Node, if set, has every run of the job.
 	Node NodeID `json:"node,omitempty"`
 	// Restarts counts the times that the job lost that node and began anew.
@@ -36,23 +36,23 @@ type Job struct {
 	// Projects are those that a grant plans, that an apply is bound to, or whose
 	// locks or guards the job cleared.
 	Projects []Project `json:"projects,omitempty"`
-	// Vouched are those whose doubtful plans a resolve cleared.
-	Vouched []Project `json:"vouched,omitempty"`
+	// Confirmed are those whose doubtful plans a resolve cleared.
+	Confirmed []Project `json:"vouched,omitempty"`
 	// Skipped are the projects that it left alone, with the reasons.
 	Skipped []Skip `json:"skipped,omitempty"`
 	// Cancelled counts the jobs that a cancel stopped or dropped.
 	Cancelled int `json:"cancelled,omitempty"`
 	// Stopped says why the job was cut short.
 	Stopped Reason `json:"stopped,omitzero"`
-	// Voided is set if the pull request changed or closed while the job ran.
-	Voided Cause `json:"voided,omitempty"`
+	// Invalidated is set if the pull request changed or closed while the job ran.
+	Invalidated Cause `json:"voided,omitempty"`
 
 	Created  time.Time `json:"created"`
 	Finished time.Time `json:"finished,omitzero"`
 }
 
-// Manner is what the leader's settings and the forge add to a request.
-type Manner struct {
+// JobOptions is what the leader's settings and the forge add to a request.
+type JobOptions struct {
 	// QuietIfEmpty leaves a command that selects no project unanswered.
 	QuietIfEmpty bool `json:"quiet_if_empty,omitempty"`
 	// NoEmptyStatus sets no status on a pull request without projects.
@@ -102,8 +102,8 @@ func (tx *txn) putJob(j Job) {
 	if !known {
 		jobHistory.add(tx, j.Pull, j.ID)
 	}
-	tx.refer(j.Course.Inputs.blobs(), 1)
-	tx.refer(old.Course.Inputs.blobs(), -1)
+	tx.refer(j.Config.Inputs.blobs(), 1)
+	tx.refer(old.Config.Inputs.blobs(), -1)
 	jobs.put(tx, idKey(j.ID), j)
 }
 
@@ -119,28 +119,28 @@ func (tx *txn) newJob(e QueuedEvent) Job {
 	return job
 }
 
-// activate makes job its pull request's one unfinished job, and has it resolved.
-func (tx *txn) activate(job Job) {
+// beginDiscovery makes job its pull request's one unfinished job, and has it resolved.
+func (tx *txn) beginDiscovery(job Job) {
 	tx.dropMerges(job.Pull)
 	tx.putJob(job)
-	tx.putRun(tx.newRun(job, RunResolve, Project{}))
+	tx.putRun(tx.newRun(job, RunDiscover, Project{}))
 	pull, _ := tx.Pull(job.Pull)
 	pull.Job = job.ID
 	tx.putPull(pull)
 }
 
-// archive stores a job as finished.
-func (tx *txn) archive(job Job) {
-	job.Finished, job.Course = tx.now, Course{Notify: job.Course.Notify} // for a late outcome
+// finishJob stores a job as finished.
+func (tx *txn) finishJob(job Job) {
+	job.Finished, job.Config = tx.now, JobConfig{Notify: job.Config.Notify} // for a late outcome
 	tx.putJob(job)
-	tx.witnessJob(job)
+	tx.auditJob(job)
 	tx.expireAfter(JobRetention, jobs.name, idKey(job.ID))
 }
 
-// answer finishes a job and owes its pull request the comment.
-func (tx *txn) answer(job Job) {
-	tx.archive(job)
-	tx.owe(job, 0)
+// finishAndComment finishes a job and owes its pull request the comment.
+func (tx *txn) finishAndComment(job Job) {
+	tx.finishJob(job)
+	tx.enqueueComment(job, 0)
 }
 
 // stopJob cuts an unfinished job short. Runs that have not started end here.
@@ -156,12 +156,12 @@ func (tx *txn) stopJob(id JobID, why Reason) {
 		job.Stopped = why
 	}
 	if why.Cause == CauseSuperseded || why.Cause == CauseClosed {
-		job.Voided = why.Cause
+		job.Invalidated = why.Cause
 	}
 	tx.putJob(job)
 	for _, run := range tx.runsIn(openRuns, idKey(id)) {
 		switch {
-		case run.Kind == RunPostHooks && why.Cause != CauseCancelled && why.Cause != CauseStranded:
+		case run.Kind == RunPostHooks && why.Cause != CauseCancelled && why.Cause != CausePinnedNodeLost:
 		case run.State != RunRunning:
 			tx.endRun(job, run, RunCancelled, why)
 		case !run.Kind.Mutates() || why.Cause == CauseCancelled:

@@ -141,8 +141,8 @@ func (v *View) AllPulls(p Page) Listing[Pull] { return pulls.page(v, p.Scope.key
 // Messages lists the comments that are owed, by pull request.
 func (v *View) Messages(p Page) Listing[Message] { return messages.page(v, p.Scope.key(), p) }
 
-// AllErrands lists the errands, by pull request.
-func (v *View) AllErrands(p Page) Listing[Errand] { return errands.page(v, p.Scope.key(), p) }
+// AllTasks lists the errands, by pull request.
+func (v *View) AllTasks(p Page) Listing[OutboxTask] { return tasks.page(v, p.Scope.key(), p) }
 
 // AllDueStatuses lists the statuses that are owed, by pull request.
 func (v *View) AllDueStatuses(p Page) Listing[Status] { return dueStatuses.page(v, p.Scope.key(), p) }
@@ -153,8 +153,8 @@ func (v *View) Event(id EventID) (QueuedEvent, bool) { return queue.numbered(v, 
 // Message returns a comment that is owed.
 func (v *View) Message(id MessageID) (Message, bool) { return messages.numbered(v, uint64(id)) }
 
-// Errand returns an errand.
-func (v *View) Errand(id ErrandID) (Errand, bool) { return errands.numbered(v, uint64(id)) }
+// Task returns an errand.
+func (v *View) Task(id TaskID) (OutboxTask, bool) { return tasks.numbered(v, uint64(id)) }
 
 // DueStatus returns the status that is owed under a revision.
 func (v *View) DueStatus(revision uint64) (Status, bool) {

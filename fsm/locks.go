@@ -140,8 +140,8 @@ func distinct(a string, aSiblings []string, b string, bSiblings []string) bool {
 	return a != b && slices.Contains(aSiblings, b) && slices.Contains(bSiblings, a)
 }
 
-// obstacle returns another owner's lock that conflicts with c.
-func (v *View) obstacle(c Claim) (Lock, bool) {
+// conflictingLock returns another owner's lock that conflicts with c.
+func (v *View) conflictingLock(c Claim) (Lock, bool) {
 	for _, l := range locks.scan(v, c.Resource.group(), nil) {
 		if l.Owner != c.Owner && !distinct(l.Resource.Project.Name, l.Siblings, c.Resource.Project.Name, c.Siblings) {
 			return l, true
@@ -154,7 +154,7 @@ func (v *View) obstacle(c Claim) (Lock, bool) {
 func (v *View) lockedOut(c Claim) Reason {
 	lock, found := v.lockFor(c.Owner, c.Resource)
 	if !found {
-		lock, found = v.obstacle(c)
+		lock, found = v.conflictingLock(c)
 	}
 	if !found || lock.Owner == c.Owner {
 		return Reason{}
@@ -179,7 +179,7 @@ func (tx *txn) acquire(c Claim) Lock {
 	if lock, ok := tx.lockFor(c.Owner, c.Resource); ok {
 		return lock
 	}
-	lock, blocked := tx.obstacle(c)
+	lock, blocked := tx.conflictingLock(c)
 	if blocked {
 		if c.Asked.IsZero() {
 			c.Asked = tx.now
@@ -263,7 +263,7 @@ func (tx *txn) warnOfDeadlock(waiter, holder PullID) {
 	for _, pair := range [][2]PullID{{waiter, holder}, {holder, waiter}} {
 		job := tx.newJob(QueuedEvent{Event: Event{Kind: EventGrant, Pull: pair[0]}})
 		job.Refusal = Reason{Cause: CauseDeadlock, Pull: pair[1]}
-		tx.answer(job)
+		tx.finishAndComment(job)
 	}
 }
 

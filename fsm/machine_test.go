@@ -235,7 +235,7 @@ func TestReplicasAgreeInAnyTimeZone(t *testing.T) {
 	var states [][]byte
 	for _, time.Local = range []*time.Location{time.UTC, berlin} {
 		w, id := newWorld(t), PullID{testRepo, 1}
-		w.deliver(Event{Kind: EventSync, Pull: id, Heard: time.Date(2029, 3, 25, 1, 59, 59, 0, berlin)})
+		w.deliver(Event{Kind: EventSync, Pull: id, Received: time.Date(2029, 3, 25, 1, 59, 59, 0, berlin)})
 		w.propose(Admit{Pull: id, Event: 1, Skew: time.Minute}) // into summer time
 		states = append(states, snapshotOf(t, w.machine))
 	}

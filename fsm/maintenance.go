@@ -47,7 +47,7 @@ func (op AskSlot) apply(tx *txn) Result {
 		}
 		s = Slot{
 			SlotRef: SlotRef{Machine: names[0], ID: SlotID(lastSlot.next(tx))}, Alias: op.Machine, Group: op.Group, Holder: op.Holder,
-			IsNode: len(tx.Namesakes(names[0])) > 0, Phase: SlotWaiting, Since: tx.now,
+			IsNode: len(tx.NodesNamed(names[0])) > 0, Phase: SlotWaiting, Since: tx.now,
 		}
 		slotAliases.put(tx, strKey(s.Alias), s.Machine)
 	}
@@ -83,7 +83,7 @@ func (op UseSlot) apply(tx *txn) Result {
 		return refused(Conflict, "the leader has yet to confirm that %s can go down", s.Machine)
 	}
 	s.Used = true
-	for _, n := range tx.Namesakes(s.Machine) {
+	for _, n := range tx.NodesNamed(s.Machine) {
 		s.Boots = append(s.Boots, n.Boot)
 	}
 	tx.moveSlot(s, SlotDown, 0)
@@ -99,7 +99,7 @@ func (v *View) applying(s Slot) *Refusal {
 
 // Applying reports whether the node of that name is Busy.
 func (v *View) Applying(name string) bool {
-	return slices.ContainsFunc(v.Namesakes(name), func(n Node) bool { return v.Busy(n.ID) })
+	return slices.ContainsFunc(v.NodesNamed(name), func(n Node) bool { return v.Busy(n.ID) })
 }
 
 // EndSlot reports a machine back. If it was never told to go down, it withdraws the request.
@@ -181,7 +181,7 @@ func (op GrantSlot) apply(tx *txn) Result {
 	if refusal = cmp.Or(refusal, NoRoom(s.Group, op.Slots, open), tooManyVoters(s.Machine, op.Voters, open)); refusal != nil {
 		return Result{Refusal: refusal}
 	}
-	s.Procedure, s.IsNode = op.Procedure, len(tx.Namesakes(s.Machine)) > 0 || slices.Contains(op.Voters, s.Machine)
+	s.Procedure, s.IsNode = op.Procedure, len(tx.NodesNamed(s.Machine)) > 0 || slices.Contains(op.Voters, s.Machine)
 	tx.moveSlot(s, SlotDraining, 0)
 	return Result{}
 }

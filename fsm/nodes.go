@@ -7,12 +7,12 @@ type Node struct {
 	Version string `json:"version"`
 	// Boot differs with each start of the node's server.
 	Boot string `json:"boot,omitempty"`
-	// Format is the newest format that the node understands.
-	Format int    `json:"format"`
-	Slots  int    `json:"slots"`
-	Site   Site   `json:"site"`
-	Labels Labels `json:"labels,omitempty"`
-	Zone   string `json:"zone,omitempty"`
+	// MaxFormat is the newest format that the node understands.
+	MaxFormat int    `json:"format"`
+	MaxRuns   int    `json:"slots"`
+	Site      Site   `json:"site"`
+	Labels    Labels `json:"labels,omitempty"`
+	Zone      string `json:"zone,omitempty"`
 	// FleetLockID is another name by which the machine may ask for maintenance.
 	FleetLockID string `json:"fleetlock_id,omitempty"`
 	// NeverVotes is set on a node that is not to be promoted.
@@ -21,10 +21,10 @@ type Node struct {
 	Stopping bool `json:"stopping,omitempty"`
 	// Config is a digest of the settings that all nodes should share.
 	Config string `json:"config,omitempty"`
-	// Troubles has a line for each of its calls to forges that is failing.
-	Troubles string `json:"troubles,omitempty"`
-	// Unfit says why the node takes no runs at present, if it does not.
-	Unfit string `json:"unfit,omitempty"`
+	// ForgeErrors has a line for each of its calls to forges that is failing.
+	ForgeErrors string `json:"troubles,omitempty"`
+	// Unschedulable says why the node takes no runs at present, if it does not.
+	Unschedulable string `json:"unfit,omitempty"`
 }
 
 var nodes = newTable[Node]("nodes")
@@ -44,9 +44,9 @@ func (v *View) Voters() int { return int(wantedVoters.value(v)) }
 // Register records or updates a node.
 type Register struct {
 	Node Node `json:"node"`
-	// Hearsay is set when the leader speaks for a node that has yet to speak
+	// Placeholder is set when the leader speaks for a node that has yet to speak
 	// for itself. It never replaces a record.
-	Hearsay bool `json:"hearsay,omitempty"`
+	Placeholder bool `json:"hearsay,omitempty"`
 }
 
 func (Register) name() string { return "register" }
@@ -55,7 +55,7 @@ func (op Register) apply(tx *txn) Result {
 	if op.Node.ID == "" || op.Node.Name == "" {
 		return refused(Invalid, "a node needs an id and a name")
 	}
-	if _, known := tx.Node(op.Node.ID); known && op.Hearsay {
+	if _, known := tx.Node(op.Node.ID); known && op.Placeholder {
 		return Result{}
 	}
 	nodes.put(tx, strKey(op.Node.ID), op.Node)

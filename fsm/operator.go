@@ -2,8 +2,8 @@ package fsm
 
 // operatorOps are what an operator can do to a pull request from outside it.
 var operatorOps = []opDecoder{
-	decoder[Unlock], decoder[CancelJob], decoder[CancelRun], decoder[Hurry], decoder[DropEvent], decoder[DropOwed],
-	decoder[RetryAside], decoder[DropAside], decoder[CreateAPIToken], decoder[RevokeAPIToken], decoder[Witness],
+	decoder[Unlock], decoder[CancelJob], decoder[CancelRun], decoder[RetryNow], decoder[DropEvent], decoder[DropFromOutbox],
+	decoder[RetryDeadLetter], decoder[DropDeadLetter], decoder[CreateAPIToken], decoder[RevokeAPIToken], decoder[AuditOnly],
 }
 
 // Unlock is the comment of that name, for one project.
@@ -73,7 +73,7 @@ func (op CancelRun) apply(tx *txn) Result {
 		return refused(NotFound, "there is no run %d", op.Run)
 	case run.State.Ended() && !run.InDoubt:
 		return refused(Conflict, "run %d has ended: it is %s", run.ID, run.State)
-	case run.Kind == RunResolve:
+	case run.Kind == RunDiscover:
 		tx.stopJob(run.Job, why)
 	case run.State == RunRunning || run.InDoubt:
 		run.Stop, run.StoppedBy = true, op.User
@@ -93,19 +93,19 @@ func (r Run) stopReason(job Job) Reason {
 	return job.Stopped
 }
 
-// Hurry has the leader look again at what waits on a pull request, without
+// RetryNow has the leader look again at what waits on a pull request, without
 // the long pause that follows a forge's denial.
-type Hurry struct {
+type RetryNow struct {
 	Pull PullID `json:"pull"`
 }
 
-func (Hurry) name() string { return "hurry" }
+func (RetryNow) name() string { return "hurry" }
 
-func (op Hurry) apply(tx *txn) Result {
+func (op RetryNow) apply(tx *txn) Result {
 	if op.Pull.Number == 0 {
 		return refused(Invalid, "no pull request is named")
 	}
-	for _, topic := range []Topic{TopicQueue, TopicOutbox, TopicErrands} {
+	for _, topic := range []Topic{TopicQueue, TopicOutbox, TopicTasks} {
 		tx.changed(Change{Topic: topic, Pull: op.Pull})
 	}
 	return Result{}
@@ -126,13 +126,13 @@ func (op DropEvent) apply(tx *txn) Result {
 	switch job, _ := tx.Job(pull.Job); {
 	case !ok:
 		return refused(NotFound, "event %d is not in the queue", op.Event)
-	case e.unsettles() && job.Verb.RunKind().Mutates():
+	case e.mayStopApplies() && job.Verb.RunKind().Mutates():
 		return refused(Conflict, "the event may be a push, a close or a cancel, and is all that holds job %d back: cancel that job first", job.ID)
 	case e.Kind == EventComment:
-		tx.reply(e, Reason{Cause: CauseCancelled, Text: op.User})
+		tx.replyTo(e, Reason{Cause: CauseCancelled, Text: op.User})
 	case e.Kind == EventGrant:
 		tx.consume(e)
-		tx.forfeitGrants(tx.newJob(e))
+		tx.releaseGrants(tx.newJob(e))
 	default:
 		tx.consume(e)
 		tx.leaveLines(e.Pull)
@@ -140,18 +140,18 @@ func (op DropEvent) apply(tx *txn) Result {
 	return Result{}
 }
 
-// DropOwed sets a comment, a status or an errand aside. One of the three is named.
-type DropOwed struct {
+// DropFromOutbox sets a comment, a status or an errand aside. One of the three is named.
+type DropFromOutbox struct {
 	Pull    PullID     `json:"pull"`
 	Message MessageID  `json:"message,omitempty"`
-	Errand  ErrandID   `json:"errand,omitempty"`
+	Task    TaskID     `json:"errand,omitempty"`
 	Status  *StatusRef `json:"status,omitempty"`
 	User    string     `json:"user"`
 }
 
-func (DropOwed) name() string { return "drop_owed" }
+func (DropFromOutbox) name() string { return "drop_owed" }
 
-func (op DropOwed) apply(tx *txn) Result {
+func (op DropFromOutbox) apply(tx *txn) Result {
 	why := "dropped by " + op.User
 	switch {
 	case op.Message != 0:
@@ -160,33 +160,33 @@ func (op DropOwed) apply(tx *txn) Result {
 		s, _ := tx.Status(*op.Status)
 		return StatusSent{StatusRef: *op.Status, Revision: s.Revision, Error: why}.apply(tx)
 	}
-	return ErrandDone{Pull: op.Pull, ID: op.Errand, Error: why}.apply(tx)
+	return TaskDone{Pull: op.Pull, ID: op.Task, Error: why}.apply(tx)
 }
 
-// DropAside forgets something that was set aside.
-type DropAside struct {
+// DropDeadLetter forgets something that was set aside.
+type DropDeadLetter struct {
 	ID uint64 `json:"id"`
 }
 
-func (DropAside) name() string { return "drop_aside" }
+func (DropDeadLetter) name() string { return "drop_aside" }
 
-func (op DropAside) apply(tx *txn) Result {
-	if _, ok := tx.Aside(op.ID); !ok {
+func (op DropDeadLetter) apply(tx *txn) Result {
+	if _, ok := tx.DeadLetter(op.ID); !ok {
 		return refused(NotFound, "nothing is set aside as %d", op.ID)
 	}
-	tx.dropAside(idKey(op.ID))
+	tx.dropDeadLetter(idKey(op.ID))
 	return Result{}
 }
 
-// RetryAside puts something that was set aside back in the queue or the outbox.
-type RetryAside struct {
+// RetryDeadLetter puts something that was set aside back in the queue or the outbox.
+type RetryDeadLetter struct {
 	ID uint64 `json:"id"`
 }
 
-func (RetryAside) name() string { return "retry_aside" }
+func (RetryDeadLetter) name() string { return "retry_aside" }
 
-func (op RetryAside) apply(tx *txn) Result {
-	a, ok := tx.Aside(op.ID)
+func (op RetryDeadLetter) apply(tx *txn) Result {
+	a, ok := tx.DeadLetter(op.ID)
 	switch {
 	case !ok:
 		return refused(NotFound, "nothing is set aside as %d", op.ID)
@@ -207,8 +207,8 @@ func (op RetryAside) apply(tx *txn) Result {
 		}
 		tx.setStatus(newest)
 	default:
-		tx.addErrand(Job{Pull: a.Pull, State: a.Errand.State, User: a.Errand.User}, *a.Errand)
+		tx.addTask(Job{Pull: a.Pull, State: a.Task.State, User: a.Task.User}, *a.Task)
 	}
-	tx.dropAside(idKey(op.ID))
+	tx.dropDeadLetter(idKey(op.ID))
 	return Result{}
 }

@@ -41,14 +41,14 @@ func (v *View) NextMessage(id PullID) (Message, bool) { return messages.first(v,
 // OutboxDepth counts the comments, statuses and errands that are owed.
 func (v *View) OutboxDepth() int { return int(outboxDepth.value(v)) }
 
-// PullsOwed lists the pull requests that are owed something. One may appear twice.
-func (v *View) PullsOwed() []PullID {
+// PullsInOutbox lists the pull requests that are owed something. One may appear twice.
+func (v *View) PullsInOutbox() []PullID {
 	return append(
 		distinctPulls(v, messages, func(m Message) PullID { return m.Pull }),
 		distinctPulls(v, dueStatuses, func(s Status) PullID { return s.Pull })...)
 }
 
-func (tx *txn) owe(job Job, run RunID) {
+func (tx *txn) enqueueComment(job Job, run RunID) {
 	if job.Pull.IsRef() {
 		return
 	}
@@ -77,7 +77,7 @@ func (tx *txn) dropMessage(m Message) {
 	messages.delete(tx, m.Ref().key())
 	outboxDepth.add(tx, -1)
 	tx.changed(Change{Topic: TopicQueue, Pull: m.Pull})
-	tx.wakeErrands(m.Pull)
+	tx.wakeTasks(m.Pull)
 }
 
 // ClaimMessage comes before each attempt to post. It proves that the poster
@@ -120,7 +120,7 @@ func (op MessagePosted) apply(tx *txn) Result {
 			tx.putWorkspace(ws)
 		}
 		if run.InDoubt {
-			run.Told = op.Comment
+			run.DoubtComment = op.Comment
 			tx.putRun(run)
 		}
 	}
@@ -143,6 +143,6 @@ func (op MessageRefused) apply(tx *txn) Result {
 		return Result{Refusal: refusal}
 	}
 	tx.dropMessage(m)
-	tx.putAside(Aside{Pull: m.Pull, Error: op.Error, Message: &m})
+	tx.putDeadLetter(DeadLetter{Pull: m.Pull, Error: op.Error, Message: &m})
 	return Result{}
 }

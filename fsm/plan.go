@@ -8,7 +8,7 @@ func (j Job) ReplacesAll() bool { return j.Selector.All() && j.Trigger != EventG
 func (j Job) waitsForProjects() bool { return j.NoEmptyStatus || !j.Selector.All() }
 
 func (tx *txn) beginPlan(job Job) {
-	tx.activate(job)
+	tx.beginDiscovery(job)
 	if !job.waitsForProjects() {
 		tx.setStatus(job.status(StagePlan, StatusPending))
 	}
@@ -51,7 +51,7 @@ func (tx *txn) planTargets(job Job, targets []Target) {
 func (tx *txn) planTarget(job Job, t Target) (why Reason) {
 	old, _ := tx.Workspace(job.Pull, t.Project)
 	ws := Workspace{
-		Pull: job.Pull, Project: t.Project, Terms: t.Terms, Args: job.Args,
+		Pull: job.Pull, Project: t.Project, ProjectSettings: t.ProjectSettings, Args: job.Args,
 		Commit: job.State.Head, BaseBranch: job.State.BaseBranch, Verdicts: old.Verdicts,
 	}
 	if job.Trigger == EventGrant {
@@ -92,19 +92,19 @@ func (tx *txn) keepPlan(job Job, run Run, a Artifact) {
 	ws, _ := tx.Workspace(run.Pull, run.Project)
 	ws.State, ws.Verdicts = WorkspacePlanned, run.Verdicts
 	ws.Plan = &Plan{
-		Run: run.ID, Artifact: a, Inputs: job.Course.Inputs,
+		Run: run.ID, Artifact: a, Inputs: job.Config.Inputs,
 		Node: run.Node, NodeName: run.NodeName, NoChanges: run.Output.Summary.NoChanges,
 	}
 	tx.putWorkspace(ws)
-	tx.reportPolicies(job, ws)
+	tx.setPolicyStatus(job, ws)
 }
 
 // endPlan concludes a plan job whose runs have all ended.
 func (tx *txn) endPlan(job Job, all []Run) {
-	if job.Voided != "" {
+	if job.Invalidated != "" {
 		// The locks stay for the next head's plan, or go with the close.
 		if job.Trigger == EventComment {
-			tx.owe(job, 0)
+			tx.enqueueComment(job, 0)
 		}
 		return
 	}
@@ -116,14 +116,14 @@ func (tx *txn) endPlan(job Job, all []Run) {
 			tx.releaseUnapplied(Owner{Pull: job.Pull}, ws.resource())
 		}
 	}
-	tx.tell(job, all)
+	tx.commentUnlessSilent(job, all)
 	if resolve := all[0]; resolve.State != RunSucceeded {
 		s := job.status(StagePlan, StatusFailure)
 		s.Reason = resolve.Reason
 		tx.setStatus(s)
 		return
 	}
-	tx.reportPlan(job)
+	tx.setPlanStatuses(job)
 }
 
 // failPlan records that a project has no plan, and gives up its lock.
@@ -144,8 +144,8 @@ func (tx *txn) granted(id PullID) (projects []Project) {
 	return projects
 }
 
-// forfeitGrants passes on the locks whose plans are not going to happen.
-func (tx *txn) forfeitGrants(job Job) {
+// releaseGrants passes on the locks whose plans are not going to happen.
+func (tx *txn) releaseGrants(job Job) {
 	granted := tx.granted(job.Pull)
 	for _, p := range granted {
 		ws, _ := tx.Workspace(job.Pull, p)
@@ -154,7 +154,7 @@ func (tx *txn) forfeitGrants(job Job) {
 	pull, _ := tx.Pull(job.Pull)
 	// An unfinished plan job reports when it ends.
 	if running, _ := tx.Job(pull.Job); len(granted) > 0 && (running.Verb != VerbPlan || running.Concluded) {
-		tx.reportPlan(job)
+		tx.setPlanStatuses(job)
 	}
 }
 

@@ -22,8 +22,8 @@ type Verdict struct {
 // Cleared reports whether the set lets the plan be applied.
 func (v Verdict) Cleared() bool { return v.Passed || len(v.Approvals) >= max(v.Needed, 1) }
 
-// blocking names the first set that is not cleared, if there is one.
-func blocking(verdicts []Verdict) string {
+// blockingPolicy names the first set that is not cleared, if there is one.
+func blockingPolicy(verdicts []Verdict) string {
 	for _, v := range verdicts {
 		if !v.Cleared() {
 			return v.Set
@@ -32,8 +32,8 @@ func blocking(verdicts []Verdict) string {
 	return ""
 }
 
-// inherit gives new verdicts the sticky approvals of the old ones that had all their items.
-func inherit(verdicts, earlier []Verdict) []Verdict {
+// keepStickyApprovals gives new verdicts the sticky approvals of the old ones that had all their items.
+func keepStickyApprovals(verdicts, earlier []Verdict) []Verdict {
 	verdicts = slices.Clone(verdicts)
 	for i, v := range verdicts {
 		verdicts[i].Approvals = nil
@@ -84,29 +84,29 @@ func (tx *txn) approve(job Job) {
 		}
 		if len(job.Waivers) > before {
 			tx.putWorkspace(ws)
-			tx.reportPolicies(job, ws)
+			tx.setPolicyStatus(job, ws)
 		}
 	}
 	if len(job.Waivers) > 0 {
-		_, policy, apply := tx.tally(job)
+		_, policy, apply := tx.countProjects(job)
 		tx.setStatus(job.combined(StagePolicyCheck, policy))
-		tx.keepApplyTrue(job, apply)
+		tx.updateApplyStatus(job, apply)
 	}
 	if !planned && job.QuietIfEmpty {
-		tx.archive(job)
+		tx.finishJob(job)
 	} else {
-		tx.answer(job)
+		tx.finishAndComment(job)
 	}
 }
 
-// reportPolicies sets a planned project's policy status.
-func (tx *txn) reportPolicies(job Job, ws Workspace) {
-	if !ws.Checked {
+// setPolicyStatus sets a planned project's policy status.
+func (tx *txn) setPolicyStatus(job Job, ws Workspace) {
+	if !ws.HasPolicies {
 		return
 	}
 	s := job.status(StagePolicyCheck, StatusSuccess)
 	s.Project, s.Run = ws.Project, ws.Plan.Run
-	if set := blocking(ws.Verdicts); set != "" {
+	if set := blockingPolicy(ws.Verdicts); set != "" {
 		s.State, s.Reason = StatusFailure, Reason{Cause: CausePolicy, Text: set}
 	}
 	tx.setStatus(s)

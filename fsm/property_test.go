@@ -71,8 +71,8 @@ func (w *world) noteSituations(reached map[string]int) {
 		note(string(j.Refusal.Cause), true)
 		note("restarted", j.Restarts > 0)
 		note("grant", j.Trigger == EventGrant && len(j.Projects) > 0)
-		note("closed in mid-apply", j.Verb == VerbApply && j.Voided == CauseClosed && j.Finished.IsZero())
-		note("pushed in mid-plan", j.Verb == VerbPlan && j.Voided == CauseSuperseded && j.Finished.IsZero())
+		note("closed in mid-apply", j.Verb == VerbApply && j.Invalidated == CauseClosed && j.Finished.IsZero())
+		note("pushed in mid-plan", j.Verb == VerbPlan && j.Invalidated == CauseSuperseded && j.Finished.IsZero())
 		for _, skip := range j.Skipped {
 			note(string(skip.Reason.Cause), true)
 		}
@@ -146,7 +146,7 @@ func (g generator) next() string {
 		}
 		if ws.Plan != nil && !slices.ContainsFunc(s.queue, func(e QueuedEvent) bool { return e.Pull == ws.Pull }) {
 			offer(1.5, "comment", ws.Pull.Number, "apply", dir)
-			if ws.Plan.Doubtful {
+			if ws.Plan.MaybeApplied {
 				offer(1.5, "comment", ws.Pull.Number, "resolve", dir)
 			}
 		}

@@ -14,9 +14,9 @@ type Pull struct {
 	Autoplanned bool `json:"autoplanned,omitempty"`
 	// Job is the one unfinished job, or 0.
 	Job JobID `json:"job,omitempty"`
-	// ApplyReported is set once the head has a combined apply status, which
+	// HasApplyStatus is set once the head has a combined apply status, which
 	// from then on has to be kept true.
-	ApplyReported bool `json:"apply_reported,omitempty"`
+	HasApplyStatus bool `json:"apply_reported,omitempty"`
 	// Requested is the latest plan or apply comment to have become a job, and
 	// Withdrawn the latest cancel or unlock. A comment that arrives after a
 	// later one of the other sort is overtaken: catch-up and spools reorder them.
@@ -37,9 +37,9 @@ func (v *View) Pulls(r Repo) []Pull { return pulls.list(v, key{}.repo(r)) }
 
 func (tx *txn) putPull(p Pull) { pulls.put(tx, pullKey(p.ID), p) }
 
-// observe brings a pull request's record up to date. A new head, a new base
+// updatePull brings a pull request's record up to date. A new head, a new base
 // branch and a close each void its plans and stop its job.
-func (tx *txn) observe(id PullID, state PullState) Pull {
+func (tx *txn) updatePull(id PullID, state PullState) Pull {
 	pull, known := tx.Pull(id)
 	var why Reason
 	switch {
@@ -50,34 +50,34 @@ func (tx *txn) observe(id PullID, state PullState) Pull {
 	case state.Open && known && !pull.State.SameChange(state):
 		why = Reason{Cause: CauseSuperseded, Commit: state.Head}
 	}
-	pull.ApplyReported = pull.ApplyReported && pull.State.Head == state.Head
+	pull.HasApplyStatus = pull.HasApplyStatus && pull.State.Head == state.Head
 	pull.Autoplanned = pull.Autoplanned && !why.Given()
 	pull.ID, pull.State = id, state
 	tx.putPull(pull)
 	if !why.Given() {
 		return pull
 	}
-	tx.voidPlans(id)
+	tx.invalidatePlans(id)
 	tx.dropMerges(id)
 	if pull.Job != 0 {
 		tx.stopJob(pull.Job, why)
 	} else {
-		tx.settle(id, why.Cause)
+		tx.cleanUpPull(id, why.Cause)
 	}
 	pull, _ = tx.Pull(id)
 	return pull
 }
 
-// settle clears up after a new head or a close, once no job is running.
-func (tx *txn) settle(id PullID, cause Cause) {
+// cleanUpPull clears up after a new head or a close, once no job is running.
+func (tx *txn) cleanUpPull(id PullID, cause Cause) {
 	tx.failPending(id, cause)
 	if pull, _ := tx.Pull(id); pull.State.Open {
 		return
 	}
-	if freed := tx.letGo(id); len(freed) > 0 && !id.IsRef() {
+	if freed := tx.releaseAll(id); len(freed) > 0 && !id.IsRef() {
 		job := tx.newJob(QueuedEvent{Event: Event{Kind: EventSync, Pull: id, Request: Request{Verb: VerbClose}}})
 		job.Projects, job.Skipped = freed, tx.guarded(id)
-		tx.answer(job)
+		tx.finishAndComment(job)
 	}
 }
 
@@ -88,9 +88,9 @@ func (tx *txn) unlock(job Job) {
 		tx.unlockSome(job)
 		return
 	}
-	job.Projects, job.Skipped = tx.letGo(job.Pull), tx.guarded(job.Pull)
+	job.Projects, job.Skipped = tx.releaseAll(job.Pull), tx.guarded(job.Pull)
 	tx.failPending(job.Pull, CauseUnlocked)
-	tx.answer(job)
+	tx.finishAndComment(job)
 }
 
 // unlockSome leaves the other projects' locks and plans as they are.
@@ -114,12 +114,12 @@ func (tx *txn) unlockSome(job Job) {
 			tx.discardPlan(ws)
 		case WorkspaceWaiting, WorkspaceBehind:
 			tx.failPlan(job, ws)
-			tx.reportPlan(job)
+			tx.setPlanStatuses(job)
 		}
 	}
 	job.Skipped = slices.DeleteFunc(tx.guarded(job.Pull), func(s Skip) bool { return !job.selects(s.Project) })
-	tx.refreshApply(job)
-	tx.answer(job)
+	tx.refreshApplyStatus(job)
+	tx.finishAndComment(job)
 }
 
 func (tx *txn) discardPlan(ws Workspace) {
@@ -127,9 +127,9 @@ func (tx *txn) discardPlan(ws Workspace) {
 	tx.putWorkspace(ws)
 }
 
-// letGo removes a pull request's workspaces and claims, and returns the
+// releaseAll removes a pull request's workspaces and claims, and returns the
 // projects that it had claimed or planned. Guards stay.
-func (tx *txn) letGo(id PullID) (freed []Project) {
+func (tx *txn) releaseAll(id PullID) (freed []Project) {
 	for _, ws := range tx.WorkspacesOf(id) {
 		tx.deleteWorkspace(ws)
 		if _, claimed := tx.lockFor(Owner{Pull: id}, ws.resource()); !claimed && ws.Plan != nil {

@@ -32,8 +32,8 @@ type Event struct {
 	// same key is dropped for EventRetention.
 	Key  string `json:"key,omitempty"`
 	User string `json:"user,omitempty"`
-	// Heard is when a node first had the event, by that node's clock.
-	Heard time.Time `json:"heard,omitzero"`
+	// Received is when a node first had the event, by that node's clock.
+	Received time.Time `json:"heard,omitzero"`
 
 	Comment CommentID `json:"comment,omitempty"`
 	// Written is the comment's time by the forge's clock.
@@ -165,33 +165,33 @@ func (tx *txn) consume(e QueuedEvent) {
 	queue.delete(tx, e.key())
 	unexamined.delete(tx, idKey(e.ID))
 	queueDepth.add(tx, -1)
-	tx.wakeErrands(e.Pull)
+	tx.wakeTasks(e.Pull)
 	tx.changed(Change{Topic: TopicQueue, Pull: e.Pull})
 }
 
-// SetEventAside takes an event that keeps failing out of the queue, and tells
+// GiveUpEvent takes an event that keeps failing out of the queue, and tells
 // its pull request.
-type SetEventAside struct {
+type GiveUpEvent struct {
 	leaderOnly
 	Pull  PullID  `json:"pull"`
 	Event EventID `json:"event"`
 	Error string  `json:"error"`
 }
 
-func (SetEventAside) name() string { return "set_event_aside" }
+func (GiveUpEvent) name() string { return "set_event_aside" }
 
-func (op SetEventAside) apply(tx *txn) Result {
+func (op GiveUpEvent) apply(tx *txn) Result {
 	e, ok := queue.get(&tx.View, pullKey(op.Pull).num(uint64(op.Event)))
 	if !ok {
 		return refused(NotFound, "event %d is not in the queue", op.Event)
 	}
 	tx.consume(e)
-	tx.putAside(Aside{Pull: e.Pull, Error: op.Error, Event: &e})
+	tx.putDeadLetter(DeadLetter{Pull: e.Pull, Error: op.Error, Event: &e})
 	job := tx.newJob(e)
-	job.Refusal = Reason{Cause: CauseSetAside, Text: op.Error}
+	job.Refusal = Reason{Cause: CauseDeadLetter, Text: op.Error}
 	if e.Kind == EventGrant {
-		tx.forfeitGrants(job)
+		tx.releaseGrants(job)
 	}
-	tx.answer(job)
+	tx.finishAndComment(job)
 	return Result{}
 }

@@ -20,8 +20,8 @@ const (
 	CauseMaybeEdited Cause = "maybe_edited"
 	// CauseOvertaken: a command that was written later, and undoes this one, arrived first.
 	CauseOvertaken Cause = "overtaken"
-	// CauseSetAside: the event kept failing. Text is the error.
-	CauseSetAside Cause = "set_aside"
+	// CauseDeadLetter: the event kept failing. Text is the error.
+	CauseDeadLetter Cause = "set_aside"
 	// CauseIncomplete: a bare apply, while some project has no plan.
 	CauseIncomplete Cause = "incomplete"
 	// CauseDeadlock: this pull request and Pull wait for each other's locks.
@@ -50,8 +50,8 @@ const (
 	CauseConsumed Cause = "consumed"
 	// CauseGuarded: Run, of Pull, may still be changing the project.
 	CauseGuarded Cause = "guarded"
-	// CauseNotTold: the resolve was written before Pull was told that Run was interrupted.
-	CauseNotTold Cause = "not_told"
+	// CauseResolvedTooEarly: the resolve was written before Pull was told that Run was interrupted.
+	CauseResolvedTooEarly Cause = "not_told"
 	// CauseNoSite: no node has the plan's path and platform. Text says which they are.
 	CauseNoSite Cause = "no_site"
 	// CauseNoNode: no node that takes runs has the labels in Text.
@@ -68,8 +68,8 @@ const (
 	CauseDependency Cause = "dependency"
 	// CauseDiscarded: an unlock, an import or a state rm has discarded the plan.
 	CauseDiscarded Cause = "discarded"
-	// CauseDoubtful: the plan is from before a recovery, and nobody had vouched for it.
-	CauseDoubtful Cause = "doubtful"
+	// CauseMaybeApplied: the plan is from before a recovery, and nobody had vouched for it.
+	CauseMaybeApplied Cause = "doubtful"
 	// CausePlanLost: the plan's files did not survive a recovery.
 	CausePlanLost Cause = "plan_lost"
 )
@@ -90,8 +90,8 @@ const (
 	CauseInterrupted Cause = "interrupted"
 	// CauseAborted: a project of an earlier execution order group failed.
 	CauseAborted Cause = "aborted"
-	// CauseStranded: the job is bound to the node named in Text, which can no longer run it.
-	CauseStranded Cause = "stranded"
+	// CausePinnedNodeLost: the job is bound to the node named in Text, which can no longer run it.
+	CausePinnedNodeLost Cause = "stranded"
 	// CauseRecovered: the command is from before a recovery, so the lost cluster may have carried it out.
 	CauseRecovered Cause = "recovered"
 	// CauseError: Text says what went wrong.

@@ -86,7 +86,7 @@ func historyOfEveryOp(t *testing.T, seed uint64) []Entry {
 		w.now = w.now.Add(300 * time.Millisecond)
 		c := Command{Key: fmt.Sprint(len(w.log)), Time: w.now, Term: w.term, Op: op.Interface().(Op)}
 		if g.IntN(10) == 0 {
-			f.fill(reflect.ValueOf(&c.Deed).Elem(), "")
+			f.fill(reflect.ValueOf(&c.Audit).Elem(), "")
 		}
 		data, err := c.Encode()
 		check(t, err)
@@ -105,8 +105,8 @@ func historyOfRefs(t *testing.T, seed uint64) []Entry {
 		plan := plans[max(0, len(plans)-1-g.IntN(2))]
 		switch g.IntN(10) {
 		case 0, 1:
-			after := pick(g, Sequel{}, Sequel{Apply: true}, Sequel{Keep: time.Hour}, Sequel{Keep: time.Hour})
-			job := w.propose(PlanRef{Repo: testRepo, State: PullState{Head: "c1", HeadBranch: "main"}, Sequel: after, User: "sam"}).Job
+			after := pick(g, AfterPlan{}, AfterPlan{Apply: true}, AfterPlan{Keep: time.Hour}, AfterPlan{Keep: time.Hour})
+			job := w.propose(PlanRef{Repo: testRepo, State: PullState{Head: "c1", HeadBranch: "main"}, AfterPlan: after, User: "sam"}).Job
 			w.pull(PullID{testRepo, -int64(job)}).projects = []Project{parseProject(pick(g, "db", "vpc", "dns")), parseProject("app")}[:1+g.IntN(2)]
 			plans = append(plans, job)
 		case 2, 3, 4:
@@ -193,7 +193,7 @@ func newFiller(g generator) filler {
 	}))
 	f.see([]any{
 		testRepo, RoleAdmin, RoleReader, LossSilent, LossTimedOut, LossRemoved, RunSucceeded, RunFailed, MergeSquash,
-		Sequel{Apply: true}, Sequel{Keep: time.Hour}, Sequel{}, Procedure{}, twoSteps,
+		AfterPlan{Apply: true}, AfterPlan{Keep: time.Hour}, AfterPlan{}, Procedure{}, twoSteps,
 	})
 	return f
 }

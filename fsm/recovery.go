@@ -22,12 +22,12 @@ func (Recover) name() string { return "recover" }
 
 func (op Recover) apply(tx *txn) Result {
 	tx.raiseEpoch()
-	tx.doubtPlans(op.Lost)
+	tx.markPlansMaybeApplied(op.Lost)
 	for _, m := range messages.list(&tx.View, nil) {
 		m.Claims++ // it may have been posted since
 		messages.put(tx, m.Ref().key(), m)
 	}
-	tx.stopChanges()
+	tx.stopMutations()
 	for _, s := range tx.OpenSlots() { // what its checks found may no longer hold
 		AbortSlot{Machine: s.Machine}.apply(tx)
 	}
@@ -66,7 +66,7 @@ func (tx *txn) raiseEpoch() {
 	}
 }
 
-func (tx *txn) doubtPlans(lost []BlobID) {
+func (tx *txn) markPlansMaybeApplied(lost []BlobID) {
 	isLost := make(map[BlobID]bool, len(lost))
 	for _, id := range lost {
 		isLost[id] = id != ""
@@ -75,7 +75,7 @@ func (tx *txn) doubtPlans(lost []BlobID) {
 		if ws.Plan == nil {
 			continue
 		}
-		ws.Plan.Doubtful = true
+		ws.Plan.MaybeApplied = true
 		for _, id := range ws.blobs() {
 			ws.Plan.Lost = ws.Plan.Lost || isLost[id]
 		}
@@ -83,10 +83,10 @@ func (tx *txn) doubtPlans(lost []BlobID) {
 	}
 }
 
-// stopChanges answers every apply, import and state rm that is running or
+// stopMutations answers every apply, import and state rm that is running or
 // waiting, and every resolve, which was a word on the lost cluster's state. No
 // ref's plan goes on, since the lost cluster may have applied it.
-func (tx *txn) stopChanges() {
+func (tx *txn) stopMutations() {
 	why := Reason{Cause: CauseRecovered}
 	for _, run := range tx.PlacedRuns() {
 		if run.Kind.Mutates() && run.State == RunRunning {
@@ -104,7 +104,7 @@ func (tx *txn) stopChanges() {
 	}
 	for _, e := range queue.list(&tx.View, nil) {
 		if e.Request.unrepeatable() {
-			tx.reply(e, why)
+			tx.replyTo(e, why)
 		}
 	}
 }
@@ -135,24 +135,24 @@ func (p Plan) doubt(job Job) Reason {
 	switch {
 	case p.Lost:
 		return Reason{Cause: CausePlanLost}
-	case p.Doubtful || job.Comment < p.Vouched:
-		return Reason{Cause: CauseDoubtful}
+	case p.MaybeApplied || job.Comment < p.ConfirmedBy:
+		return Reason{Cause: CauseMaybeApplied}
 	}
 	return Reason{}
 }
 
-// vouch takes a resolve as a person's word that the doubtful plans which it
+// confirmPlans takes a resolve as a person's word that the doubtful plans which it
 // selects were never applied.
-func (tx *txn) vouch(job *Job) {
+func (tx *txn) confirmPlans(job *Job) {
 	for _, ws := range tx.WorkspacesOf(job.Pull) {
 		switch {
-		case ws.Plan == nil || !ws.Plan.Doubtful || !job.selects(ws.Project):
+		case ws.Plan == nil || !ws.Plan.MaybeApplied || !job.selects(ws.Project):
 		case ws.Plan.Lost:
 			job.Skipped = append(job.Skipped, Skip{ws.Project, Reason{Cause: CausePlanLost}})
 		default:
-			ws.Plan.Doubtful, ws.Plan.Vouched = false, job.Comment
+			ws.Plan.MaybeApplied, ws.Plan.ConfirmedBy = false, job.Comment
 			tx.putWorkspace(ws)
-			job.Vouched = append(job.Vouched, ws.Project)
+			job.Confirmed = append(job.Confirmed, ws.Project)
 		}
 	}
 }

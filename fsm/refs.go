@@ -33,8 +33,8 @@ const (
 	RefExpired   RefEnd = "expired"
 )
 
-// Sequel is what follows a ref's plan if every project succeeds. The zero value frees the locks.
-type Sequel struct {
+// AfterPlan is what follows a ref's plan if every project succeeds. The zero value frees the locks.
+type AfterPlan struct {
 	Apply bool `json:"apply,omitempty"`
 	// Keep is how long the plan awaits an ApplyRef.
 	Keep time.Duration `json:"keep,omitempty"`
@@ -44,7 +44,7 @@ type Sequel struct {
 
 // RefState is what a ref's owner has beyond a pull request's record.
 type RefState struct {
-	Sequel Sequel `json:"sequel,omitzero"`
+	AfterPlan AfterPlan `json:"sequel,omitzero"`
 	// KeptUntil is set once the plan awaits an ApplyRef.
 	KeptUntil time.Time `json:"kept_until,omitzero"`
 	Apply     JobID     `json:"apply,omitempty"`
@@ -68,7 +68,7 @@ type PlanRef struct {
 	Selectors []Selector `json:"selectors,omitempty"`
 	Args      []string   `json:"args,omitempty"`
 	Labels    Labels     `json:"labels,omitempty"`
-	Sequel    Sequel     `json:"sequel,omitzero"`
+	AfterPlan AfterPlan  `json:"sequel,omitzero"`
 	User      string     `json:"user"`
 }
 
@@ -78,29 +78,29 @@ func (op PlanRef) apply(tx *txn) Result {
 	switch {
 	case op.State.Head == "" || op.Repo.Name == "" || len(op.Repo.String()) > 2048:
 		return refused(Invalid, "a plan needs a repository and a commit")
-	case op.Sequel.Keep < 0 || op.Sequel.Keep > MaxKeep:
+	case op.AfterPlan.Keep < 0 || op.AfterPlan.Keep > MaxKeep:
 		return refused(Invalid, "a plan can be kept for at most %.0f hours", MaxKeep.Hours())
-	case op.Sequel.Apply && tx.frozen().Given():
-		return tx.refuseFrozen()
+	case op.AfterPlan.Apply && tx.applyLocked().Given():
+		return tx.refuseApplyLocked()
 	}
 	id := PullID{Repo: op.Repo, Number: -int64(lastJob.value(&tx.View) + 1)}
 	op.State.Open, op.State.Author = true, op.User
-	tx.putPull(Pull{ID: id, State: op.State, Ref: RefState{Sequel: op.Sequel}})
+	tx.putPull(Pull{ID: id, State: op.State, Ref: RefState{AfterPlan: op.AfterPlan}})
 	job := tx.newRefJob(id, Request{Verb: VerbPlan, Args: op.Args}, op.User, op.Labels)
 	job.Selectors = op.Selectors
-	tx.witness(job.deed(op.State.HeadBranch))
+	tx.audit(job.auditEntry(op.State.HeadBranch))
 	tx.beginPlan(job)
 	return Result{Job: job.ID}
 }
 
-func (tx *txn) refuseFrozen() Result {
+func (tx *txn) refuseApplyLocked() Result {
 	lock, _ := tx.ApplyLock()
 	return refused(Conflict, "%s has set the global apply lock: %q", lock.User, lock.Reason)
 }
 
 func (tx *txn) newRefJob(id PullID, r Request, user string, labels Labels) Job {
 	job := tx.newJob(QueuedEvent{Event: Event{Kind: EventOperator, Pull: id, User: user, Request: r}})
-	job.Manner = Manner{KeepOpen: true, Labels: labels}
+	job.JobOptions = JobOptions{KeepOpen: true, Labels: labels}
 	return job
 }
 
@@ -129,8 +129,8 @@ func (op ApplyRef) apply(tx *txn) Result {
 		return refused(Conflict, "plan %d is still being made", op.Plan)
 	case tx.now.After(ref.KeptUntil):
 		return refused(Conflict, "plan %d has expired: plan again", op.Plan)
-	case tx.frozen().Given():
-		return tx.refuseFrozen()
+	case tx.applyLocked().Given():
+		return tx.refuseApplyLocked()
 	}
 	if op.Base != "" {
 		pull.State.Base = op.Base
@@ -140,17 +140,17 @@ func (op ApplyRef) apply(tx *txn) Result {
 }
 
 func (tx *txn) applyRef(pull Pull, user string) {
-	job := tx.newRefJob(pull.ID, Request{Verb: VerbApply}, user, pull.Ref.Sequel.Labels)
+	job := tx.newRefJob(pull.ID, Request{Verb: VerbApply}, user, pull.Ref.AfterPlan.Labels)
 	job.State, pull.Ref.Apply = pull.State, job.ID
 	tx.putPull(pull)
-	job.Refusal = tx.frozen()
+	job.Refusal = tx.applyLocked()
 	for _, ws := range tx.WorkspacesOf(pull.ID) {
 		if why := tx.whyNotApply(job, ws); why.Given() {
 			job.Skipped = append(job.Skipped, Skip{ws.Project, why})
 		}
 	}
 	if job.Refusal.Given() || len(job.Skipped) > 0 {
-		tx.archive(job)
+		tx.finishJob(job)
 		tx.closeRef(pull.ID, RefFailed)
 		return
 	}
@@ -190,13 +190,13 @@ func (op DiscardRef) apply(tx *txn) Result {
 	return Result{}
 }
 
-// followRef does what comes after a job of a ref has finished.
-func (tx *txn) followRef(job Job, all []Run) {
+// afterRefJob does what comes after a job of a ref has finished.
+func (tx *txn) afterRefJob(job Job, all []Run) {
 	pull, _ := tx.Pull(job.Pull)
 	failed := job.Stopped.Given() || len(job.Skipped) > 0 || slices.ContainsFunc(all, func(r Run) bool {
-		return r.Kind != RunPostHooks && r.State != RunSucceeded || blocking(r.Verdicts) != ""
+		return r.Kind != RunPostHooks && r.State != RunSucceeded || blockingPolicy(r.Verdicts) != ""
 	})
-	switch sequel := pull.Ref.Sequel; {
+	switch sequel := pull.Ref.AfterPlan; {
 	case !pull.State.Open:
 	case failed:
 		tx.closeRef(pull.ID, RefFailed)
@@ -218,5 +218,5 @@ func (tx *txn) closeRef(id PullID, end RefEnd) {
 	pull.Ref.End = end
 	tx.putPull(pull)
 	pull.State.Open = false
-	tx.observe(id, pull.State)
+	tx.updatePull(id, pull.State)
 }

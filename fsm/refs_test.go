@@ -14,10 +14,10 @@ type refRig struct {
 	now   time.Time
 }
 
-func newRefRig(t *testing.T, sequel Sequel) *refRig {
+func newRefRig(t *testing.T, sequel AfterPlan) *refRig {
 	r := &refRig{T: t, Machine: newMachine(t), now: epoch}
-	r.do(Register{Node: Node{ID: "n", Name: "n", Slots: 1, Format: Format}})
-	if result := r.do(PlanRef{Repo: testRepo, State: PullState{Head: "c1"}, Sequel: sequel}); result.Job != 1 {
+	r.do(Register{Node: Node{ID: "n", Name: "n", MaxRuns: 1, MaxFormat: Format}})
+	if result := r.do(PlanRef{Repo: testRepo, State: PullState{Head: "c1"}, AfterPlan: sequel}); result.Job != 1 {
 		t.Fatalf("got %+v", result)
 	}
 	return r
@@ -72,14 +72,14 @@ func (r *refRig) expectNoApply() {
 }
 
 func TestRefAlwaysFreesItsLocks(t *testing.T) {
-	keep, apply := Sequel{Keep: time.Hour}, Sequel{Apply: true}
+	keep, apply := AfterPlan{Keep: time.Hour}, AfterPlan{Apply: true}
 	for name, c := range map[string]struct {
-		sequel Sequel
+		sequel AfterPlan
 		story  func(*refRig)
 		end    RefEnd
 		guards int
 	}{
-		"not kept": {Sequel{}, func(r *refRig) { r.finish(2) }, RefPlanned, 0},
+		"not kept": {AfterPlan{}, func(r *refRig) { r.finish(2) }, RefPlanned, 0},
 		"applied":  {apply, func(r *refRig) { r.finish(2, 3, 4) }, RefApplied, 0},
 		"expired": {keep, func(r *refRig) {
 			r.finish(2)

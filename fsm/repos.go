@@ -9,14 +9,14 @@ const repoRetention = 365 * 24 * time.Hour
 // KnownRepo is a repository that the cluster has heard from.
 type KnownRepo struct {
 	Repo Repo `json:"repo"`
-	// FirstHeard bounds catch-up. It is by the forge's clock.
-	FirstHeard time.Time `json:"first_heard"`
+	// FirstSeen bounds catch-up. It is by the forge's clock.
+	FirstSeen time.Time `json:"first_heard"`
 	// CaughtUp is when the last whole catch-up began, by the forge's clock.
 	CaughtUp time.Time `json:"caught_up,omitzero"`
 	// Recovered is the time of the last Recover by the forge's clock, from the first event after it.
 	Recovered time.Time `json:"recovered,omitzero"`
-	// LastHeard is by the leader's clock, and right to a day.
-	LastHeard time.Time `json:"last_heard"`
+	// LastSeen is by the leader's clock, and right to a day.
+	LastSeen time.Time `json:"last_heard"`
 }
 
 var repos = newTable[KnownRepo]("repos")
@@ -27,28 +27,28 @@ func (v *View) Repos() []KnownRepo { return repos.list(v, nil) }
 // Repo returns a repository's record.
 func (v *View) Repo(r Repo) (KnownRepo, bool) { return repos.get(v, key{}.repo(r)) }
 
-func (tx *txn) hearFrom(e QueuedEvent, skew time.Duration) {
+func (tx *txn) noteRepo(e QueuedEvent, skew time.Duration) {
 	k := key{}.repo(e.Pull.Repo)
 	r, known := repos.get(&tx.View, k)
-	if known && tx.now.Sub(r.LastHeard) < 24*time.Hour {
+	if known && tx.now.Sub(r.LastSeen) < 24*time.Hour {
 		return
 	}
 	if !known {
 		heard := e.Enqueued
-		if !e.Heard.IsZero() && e.Heard.Before(heard) {
-			heard = e.Heard
+		if !e.Received.IsZero() && e.Received.Before(heard) {
+			heard = e.Received
 		}
 		// Forges count in whole seconds.
-		r = KnownRepo{Repo: e.Pull.Repo, FirstHeard: heard.UTC().Add(skew).Truncate(time.Second)}
+		r = KnownRepo{Repo: e.Pull.Repo, FirstSeen: heard.UTC().Add(skew).Truncate(time.Second)}
 		tx.expireAfter(repoRetention, repos.name, k)
 	}
-	r.LastHeard = tx.now
+	r.LastSeen = tx.now
 	repos.put(tx, k, r)
 }
 
 func (tx *txn) expireRepo(k key) {
 	r, _ := repos.get(&tx.View, k)
-	if _, busy := pulls.first(&tx.View, k, nil); busy || tx.now.Sub(r.LastHeard) < repoRetention {
+	if _, busy := pulls.first(&tx.View, k, nil); busy || tx.now.Sub(r.LastSeen) < repoRetention {
 		tx.expireAfter(JobRetention, repos.name, k)
 		return
 	}

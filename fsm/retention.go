@@ -63,12 +63,12 @@ func (Expire) apply(tx *txn) Result {
 			results.delete(tx, e.Key)
 		case seenEvents.name:
 			seenEvents.delete(tx, e.Key)
-		case audit.name:
+		case auditTrail.name:
 			tx.dropAudit(e.Key)
 		case expelled.name:
 			expelled.delete(tx, e.Key)
-		case setAside.name:
-			tx.dropAside(e.Key)
+		case deadLetters.name:
+			tx.dropDeadLetter(e.Key)
 		case sentStatuses.name:
 			tx.expireStatus(e.Key)
 		case pulls.name:

@@ -12,13 +12,13 @@ type RunKind string
 
 // The kinds of run.
 const (
-	// RunResolve lists the projects that a job is about.
-	RunResolve RunKind = "resolve"
-	RunPlan    RunKind = "plan"
-	RunApply   RunKind = "apply"
-	RunImport  RunKind = "import"
-	RunStateRm RunKind = "state_rm"
-	RunVersion RunKind = "version"
+	// RunDiscover lists the projects that a job is about.
+	RunDiscover RunKind = "resolve"
+	RunPlan     RunKind = "plan"
+	RunApply    RunKind = "apply"
+	RunImport   RunKind = "import"
+	RunStateRm  RunKind = "state_rm"
+	RunVersion  RunKind = "version"
 	// RunPostHooks ends a job that has post-workflow hooks.
 	RunPostHooks RunKind = "post_hooks"
 )
@@ -54,7 +54,7 @@ type Run struct {
 	Pull    PullID   `json:"pull"`
 	Project Project  `json:"project,omitzero"`
 	State   RunState `json:"state"`
-	Terms
+	ProjectSettings
 	// Urgent is set on the runs of a job that changes infrastructure, which go first.
 	Urgent bool `json:"urgent,omitempty"`
 	// Pin is the only node that may have the run, if there is one.
@@ -80,24 +80,24 @@ type Run struct {
 	// InDoubt is set while an interrupted apply may still be running on its
 	// lost node. Its guard stays for as long.
 	InDoubt bool `json:"in_doubt,omitempty"`
-	// Reported is set once the node's own outcome is recorded.
-	Reported bool `json:"reported,omitempty"`
-	// Told is the comment that said so.
-	Told CommentID `json:"told,omitempty"`
+	// HasOutcome is set once the node's own outcome is recorded.
+	HasOutcome bool `json:"reported,omitempty"`
+	// DoubtComment is the comment that said so.
+	DoubtComment CommentID `json:"told,omitempty"`
 	// ResolvedBy is who confirmed that an apply in doubt is dead.
 	ResolvedBy string `json:"resolved_by,omitempty"`
 
-	Reason  Reason     `json:"reason,omitzero"`
-	Note    string     `json:"note,omitempty"`
-	Remarks string     `json:"remarks,omitempty"`
-	Output  Output     `json:"output,omitzero"`
-	Rescued []RescueID `json:"rescued,omitempty"`
+	Reason   Reason     `json:"reason,omitzero"`
+	Note     string     `json:"note,omitempty"`
+	Warnings string     `json:"remarks,omitempty"`
+	Output   Output     `json:"output,omitzero"`
+	Rescued  []RescueID `json:"rescued,omitempty"`
 	// PartialLog is the start of an apply's log, until its node reports the whole.
 	PartialLog BlobID `json:"partial_log,omitempty"`
 	// Verdicts are those on a plan, as they stood when it was made.
 	Verdicts []Verdict `json:"verdicts,omitempty"`
-	// Left are the run's files, in layers, until the job's post hooks have seen them.
-	Left []Bundle `json:"left,omitempty"`
+	// LeftFiles are the run's files, in layers, until the job's post hooks have seen them.
+	LeftFiles []Bundle `json:"left,omitempty"`
 
 	Created  time.Time `json:"created"`
 	Started  time.Time `json:"started,omitzero"`
@@ -108,12 +108,12 @@ type Run struct {
 // needs a person is shown even for a silenced project.
 func (r Run) Hidden() bool {
 	ordinary := r.State == RunSucceeded || r.State == RunFailed && r.Output.Log != ""
-	return r.Silent && ordinary && len(r.Rescued) == 0 && r.Note == "" && blocking(r.Verdicts) == ""
+	return r.Silent && ordinary && len(r.Rescued) == 0 && r.Note == "" && blockingPolicy(r.Verdicts) == ""
 }
 
 func (r Run) blobs() []BlobID {
 	ids := append(r.Output.blobs(), r.PartialLog)
-	for _, b := range r.Left {
+	for _, b := range r.LeftFiles {
 		ids = append(ids, b.Blobs()...)
 	}
 	return ids
@@ -228,7 +228,7 @@ func (v *View) ReadyRuns() iter.Seq2[Run, iter.Seq[Run]] {
 func (tx *txn) newRun(job Job, kind RunKind, p Project) Run {
 	return Run{
 		ID: RunID(lastRun.next(tx)), Job: job.ID, Kind: kind, Pull: job.Pull, Project: p, State: RunQueued,
-		Terms: Terms{Labels: job.Labels}, Urgent: job.Verb.RunKind().Mutates(), Pin: job.Node, Created: tx.now,
+		ProjectSettings: ProjectSettings{Labels: job.Labels}, Urgent: job.Verb.RunKind().Mutates(), Pin: job.Node, Created: tx.now,
 	}
 }
 

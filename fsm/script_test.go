@@ -119,7 +119,7 @@ func (w *world) do(l line) {
 		w.admit(id, Reason{Cause: Cause(l.options["refuse"])})
 	case "set-aside":
 		if e, ok := find(w.state.queue, func(e QueuedEvent) bool { return e.Pull == id }); ok {
-			w.propose(SetEventAside{Pull: id, Event: e.ID, Error: "boom"})
+			w.propose(GiveUpEvent{Pull: id, Event: e.ID, Error: "boom"})
 		}
 	case "post":
 		w.post(id)
@@ -220,7 +220,7 @@ func (w *world) doAtForge(l line) {
 }
 
 func (w *world) workResolves(id PullID) {
-	w.work(func(r Run) bool { return r.Pull == id && r.Kind == RunResolve }, func(Run, *Outcome) {})
+	w.work(func(r Run) bool { return r.Pull == id && r.Kind == RunDiscover }, func(Run, *Outcome) {})
 }
 
 // doToRun acts on the latest run of a pull request's project, or on run=ID.
@@ -279,8 +279,8 @@ func (w *world) showStatuses(id PullID) {
 	var lines []string
 	for s := range maps.Values(w.pull(id).statuses) {
 		text := words(s.Commit, s.Stage, describeProject(s.Project), s.Hook) + ": " + words(s.State, describeReason(s.Reason))
-		if s.Tally != nil {
-			text += fmt.Sprintf(" %d/%d", s.Tally.Done, s.Tally.Total)
+		if s.Counts != nil {
+			text += fmt.Sprintf(" %d/%d", s.Counts.Done, s.Counts.Total)
 		}
 		lines = append(lines, text)
 	}
@@ -298,11 +298,11 @@ func (w *world) show(what string) {
 			return words(describeProject(g.Project), "guarded for", describePull(g.Pull))
 		}),
 		"workspaces": each(s.workspaces, func(ws Workspace) string {
-			return words(describePull(ws.Pull), describeProject(ws.Project), ws.Commit, ws.State, when(ws.Plan != nil && ws.Plan.Doubtful, "doubtful"))
+			return words(describePull(ws.Pull), describeProject(ws.Project), ws.Commit, ws.State, when(ws.Plan != nil && ws.Plan.MaybeApplied, "doubtful"))
 		}),
 		"queue":   each(s.queue, func(e QueuedEvent) string { return words("queued", describePull(e.Pull), e.Kind, e.Request.Verb) }),
 		"outbox":  each(s.messages, func(m Message) string { return fmt.Sprintf("owed %s, claims: %d", s.describeMessage(m), m.Claims) }),
-		"aside":   each(s.aside, func(a Aside) string { return words("set aside", describePull(a.Pull), a.Error) }),
+		"aside":   each(s.aside, func(a DeadLetter) string { return words("set aside", describePull(a.Pull), a.Error) }),
 		"rescues": each(s.rescues, func(r Rescue) string { return words("rescue", r.ID, describeProject(r.Project), r.Path) }),
 		"blobs":   each(s.blobs, func(b BlobRef) string { return "blob " + string(b.ID) }),
 		"tables":  {strings.Join(s.tables(), " ")},
@@ -358,9 +358,9 @@ func (s state) describeMessage(m Message) string {
 	job := s.jobs[m.Job]
 	facts := []string{when(job.Refusal.Given(), "refused", describeReason(job.Refusal)), when(job.Verb == VerbCancel, job.Cancelled, "stopped")}
 	for _, r := range s.runList {
-		if r.Job == job.ID && (m.Run == 0 || m.Run == r.ID) && (r.Kind != RunResolve || r.State != RunSucceeded) && r.Kind != RunPostHooks && !r.Hidden() {
+		if r.Job == job.ID && (m.Run == 0 || m.Run == r.ID) && (r.Kind != RunDiscover || r.State != RunSucceeded) && r.Kind != RunPostHooks && !r.Hidden() {
 			facts = append(facts, words(describeProject(r.Project), r.State, when(r.Reason != Reason{Cause: CauseError}, describeReason(r.Reason)),
-				when(r.Behind && r.Kind == RunPlan, "with a warning"), when(blocking(r.Verdicts) != "", "against policy"), when(len(r.Rescued) > 0, "leaving state")))
+				when(r.Behind && r.Kind == RunPlan, "with a warning"), when(blockingPolicy(r.Verdicts) != "", "against policy"), when(len(r.Rescued) > 0, "leaving state")))
 		}
 	}
 	facts = append(facts, when(job.Merging, "merging"))
@@ -368,7 +368,7 @@ func (s state) describeMessage(m Message) string {
 	if job.Verb.RunKind() == "" {
 		facts = append(facts, each(job.Projects, func(p Project) string { return describeProject(p) + " freed" })...)
 	}
-	facts = append(facts, each(job.Vouched, func(p Project) string { return describeProject(p) + " vouched for" })...)
+	facts = append(facts, each(job.Confirmed, func(p Project) string { return describeProject(p) + " vouched for" })...)
 	facts = append(facts, each(job.Skipped, func(s Skip) string { return words(describeProject(s.Project), "skipped", describeReason(s.Reason)) })...)
 	facts = slices.DeleteFunc(facts, func(f string) bool { return f == "" })
 	return words(describePull(m.Pull), when(m.Run != 0, "late"), job.Verb, job.State.Head) + when(len(facts) > 0, ":", strings.Join(facts, ", "))

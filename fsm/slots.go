@@ -217,8 +217,8 @@ func (v *View) machinesCalled(alias string) (names []string) {
 	return names
 }
 
-// Namesakes lists the records of a name. A node that was wiped has two for a while.
-func (v *View) Namesakes(name string) []Node {
+// NodesNamed lists the records of a name. A node that was wiped has two for a while.
+func (v *View) NodesNamed(name string) []Node {
 	return slices.DeleteFunc(v.Nodes(), func(n Node) bool { return n.Name != name })
 }
 
@@ -233,7 +233,7 @@ func (v *View) Restarted(s Slot) bool {
 	if s.Phase != SlotDown && s.Phase != SlotReturning {
 		return s.Restarted
 	}
-	return slices.ContainsFunc(v.Namesakes(s.Machine), func(n Node) bool { return n.Boot != "" && !slices.Contains(s.Boots, n.Boot) })
+	return slices.ContainsFunc(v.NodesNamed(s.Machine), func(n Node) bool { return n.Boot != "" && !slices.Contains(s.Boots, n.Boot) })
 }
 
 func (tx *txn) putSlot(s Slot) {

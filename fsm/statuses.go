@@ -44,8 +44,8 @@ func (r StatusRef) key() key {
 type Status struct {
 	StatusRef
 	State StatusState `json:"state"`
-	// Tally is set on a combined status that sums up projects.
-	Tally   *Tally  `json:"tally,omitempty"`
+	// Counts is set on a combined status that sums up projects.
+	Counts  *Counts `json:"tally,omitempty"`
 	Run     RunID   `json:"run,omitempty"`
 	Summary Summary `json:"summary,omitzero"`
 	Reason  Reason  `json:"reason,omitzero"`
@@ -140,12 +140,12 @@ func (op StatusSent) apply(tx *txn) Result {
 	case s.Sent.IsZero():
 		dueStatuses.delete(tx, s.key())
 		outboxDepth.add(tx, -1)
-		tx.wakeErrands(s.Pull)
+		tx.wakeTasks(s.Pull)
 		s.Sent = tx.now
 		sentStatuses.put(tx, s.key(), s)
 		tx.expireAfter(statusRetention, sentStatuses.name, s.key())
 		if op.Error != "" {
-			tx.putAside(Aside{Pull: s.Pull, Error: op.Error, Status: &s})
+			tx.putDeadLetter(DeadLetter{Pull: s.Pull, Error: op.Error, Status: &s})
 		} else if ws, _ := tx.Workspace(s.Pull, s.Project); ws.Silent && s.Stage == StagePlan && ws.Plan != nil && ws.Plan.Run == s.Run && ws.Plan.ShownAt.IsZero() {
 			ws.Plan.ShownAt = op.At
 			tx.putWorkspace(ws)

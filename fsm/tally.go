@@ -5,14 +5,14 @@ import "time"
 // projectPendingAfter spares the forge a pending status for each short run.
 const projectPendingAfter = 10 * time.Second
 
-// Tally counts the projects of one commit at one stage.
-type Tally struct {
+// Counts counts the projects of one commit at one stage.
+type Counts struct {
 	Total  int `json:"total"`
 	Done   int `json:"done,omitempty"`
 	Failed int `json:"failed,omitempty"`
 }
 
-func (t *Tally) count(done, failed bool) {
+func (t *Counts) count(done, failed bool) {
 	t.Total++
 	if done {
 		t.Done++
@@ -25,9 +25,9 @@ func (j Job) status(stage Stage, state StatusState) Status {
 	return Status{StatusRef: StatusRef{Pull: j.Pull, Commit: j.State.Head, Stage: stage}, State: state}
 }
 
-func (j Job) combined(stage Stage, t Tally) Status {
+func (j Job) combined(stage Stage, t Counts) Status {
 	s := j.status(stage, StatusPending)
-	if s.Tally = &t; t.Failed > 0 {
+	if s.Counts = &t; t.Failed > 0 {
 		s.State = StatusFailure
 	} else if t.Done == t.Total {
 		s.State = StatusSuccess
@@ -35,8 +35,8 @@ func (j Job) combined(stage Stage, t Tally) Status {
 	return s
 }
 
-// tally counts the workspaces of a job's head and base branch.
-func (v *View) tally(job Job) (plan, policy, apply Tally) {
+// countProjects counts the workspaces of a job's head and base branch.
+func (v *View) countProjects(job Job) (plan, policy, apply Counts) {
 	for _, ws := range v.WorkspacesOf(job.Pull) {
 		if !ws.isFor(job.State) {
 			continue
@@ -44,38 +44,38 @@ func (v *View) tally(job Job) (plan, policy, apply Tally) {
 		pending := ws.State == WorkspaceWaiting || ws.State == WorkspaceBehind || ws.State == WorkspacePlanning
 		failed := ws.State == WorkspacePlanFailed || ws.State == WorkspaceOutdated
 		plan.count(!pending && !failed, failed)
-		if ws.Checked {
-			policy.count(!pending && !failed && blocking(ws.Verdicts) == "", !pending)
+		if ws.HasPolicies {
+			policy.count(!pending && !failed && blockingPolicy(ws.Verdicts) == "", !pending)
 		}
 		apply.count(ws.done(), ws.State == WorkspaceApplyFailed || ws.State == WorkspaceInterrupted)
 	}
 	return plan, policy, apply
 }
 
-// reportPlan sets the combined statuses after a plan. The apply status first
+// setPlanStatuses sets the combined statuses after a plan. The apply status first
 // appears when there is nothing to apply, or with the first apply.
-func (tx *txn) reportPlan(job Job) {
-	plan, policy, apply := tx.tally(job)
+func (tx *txn) setPlanStatuses(job Job) {
+	plan, policy, apply := tx.countProjects(job)
 	if old, _ := tx.Status(job.status(StagePlan, "").StatusRef); plan.Total == 0 && job.waitsForProjects() && old.State != StatusPending {
 		return
 	}
 	tx.setStatus(job.combined(StagePlan, plan))
 	old, _ := tx.Status(job.status(StagePolicyCheck, "").StatusRef)
-	if policy.Total > 0 || job.Course.Policies || old.State == StatusPending || plan.Total == 0 || job.Trigger == EventComment && plan.Done == plan.Total {
+	if policy.Total > 0 || job.Config.Policies || old.State == StatusPending || plan.Total == 0 || job.Trigger == EventComment && plan.Done == plan.Total {
 		tx.setStatus(job.combined(StagePolicyCheck, policy))
 	}
-	tx.keepApplyTrue(job, apply)
+	tx.updateApplyStatus(job, apply)
 }
 
-func (tx *txn) keepApplyTrue(job Job, apply Tally) {
-	if pull, _ := tx.Pull(job.Pull); apply.Done == apply.Total || pull.ApplyReported || job.PendingApply {
+func (tx *txn) updateApplyStatus(job Job, apply Counts) {
+	if pull, _ := tx.Pull(job.Pull); apply.Done == apply.Total || pull.HasApplyStatus || job.PendingApply {
 		tx.setApplyStatus(job.combined(StageApply, apply))
 	}
 }
 
-// reportApply sets the combined status after an apply.
-func (tx *txn) reportApply(job Job) {
-	_, _, apply := tx.tally(job)
+// setStatusAfterApply sets the combined status after an apply.
+func (tx *txn) setStatusAfterApply(job Job) {
+	_, _, apply := tx.countProjects(job)
 	s := job.combined(StageApply, apply)
 	for _, run := range tx.RunsOf(job.ID) {
 		if run.State == RunFailed && run.Kind != RunPostHooks { // also one that never started, and kept its plan
@@ -85,16 +85,16 @@ func (tx *txn) reportApply(job Job) {
 	tx.setApplyStatus(s)
 }
 
-// refreshApply keeps the combined apply status true after a plan was discarded.
-func (tx *txn) refreshApply(job Job) {
-	if pull, _ := tx.Pull(job.Pull); pull.ApplyReported && pull.State.Open && pull.State.SameChange(job.State) {
-		if _, _, apply := tx.tally(job); apply.Total > 0 {
+// refreshApplyStatus keeps the combined apply status true after a plan was discarded.
+func (tx *txn) refreshApplyStatus(job Job) {
+	if pull, _ := tx.Pull(job.Pull); pull.HasApplyStatus && pull.State.Open && pull.State.SameChange(job.State) {
+		if _, _, apply := tx.countProjects(job); apply.Total > 0 {
 			tx.setApplyStatus(job.combined(StageApply, apply))
 		}
 	}
 }
 
-func (tx *txn) reportHooks(job Job, run Run, hooks []HookResult) {
+func (tx *txn) setHookStatuses(job Job, run Run, hooks []HookResult) {
 	for _, h := range hooks {
 		s := job.status(StagePreHook, StatusFailure)
 		if s.Hook, s.Text, s.Run = h.Description, h.Text, run.ID; run.Kind == RunPostHooks {
@@ -109,7 +109,7 @@ func (tx *txn) reportHooks(job Job, run Run, hooks []HookResult) {
 
 // failPostHooks speaks for the hooks that a failed run has no result of.
 func (tx *txn) failPostHooks(job Job, run Run) {
-	for _, hook := range job.Course.PostHooks {
+	for _, hook := range job.Config.PostHooks {
 		s := job.status(StagePostHook, StatusFailure)
 		s.Hook, s.Run, s.Text = hook, run.ID, "It did not run, or was not seen to end."
 		if old, _ := tx.Status(s.StatusRef); old.Run != run.ID {
@@ -121,13 +121,13 @@ func (tx *txn) failPostHooks(job Job, run Run) {
 func (tx *txn) setApplyStatus(s Status) {
 	tx.setStatus(s)
 	if pull, _ := tx.Pull(s.Pull); pull.State.Head == s.Commit {
-		pull.ApplyReported = true
+		pull.HasApplyStatus = true
 		tx.putPull(pull)
 	}
 }
 
-// reportRun sets a project's status after its run has started or ended.
-func (tx *txn) reportRun(job Job, run Run) {
+// setRunStatus sets a project's status after its run has started or ended.
+func (tx *txn) setRunStatus(job Job, run Run) {
 	if run.Kind != RunPlan && run.Kind != RunApply || run.State == RunCancelled && run.Attempt == 0 {
 		return
 	}

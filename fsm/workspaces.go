@@ -30,7 +30,7 @@ const (
 type Workspace struct {
 	Pull    PullID  `json:"pull"`
 	Project Project `json:"project"`
-	Terms
+	ProjectSettings
 	// Args are those of the command that asked for the plan.
 	Args       []string       `json:"args,omitempty"`
 	State      WorkspaceState `json:"state"`
@@ -60,10 +60,10 @@ type Plan struct {
 	// ShownAt stands in for Shown where comments are silenced: it is the time of
 	// the project's status, by the forge's clock.
 	ShownAt time.Time `json:"shown_at,omitzero"`
-	// Doubtful is set on a plan from before a Recover, which the lost cluster may
+	// MaybeApplied is set on a plan from before a Recover, which the lost cluster may
 	// have applied. Vouched is the resolve comment that cleared it.
-	Doubtful bool      `json:"doubtful,omitempty"`
-	Vouched  CommentID `json:"vouched,omitempty"`
+	MaybeApplied bool      `json:"doubtful,omitempty"`
+	ConfirmedBy  CommentID `json:"vouched,omitempty"`
 	// Lost is set if a Recover found some of its files missing.
 	Lost bool `json:"lost,omitempty"`
 }
@@ -148,7 +148,7 @@ func (w Workspace) claim() Claim {
 
 // done reports whether nothing is left to apply.
 func (w Workspace) done() bool {
-	return w.State == WorkspaceApplied || w.Plan != nil && w.Plan.NoChanges && blocking(w.Verdicts) == ""
+	return w.State == WorkspaceApplied || w.Plan != nil && w.Plan.NoChanges && blockingPolicy(w.Verdicts) == ""
 }
 
 func (w Workspace) blobs() []BlobID {
@@ -175,9 +175,9 @@ func (tx *txn) deleteWorkspace(w Workspace) {
 	workspaces.delete(tx, pullKey(w.Pull).project(w.Project))
 }
 
-// voidPlans makes a pull request's plans, made or to come, unusable for good.
+// invalidatePlans makes a pull request's plans, made or to come, unusable for good.
 // The workspaces stay, so that an apply can be told why.
-func (tx *txn) voidPlans(id PullID) {
+func (tx *txn) invalidatePlans(id PullID) {
 	for _, ws := range tx.WorkspacesOf(id) {
 		switch ws.State {
 		case WorkspaceWaiting, WorkspaceBehind, WorkspacePlanning, WorkspacePlanned:
@@ -187,16 +187,16 @@ func (tx *txn) voidPlans(id PullID) {
 	}
 }
 
-// Hindrance says what stands between a workspace and its apply, besides its own state.
-func (v *View) Hindrance(ws Workspace) (why Reason) {
+// Blocker says what stands between a workspace and its apply, besides its own state.
+func (v *View) Blocker(ws Workspace) (why Reason) {
 	if ws.State == WorkspaceWaiting || ws.Plan != nil && ws.Locking == LockOnApply {
 		why = v.lockedOut(ws.claim())
 	}
 	if why = cmp.Or(v.guardOver(ws.claim()), why); why.Given() || ws.Plan == nil {
 		return why
 	}
-	if set := blocking(ws.Verdicts); set != "" {
+	if set := blockingPolicy(ws.Verdicts); set != "" {
 		return Reason{Cause: CausePolicy, Text: set}
 	}
-	return v.frozen()
+	return v.applyLocked()
 }

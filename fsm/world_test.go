@@ -154,22 +154,22 @@ func (w *world) admit(id PullID, refusal Reason) {
 	if events := w.state.admissible[id]; len(events) > 0 {
 		e, _ := find(w.state.queue, func(e QueuedEvent) bool { return e.ID == events[0] })
 		config := w.pull(id).config
-		manner := Manner{QuietIfEmpty: config.has("quiet"), NoEmptyStatus: config.has("quiet"), Owns: []string{e.User[:min(len(e.User), 1)]}}
+		manner := JobOptions{QuietIfEmpty: config.has("quiet"), NoEmptyStatus: config.has("quiet"), Owns: []string{e.User[:min(len(e.User), 1)]}}
 		w.propose(Admit{
-			Pull: id, Event: e.ID, State: w.pull(id).PullState, Refusal: refusal, Manner: manner,
+			Pull: id, Event: e.ID, State: w.pull(id).PullState, Refusal: refusal, Options: manner,
 			Ignore: e.Kind == EventSync && (config.has("no-autoplan") || refusal.Cause == CauseForbidden),
 		})
 	}
 }
 
 func (w *world) runErrand(id PullID, failure string) {
-	if e, ok := find(w.state.errands, func(e Errand) bool { return e.Pull == id }); ok {
+	if e, ok := find(w.state.errands, func(e OutboxTask) bool { return e.Pull == id }); ok {
 		if e.Merge != nil {
 			w.printf("%s merge %s", describePull(id), e.State.Head)
 		} else {
 			w.printf("%s notice of %s, succeeded: %t", describePull(id), describeProject(e.Notice.Project), e.Notice.Succeeded)
 		}
-		w.propose(ErrandDone{id, e.ID, failure})
+		w.propose(TaskDone{id, e.ID, failure})
 	}
 }
 
@@ -224,11 +224,11 @@ func (w *world) start(run Run, node NodeID) bool {
 func (w *world) outcome(run Run) Outcome {
 	o := Outcome{State: RunSucceeded, Output: Output{Log: BlobID(fmt.Sprint("log", run.ID%7))}}
 	job, p := w.state.jobs[run.Job], w.pull(run.Pull)
-	if run.Kind == RunPlan || len(job.Course.PostHooks) > 0 && run.Kind != RunPostHooks {
+	if run.Kind == RunPlan || len(job.Config.PostHooks) > 0 && run.Kind != RunPostHooks {
 		o.Artifact.Bundle = Bundle{BlobID(fmt.Sprint("plan", run.ID)), []BlobID{"provider"}}
 	}
 	switch {
-	case run.Kind == RunPlan && run.Checked:
+	case run.Kind == RunPlan && run.HasPolicies:
 		findings := p.config.list("findings")
 		o.Verdicts = []Verdict{{Set: "s", Passed: len(findings) == 0, Needed: int(cmp.Or(number(p.config.options["policy"]), 1))}}
 		if p.config.has("sticky") {
@@ -236,18 +236,18 @@ func (w *world) outcome(run Run) Outcome {
 		}
 	case run.Kind == RunPostHooks:
 		o.Hooks = []HookResult{{Description: "post", Succeeded: true}}
-	case run.Kind == RunResolve && p.projects == nil:
+	case run.Kind == RunDiscover && p.projects == nil:
 		o.State, o.Error = RunFailed, "broken config"
-	case run.Kind == RunResolve:
-		o.Targets, o.Course = p.resolve(job)
+	case run.Kind == RunDiscover:
+		o.Targets, o.Config = p.resolve(job)
 	}
 	return o
 }
 
 // resolve is what a runner would make of the pull request's configs.
-func (p *forgePull) resolve(job Job) (targets []Target, course Course) {
+func (p *forgePull) resolve(job Job) (targets []Target, course JobConfig) {
 	config, projects := p.config, p.projects
-	course = Course{
+	course = JobConfig{
 		Inputs: Inputs{Spec: BlobID(fmt.Sprint("spec", job.ID%3))}, Pinned: config.has("hooks"),
 		Parallel: int(number(config.options["parallel"])), AbortOnFailure: config.has("abort"), Notify: config.has("notify"),
 	}
@@ -261,7 +261,7 @@ func (p *forgePull) resolve(job Job) (targets []Target, course Course) {
 	}
 	for _, project := range projects {
 		t := Target{Project: project, Behind: p.behind}
-		t.Locking, t.Checked, t.Silent = Locking(config.options["locks"]), config.options["policy"] != "", config.has("silent")
+		t.Locking, t.HasPolicies, t.Silent = Locking(config.options["locks"]), config.options["policy"] != "", config.has("silent")
 		if on := config.options["on"]; on != "" {
 			t.Labels = Labels{"name=" + on}
 		}

@@ -25,15 +25,15 @@ func (n *node) backUp() []byte {
 	return file.Bytes()
 }
 
-func restoreFile(dir string, file []byte, keys transport.Keyring) (Seed, error) {
+func restoreFile(dir string, file []byte, keys transport.Keyring) (Recovered, error) {
 	r, err := backup.NewReader(bytes.NewReader(file))
 	if err != nil {
-		return Seed{}, err
+		return Recovered{}, err
 	}
 	return Restore(dir, r, keys)
 }
 
-func agreed(Seed) error { return nil }
+func agreed(Recovered) error { return nil }
 
 // pausedWriter runs a function before its first write.
 type pausedWriter struct {
@@ -145,19 +145,19 @@ func TestInterruptedRestoreIsRunAgain(t *testing.T) {
 	n := c.nodes[0]
 	id := n.refer("content")
 	file := n.backUp()
-	if stop(n); Vacant(n.config.Dir) == nil {
+	if stop(n); CheckEmpty(n.config.Dir) == nil {
 		t.Error("a node's directory passes for empty")
 	}
 	wipe(n)
 	_, err := restoreFile(n.config.Dir, file, c.keys)
 	check(t, err)
 	check(t, os.Rename(n.path(raftName), n.path(restoringName))) // as before its last step
-	if Unfinished(n.config.Dir) == nil {
+	if CheckNotInterrupted(n.config.Dir) == nil {
 		t.Error("a node may start in half a restore")
 	}
-	check(t, Vacant(n.config.Dir))
+	check(t, CheckEmpty(n.config.Dir))
 	_, err = restoreFile(n.config.Dir, file, c.keys)
-	check(t, errors.Join(err, Unfinished(n.config.Dir)))
+	check(t, errors.Join(err, CheckNotInterrupted(n.config.Dir)))
 	start(n)
 	n.wantBlob(id, "content")
 }
@@ -182,17 +182,17 @@ func TestRecoverKeepsTheLogAndShutsOutOldMembers(t *testing.T) {
 	if _, err := Recover(dir, transport.Keyring{transport.GenerateKey()}, agreed); !errors.Is(err, blob.ErrUnknownKey) {
 		t.Errorf("with a wrong key: %v", err)
 	}
-	if _, err := Recover(dir, c.keys, func(Seed) error { return io.EOF }); !errors.Is(err, io.EOF) || Unfinished(dir) != nil {
-		t.Errorf("without confirmation: %v, %v", err, Unfinished(dir))
+	if _, err := Recover(dir, c.keys, func(Recovered) error { return io.EOF }); !errors.Is(err, io.EOF) || CheckNotInterrupted(dir) != nil {
+		t.Errorf("without confirmation: %v, %v", err, CheckNotInterrupted(dir))
 	}
 	// As after a crash between the two renames.
 	check(t, errors.Join(os.Rename(survivor.path(raftName), survivor.path(formerName)), os.Mkdir(survivor.path(recoveringName), 0o700)))
-	if Unfinished(dir) == nil {
+	if CheckNotInterrupted(dir) == nil {
 		t.Error("a node may start in half a recovery")
 	}
-	check(t, Recoverable(dir))
+	check(t, CheckRecoverable(dir))
 	_, err := Recover(dir, c.keys, agreed)
-	check(t, errors.Join(err, Unfinished(dir)))
+	check(t, errors.Join(err, CheckNotInterrupted(dir)))
 
 	start(survivor, others[0])
 	survivor.wantQueue(22)

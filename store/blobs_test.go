@@ -176,7 +176,7 @@ func TestVitalsCountABlobUntilItsCopyIsThere(t *testing.T) {
 	c := startCluster(t, 1)
 	n := c.nodes[0]
 	lacking := func() int {
-		vitals, err := n.Vitals()
+		vitals, err := n.Stats()
 		check(t, err)
 		return vitals.LackingBlobs
 	}

@@ -20,12 +20,12 @@ import (
 // addresses. Gossip alone does not mend a long partition.
 const rejoinInterval = 15 * time.Second
 
-// Obstacle says why this node has no leader, as far as it can tell, or is empty.
-func (s *Store) Obstacle() string {
+// WhyNoLeader says why this node has no leader, as far as it can tell, or is empty.
+func (s *Store) WhyNoLeader() string {
 	if s.Leader() != "" {
 		return ""
 	}
-	if why := s.obstacle.Load(); why != nil {
+	if why := s.whyNoLeader.Load(); why != nil {
 		return *why
 	}
 	return "a majority of the voters must be up and able to reach each other"
@@ -46,9 +46,9 @@ func (s *Store) findPeers() {
 				err = nil // peers that are down are no news
 			}
 		} else if err == nil {
-			err = s.found(peers)
+			err = s.bootstrap(peers)
 		}
-		s.noteObstacle(err)
+		s.noteWhyNoLeader(err)
 
 		wait := pause
 		if s.Leader() != "" && len(s.net.Neighbours()) >= len(s.servers()) {
@@ -62,13 +62,13 @@ func (s *Store) findPeers() {
 	}
 }
 
-func (s *Store) noteObstacle(err error) {
+func (s *Store) noteWhyNoLeader(err error) {
 	if err == nil {
-		s.obstacle.Store(nil)
+		s.whyNoLeader.Store(nil)
 		return
 	}
 	why := err.Error()
-	if old := s.obstacle.Swap(&why); (old == nil || *old != why) && s.Leader() == "" && s.ctx.Err() == nil {
+	if old := s.whyNoLeader.Swap(&why); (old == nil || *old != why) && s.Leader() == "" && s.ctx.Err() == nil {
 		s.log.Info("waiting for a cluster", "reason", why)
 	}
 }
@@ -110,16 +110,16 @@ func (s *Store) visitJoinAddresses() (peers []fsm.NodeID, err error) {
 	return peers, errors.Join(errs...)
 }
 
-// founding is a node's view of a cluster to be.
-type founding struct {
+// bootstrapView is a node's view of a cluster to be.
+type bootstrapView struct {
 	Cluster transport.ClusterID `json:"cluster,omitempty"`
 	Expect  int                 `json:"expect,omitempty"`
 	// Founders are the live nodes that carry --bootstrap-expect, in order.
 	Founders []fsm.NodeID `json:"founders"`
 }
 
-func (s *Store) founding() founding {
-	f := founding{Cluster: s.logStore.Cluster(), Expect: s.cfg.Transport.Meta.Expect}
+func (s *Store) bootstrapView() bootstrapView {
+	f := bootstrapView{Cluster: s.logStore.Cluster(), Expect: s.cfg.Transport.Meta.Expect}
 	if f.Expect == 0 && len(s.cfg.Transport.Join) == 0 {
 		f.Expect, f.Founders = 1, []fsm.NodeID{s.ID()}
 		return f
@@ -132,12 +132,12 @@ func (s *Store) founding() founding {
 	return f
 }
 
-// found forms a cluster, or says why not. Every founder must name the same
+// bootstrap forms a cluster, or says why not. Every founder must name the same
 // founders, and every peer must be empty. The cluster's id is a hash of that
 // list, so founders that get here together write the same first entry, and a
 // peer that has this id has only been quicker.
-func (s *Store) found(peers []fsm.NodeID) error {
-	own := s.founding()
+func (s *Store) bootstrap(peers []fsm.NodeID) error {
+	own := s.bootstrapView()
 	if own.Expect == 0 {
 		return errors.New("waiting to be added by a leader; the nodes that found a cluster need --bootstrap-expect")
 	}
@@ -147,7 +147,7 @@ func (s *Store) found(peers []fsm.NodeID) error {
 	for _, peer := range append(peers, own.Founders...) {
 		theirs, err := own, error(nil)
 		if peer != s.ID() {
-			theirs, err = call[founding](s.ctx, s, peer, foundersPath, nil)
+			theirs, err = call[bootstrapView](s.ctx, s, peer, foundersPath, nil)
 		}
 		switch {
 		case err != nil:

@@ -27,8 +27,8 @@ func TestSingleNodeIsAClusterOfOne(t *testing.T) {
 	stop(a)
 	start(a)
 	a.wantQueue(3)
-	if a.ID() != id || a.members() != "a" || a.Obstacle() != "" {
-		t.Errorf("restarted as %s among %q with obstacle %q, want %s alone", a.ID(), a.members(), a.Obstacle(), id)
+	if a.ID() != id || a.members() != "a" || a.WhyNoLeader() != "" {
+		t.Errorf("restarted as %s among %q with obstacle %q, want %s alone", a.ID(), a.members(), a.WhyNoLeader(), id)
 	}
 }
 
@@ -96,8 +96,8 @@ func TestWipedNodesFormNoClusterBesideASurvivor(t *testing.T) {
 	}
 	start(survivor)
 	for _, n := range wiped {
-		c.await("three founders to meet", func() bool { return len(n.founding().Founders) == 3 })
-		if err := n.found(nil); err == nil {
+		c.await("three founders to meet", func() bool { return len(n.bootstrapView().Founders) == 3 })
+		if err := n.bootstrap(nil); err == nil {
 			t.Errorf("%s founded a cluster", n.name)
 		}
 		n.awaitObstacle("is part of a cluster already")
@@ -147,10 +147,10 @@ func TestStandbyDoesNotVote(t *testing.T) {
 	standby.awaitMembers("a (b)")
 	l, _ := awaitTerm(t, a)
 	c.await("contact with the standby", func() bool {
-		g, err := l.seating()
+		g, err := l.membership()
 		return err == nil && len(g.standbys()) == 1
 	})
-	check(t, l.reseat(patient(t)))
+	check(t, l.reconcileMembers(patient(t)))
 	if got := a.members(); got != "a (b)" {
 		t.Errorf("members are %q, though no seat was empty", got)
 	}
@@ -178,7 +178,7 @@ func TestFounderThatHasVotedWaitsQuietly(t *testing.T) {
 	check(t, err)
 	check(t, errors.Join(log.SetUint64([]byte("CurrentTerm"), 2), log.Close()))
 	start(a)
-	if err := a.found(nil); err == nil || strings.Contains(c.log.String(), "cluster formed") {
+	if err := a.bootstrap(nil); err == nil || strings.Contains(c.log.String(), "cluster formed") {
 		t.Errorf("founding ended with %v, want a reason to wait and no claim to have formed a cluster", err)
 	}
 }

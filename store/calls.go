@@ -13,17 +13,17 @@ import (
 
 // The peer calls. Nodes of different versions make them, so they only ever gain fields.
 const (
-	proposePath  = "/propose"
-	barrierPath  = "/barrier"
-	foundersPath = "/founders"
-	catchUpPath  = "/catch-up"
-	holdPath     = "/hold"
-	testifyPath  = "/testify"
-	governPath   = "/govern"
-	dismissPath  = "/dismiss"
-	tailPath     = "/tail"
-	lackingPath  = "/lacking"
-	blobPath     = "/blobs/"
+	proposePath     = "/propose"
+	barrierPath     = "/barrier"
+	foundersPath    = "/founders"
+	catchUpPath     = "/catch-up"
+	keepalivePath   = "/hold"
+	voterStatusPath = "/testify"
+	adminPath       = "/govern"
+	removedPath     = "/dismiss"
+	tailPath        = "/tail"
+	lackingPath     = "/lacking"
+	blobPath        = "/blobs/"
 )
 
 // callTimeout ends a forwarded call whose connection has silently died.
@@ -38,20 +38,20 @@ func (s *Store) serveCalls() {
 		return s.append(ctx, c)
 	})
 	serve(s, barrierPath, func(ctx context.Context, _ []byte) (uint64, error) { return s.barrier(ctx) })
-	serve(s, foundersPath, func(context.Context, []byte) (founding, error) { return s.founding(), nil })
+	serve(s, foundersPath, func(context.Context, []byte) (bootstrapView, error) { return s.bootstrapView(), nil })
 	serve(s, catchUpPath, func(ctx context.Context, thorough []byte) (caughtUp, error) {
 		return s.catchUp(ctx, string(thorough) == "true")
 	})
-	serve(s, governPath, s.obey)
-	serve(s, dismissPath, func(context.Context, []byte) (struct{}, error) {
-		s.dismiss()
+	serve(s, adminPath, s.serveAdminRequest)
+	serve(s, removedPath, func(context.Context, []byte) (struct{}, error) {
+		s.markRemoved()
 		return struct{}{}, nil
 	})
-	serve(s, holdPath, func(ctx context.Context, caller []byte) (struct{}, error) {
-		s.hold(ctx, fsm.NodeID(caller))
+	serve(s, keepalivePath, func(ctx context.Context, caller []byte) (struct{}, error) {
+		s.serveKeepalive(ctx, fsm.NodeID(caller))
 		return struct{}{}, nil
 	})
-	serve(s, testifyPath, func(context.Context, []byte) (testimony, error) { return s.testify(), nil })
+	serve(s, voterStatusPath, func(context.Context, []byte) (voterStatus, error) { return s.voterStatus(), nil })
 	s.net.Handle("POST "+tailPath, s.serveTail)
 	s.blobs.serve()
 }

@@ -100,7 +100,7 @@ func (c *cluster) awaitAtLeader(what string, cond func(*Leader) bool) {
 	c.t.Helper()
 	c.await(what, func() bool {
 		leader, _ := c.roles()
-		l := leader.governor.Load()
+		l := leader.leading.Load()
 		return l != nil && cond(l)
 	})
 }
@@ -194,7 +194,7 @@ func (n *node) wantQueue(last int) {
 // awaitObstacle waits until the node gives a reason for being in no cluster.
 func (n *node) awaitObstacle(reason string) {
 	n.t.Helper()
-	harness.Eventually(n.t, fmt.Sprintf("%s to say %q", n.name, reason), func() bool { return strings.Contains(n.Obstacle(), reason) })
+	harness.Eventually(n.t, fmt.Sprintf("%s to say %q", n.name, reason), func() bool { return strings.Contains(n.WhyNoLeader(), reason) })
 }
 
 // awaitMembers waits for a list such as "a b (c)", where c does not vote.

@@ -17,10 +17,10 @@ type Leader struct {
 	store *Store
 	term  uint64
 	since time.Time
-	// orders is held while an operator's request is judged.
-	orders sync.Mutex
-	// laggards has the time at which each node last failed to catch up.
-	laggards sync.Map
+	// adminMu is held while an operator's request is judged.
+	adminMu sync.Mutex
+	// catchUpFailures has the time at which each node last failed to catch up.
+	catchUpFailures sync.Map
 }
 
 // Leader returns the id of the leader that this node knows of, or "".

@@ -14,8 +14,8 @@ import (
 	"github.com/atoll/atoll/transport"
 )
 
-// Recoverable returns an error unless a node has had its log in dir.
-func Recoverable(dir string) error {
+// CheckRecoverable returns an error unless a node has had its log in dir.
+func CheckRecoverable(dir string) error {
 	if !exists(filepath.Join(dir, raftName, logFile)) && !exists(filepath.Join(dir, formerName, logFile)) {
 		return fmt.Errorf("%s holds no Raft log: give --data-dir a surviving node's, or use `atoll restore`", dir)
 	}
@@ -25,17 +25,17 @@ func Recoverable(dir string) error {
 // Recover makes a stopped node, whose directory the caller has to itself, the
 // only voter of a new cluster. Until confirm returns nil, the node stays as it
 // was. It keeps its id, so that it can still report on the runs that it has.
-func Recover(dir string, keys transport.Keyring, confirm func(Seed) error) (Seed, error) {
+func Recover(dir string, keys transport.Keyring, confirm func(Recovered) error) (Recovered, error) {
 	current, next, former := filepath.Join(dir, raftName), filepath.Join(dir, recoveringName), filepath.Join(dir, formerName)
 	if !exists(current) { // an earlier call ended between its renames
 		if err := rename(dir, formerName, raftName); err != nil {
-			return Seed{}, err
+			return Recovered{}, err
 		}
 	}
 	if err := errors.Join(disk.RemoveAll(former), makeEmpty(next)); err != nil {
-		return Seed{}, err
+		return Recovered{}, err
 	}
-	seed, err := sowFromLog(dir, keys)
+	seed, err := buildRaftDirFromLog(dir, keys)
 	if err == nil {
 		err = confirm(seed)
 	}
@@ -54,9 +54,9 @@ func Recover(dir string, keys transport.Keyring, confirm func(Seed) error) (Seed
 	return seed, disk.RemoveAll(former)
 }
 
-// sowFromLog leaves the node's state file alone: after a crash it cannot be
+// buildRaftDirFromLog leaves the node's state file alone: after a crash it cannot be
 // trusted, and it must not see entries that the old cluster never committed.
-func sowFromLog(dir string, keys transport.Keyring) (seed Seed, err error) {
+func buildRaftDirFromLog(dir string, keys transport.Keyring) (seed Recovered, err error) {
 	current := filepath.Join(dir, raftName)
 	log, err := openLogStore(current, func(error) {})
 	if err != nil {
@@ -76,7 +76,7 @@ func sowFromLog(dir string, keys transport.Keyring) (seed Seed, err error) {
 	if err != nil {
 		return seed, err
 	}
-	return sow(filepath.Join(dir, recoveringName), log.Node(), local, func(state *fsm.Machine) error { return replay(state, snapshots, log) })
+	return buildRaftDir(filepath.Join(dir, recoveringName), log.Node(), local, func(state *fsm.Machine) error { return replay(state, snapshots, log) })
 }
 
 // replay applies the newest snapshot and the whole log. The node cannot tell

@@ -16,9 +16,9 @@ import (
 	"github.com/atoll/atoll/transport"
 )
 
-// Vacant returns an error if dir holds anything but the named entries, and what
+// CheckEmpty returns an error if dir holds anything but the named entries, and what
 // an interrupted Restore left.
-func Vacant(dir string, except ...string) error {
+func CheckEmpty(dir string, except ...string) error {
 	entries, err := os.ReadDir(dir)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
@@ -36,7 +36,7 @@ func Vacant(dir string, except ...string) error {
 
 // Restore makes dir, which is Vacant and the caller's alone, that of a new
 // cluster's only voter. After an error nothing of the backup is left in it.
-func Restore(dir string, from *backup.Reader, keys transport.Keyring) (Seed, error) {
+func Restore(dir string, from *backup.Reader, keys transport.Keyring) (Recovered, error) {
 	next, blobs := filepath.Join(dir, restoringName), filepath.Join(dir, blobsName)
 	seed, err := unpackBackup(next, blobs, from, keys)
 	if err == nil {
@@ -48,17 +48,17 @@ func Restore(dir string, from *backup.Reader, keys transport.Keyring) (Seed, err
 	return seed, errors.Join(err, disk.RemoveAll(next))
 }
 
-func unpackBackup(next, blobs string, from *backup.Reader, keys transport.Keyring) (Seed, error) {
+func unpackBackup(next, blobs string, from *backup.Reader, keys transport.Keyring) (Recovered, error) {
 	for _, path := range []string{next, blobs} {
 		if err := makeEmpty(path); err != nil {
-			return Seed{}, err
+			return Recovered{}, err
 		}
 	}
 	local, err := blob.Open(blobs, keys)
 	if err != nil {
-		return Seed{}, err
+		return Recovered{}, err
 	}
-	return sow(next, "", local, func(state *fsm.Machine) error {
+	return buildRaftDir(next, "", local, func(state *fsm.Machine) error {
 		_, err := readBackup(from, keys, state, local.Import)
 		return err
 	})

@@ -42,7 +42,7 @@ type Config struct {
 	// SnapshotThreshold is how many entries lie between snapshots, and how
 	// many the log keeps behind one.
 	SnapshotThreshold uint64
-	Healing           Healing
+	Autopilot         Autopilot
 	// LogPath is where this node writes a run's log, which peers may ask for.
 	LogPath func(fsm.Assignment) string
 	// Now stamps commands while this node leads. It defaults to time.Now.
@@ -73,17 +73,17 @@ type Store struct {
 
 	submissions chan *submission
 	leadership  signal
-	// governor manages the members, while this node leads.
-	governor atomic.Pointer[Leader]
+	// leading manages the members, while this node leads.
+	leading atomic.Pointer[Leader]
 	// refusing is the leader, while its port refuses connections. refusal announces it.
 	refusing atomic.Pointer[fsm.NodeID]
 	refusal  signal
-	// stood is when this node last called an election early.
-	stood atomic.Pointer[time.Time]
+	// campaigned is when this node last called an election early.
+	campaigned atomic.Pointer[time.Time]
 	// callers has the time of each node's last hold call.
-	callers    sync.Map
-	obstacle   atomic.Pointer[string]
-	spoolError atomic.Pointer[error]
+	callers     sync.Map
+	whyNoLeader atomic.Pointer[string]
+	spoolError  atomic.Pointer[error]
 
 	ctx       context.Context
 	stop      context.CancelCauseFunc
@@ -110,7 +110,7 @@ func Open(cfg Config) (*Store, error) {
 	}
 	s.serveCalls()
 	s.net.Serve()
-	for _, task := range []func(){s.observeRaft, s.findPeers, s.holdLeader, s.watchLeader, s.proposeBatches, s.forwardSpool, s.blobs.pullForever} {
+	for _, task := range []func(){s.observeRaft, s.findPeers, s.keepLeaderConnection, s.watchLeader, s.proposeBatches, s.forwardSpool, s.blobs.pullForever} {
 		s.tasks.Go(task)
 	}
 	s.tasks.Go(func() { s.Lead(s.ctx, manageMembers) })

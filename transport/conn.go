@@ -74,8 +74,8 @@ type Peer struct {
 	Cluster ClusterID
 }
 
-// meet checks that a peer is of this cluster or of none, and notes its address.
-func (t *Transport) meet(conn *tls.Conn, h hello) (Peer, error) {
+// identifyPeer checks that a peer is of this cluster or of none, and notes its address.
+func (t *Transport) identifyPeer(conn *tls.Conn, h hello) (Peer, error) {
 	peer := Peer{fsm.NodeID(conn.ConnectionState().PeerCertificates[0].Subject.CommonName), h.Cluster}
 	if own := t.cfg.Identity.Cluster(); own != "" && peer.Cluster != "" && own != peer.Cluster {
 		return peer, ErrOtherCluster
@@ -90,8 +90,8 @@ type peerConn struct{ *tls.Conn }
 
 func (c peerConn) Close() error { return c.NetConn().Close() }
 
-// admit takes an incoming connection to its channel's listener.
-func (t *Transport) admit(raw net.Conn) {
+// accept takes an incoming connection to its channel's listener.
+func (t *Transport) accept(raw net.Conn) {
 	defer context.AfterFunc(t.ctx, func() { _ = raw.Close() })()
 	conn := tls.Server(raw, t.tls)
 	_ = conn.SetDeadline(time.Now().Add(handshakeTimeout))
@@ -103,7 +103,7 @@ func (t *Transport) admit(raw net.Conn) {
 		_ = raw.Close()
 		return
 	}
-	err = t.welcome(conn, h)
+	err = t.checkHello(conn, h)
 	reply := t.hello(h.Channel)
 	if err != nil {
 		reply.Error = err.Error()
@@ -116,8 +116,8 @@ func (t *Transport) admit(raw net.Conn) {
 	t.listeners[h.Channel].offer(peerConn{conn})
 }
 
-func (t *Transport) welcome(conn *tls.Conn, h hello) error {
-	if _, err := t.meet(conn, h); err != nil {
+func (t *Transport) checkHello(conn *tls.Conn, h hello) error {
+	if _, err := t.identifyPeer(conn, h); err != nil {
 		return err
 	}
 	switch self := t.cfg.Identity.Node(); {
@@ -148,7 +148,7 @@ func (t *Transport) dial(ctx context.Context, addr string, to fsm.NodeID, c chan
 	}
 	stop := context.AfterFunc(ctx, func() { _ = raw.Close() })
 	conn := tls.Client(raw, t.tls)
-	peer, err := t.greet(conn, to, c)
+	peer, err := t.exchangeHellos(conn, to, c)
 	if !stop() {
 		err = ctx.Err()
 	}
@@ -162,7 +162,7 @@ func (t *Transport) dial(ctx context.Context, addr string, to fsm.NodeID, c chan
 	return peerConn{conn}, peer, nil
 }
 
-func (t *Transport) greet(conn *tls.Conn, to fsm.NodeID, c channel) (Peer, error) {
+func (t *Transport) exchangeHellos(conn *tls.Conn, to fsm.NodeID, c channel) (Peer, error) {
 	h := t.hello(c)
 	h.To = to
 	if err := h.write(conn); err != nil {
@@ -172,7 +172,7 @@ func (t *Transport) greet(conn *tls.Conn, to fsm.NodeID, c channel) (Peer, error
 	if err != nil {
 		return Peer{}, err
 	}
-	peer, err := t.meet(conn, reply)
+	peer, err := t.identifyPeer(conn, reply)
 	switch {
 	case err != nil:
 	case to != "" && peer.ID != to:

@@ -138,8 +138,8 @@ func (r *Raft) AppendEntries(id raft.ServerID, target raft.ServerAddress, req *r
 	return nil
 }
 
-// Stand makes this node a candidate at once, as if a leader had handed over to it.
-func (r *Raft) Stand() error {
+// Campaign makes this node a candidate at once, as if a leader had handed over to it.
+func (r *Raft) Campaign() error {
 	self := r.LocalAddr()
 	req := &raft.TimeoutNowRequest{RPCHeader: raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax, ID: []byte(self), Addr: []byte(self)}}
 	return r.TimeoutNow(raft.ServerID(self), self, req, &raft.TimeoutNowResponse{})

@@ -130,7 +130,7 @@ func (t *Transport) Serve() {
 				time.Sleep(100 * time.Millisecond) // out of descriptors
 				continue
 			}
-			t.tasks.Go(func() { t.admit(conn) })
+			t.tasks.Go(func() { t.accept(conn) })
 		}
 	})
 }

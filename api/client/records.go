@@ -82,12 +82,12 @@ func (c *Client) RetryOwed(ctx context.Context, id string) error {
 	return c.send(ctx, http.MethodPost, item("outbox", id)+"/retry", nil)
 }
 
-// DropOwed sets it aside.
+// DropFromOutbox sets it aside.
 func (c *Client) DropOwed(ctx context.Context, id string) error {
 	return c.send(ctx, http.MethodDelete, item("outbox", id), nil)
 }
 
-// SetAside lists what was given up on.
+// DeadLetters lists what was given up on.
 func (c *Client) SetAside(ctx context.Context, q wire.Query) ([]wire.Aside, error) {
 	return list[wire.Aside](ctx, c, "/v1/set-aside", q)
 }
@@ -97,12 +97,12 @@ func (c *Client) Aside(ctx context.Context, id string) (wire.Aside, error) {
 	return get[wire.Aside](ctx, c, item("set-aside", id))
 }
 
-// RetryAside puts it back in the queue or the outbox.
+// RetryDeadLetter puts it back in the queue or the outbox.
 func (c *Client) RetryAside(ctx context.Context, id string) error {
 	return c.send(ctx, http.MethodPost, item("set-aside", id)+"/retry", nil)
 }
 
-// DropAside forgets it.
+// DropDeadLetter forgets it.
 func (c *Client) DropAside(ctx context.Context, id string) error {
 	return c.send(ctx, http.MethodDelete, item("set-aside", id), nil)
 }

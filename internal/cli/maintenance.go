@@ -32,7 +32,7 @@ func groupFlag() cli.Flag {
 }
 
 func beginMaintenance(c *cli.Context, api *client.Client) error {
-	e := &escort{api: api, out: c.App.Writer}
+	e := &maintenanceWatcher{api: api, out: c.App.Writer}
 	slot, err := e.begin(c.Context, wire.BeginMaintenance{Machine: c.Args().First(), Group: c.String("group")})
 	if err != nil {
 		return err
@@ -49,7 +49,7 @@ func endMaintenance(c *cli.Context, api *client.Client) error {
 	if err != nil {
 		return err
 	}
-	e := &escort{api: api, out: c.App.Writer, connected: true}
+	e := &maintenanceWatcher{api: api, out: c.App.Writer, connected: true}
 	if slot, err = e.follow(c.Context, slot, wire.PhaseSettling); err == nil && slot.Outcome == wire.OutcomeAborted {
 		return errAborted(slot)
 	}
@@ -61,7 +61,7 @@ func abortMaintenance(c *cli.Context, api *client.Client) error {
 	if err != nil {
 		return err
 	}
-	_, err = (&escort{api: api, out: c.App.Writer, connected: true}).follow(c.Context, slot, wire.PhaseEnded)
+	_, err = (&maintenanceWatcher{api: api, out: c.App.Writer, connected: true}).follow(c.Context, slot, wire.PhaseEnded)
 	return err
 }
 

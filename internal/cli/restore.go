@@ -87,7 +87,7 @@ const recoverQuestion = "Whatever the lost voters had beyond that entry is given
 
 func recoverCommand() *cli.Command {
 	return offlineCommand("recover", "", "make a stopped survivor of a lost majority the first node of a new cluster", func(c *cli.Context, dir string, keys transport.Keyring) error {
-		seed, err := server.Recover(dir, keys, func(seed store.Seed) error {
+		seed, err := server.Recover(dir, keys, func(seed store.Recovered) error {
 			if _, err := fmt.Fprint(c.App.Writer, describeSeed(seed)); err != nil || c.Bool("yes") {
 				return err
 			}
@@ -106,7 +106,7 @@ func recoverCommand() *cli.Command {
 	}, &cli.BoolFlag{Name: "yes", Usage: "do not ask for confirmation", DisableDefaultText: true})
 }
 
-func describeSeed(s store.Seed) string {
+func describeSeed(s store.Recovered) string {
 	text := fmt.Sprintf("The state reaches log entry %d. Doubtful plans: %d. Applies that may still be running: %d.\n", s.Index, s.Plans, s.InDoubt)
 	if s.LostBlobs > 0 {
 		text += fmt.Sprintf("Warning: blobs are missing (%d). Plans that must be made anew: %d. Rescued state files that are lost: %d.\n", s.LostBlobs, s.LostPlans, s.LostStates)
@@ -114,7 +114,7 @@ func describeSeed(s store.Seed) string {
 	return text
 }
 
-func nextSteps(dir string, s store.Seed) string {
+func nextSteps(dir string, s store.Recovered) string {
 	text := fmt.Sprintf("%s is now the only voter of the new cluster %s. Start it with the same --cluster-key and --work-dir.\n", dir, s.Cluster)
 	if s.Voters > 1 {
 		text += fmt.Sprintf("Then start the other nodes with empty data directories. They are promoted until %d vote.\n", s.Voters)

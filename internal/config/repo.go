@@ -22,7 +22,7 @@ type Repo struct {
 	rules Rules
 	tree  Tree
 	file  repoFile
-	roster
+	projectIndex
 	code codeReader
 }
 
@@ -90,7 +90,7 @@ func (r Rules) Parse(name string, data []byte, tree Tree) (*Repo, error) {
 		return nil, err
 	}
 	repo := r.newRepo(tree, file)
-	repo.roster = newRoster(file.listings, tree, r.branch)
+	repo.projectIndex = newProjectIndex(file.listings, tree, r.branch)
 	if err := d.err(); err != nil {
 		return nil, err
 	}

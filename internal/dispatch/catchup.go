@@ -44,7 +44,7 @@ func (d *dispatcher) catchUp(ctx context.Context) {
 		var repos []fsm.KnownRepo
 		_ = d.store.View(func(v *fsm.View) { repos = v.Repos() }) // an error ends the term
 		for _, r := range repos {
-			dormant := d.store.Now().Sub(r.LastHeard) > dormantAfter
+			dormant := d.store.Now().Sub(r.LastSeen) > dormantAfter
 			if d.Filter.Allowlist.Allows(r.Repo) && (!dormant || round%dormantRounds == 0) {
 				q.Add(r.Repo)
 			}
@@ -81,7 +81,7 @@ func (d *dispatcher) catchUpOn(ctx context.Context, repo fsm.Repo) error {
 	} else if err != nil {
 		return err
 	}
-	floor := later(known.FirstHeard, now.Add(-catchUpReach))
+	floor := later(known.FirstSeen, now.Add(-catchUpReach))
 	since := later(floor, known.CaughtUp.Add(-catchUpOverlap))
 
 	// The keys make a finding count once, even if its event is set aside.
@@ -103,7 +103,7 @@ func (d *dispatcher) catchUpOn(ctx context.Context, repo fsm.Repo) error {
 		return err
 	}
 	for _, c := range comments {
-		if v := d.Filter.Judge(f, forge.Delivery{Kind: forge.Commented, Pull: c.Pull, Comment: c}, d.store.Now()); v.Event.Kind != "" {
+		if v := d.Filter.Decide(f, forge.Delivery{Kind: forge.Commented, Pull: c.Pull, Comment: c}, d.store.Now()); v.Event.Kind != "" {
 			events = append(events, v.Event)
 		}
 	}

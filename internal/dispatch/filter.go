@@ -22,26 +22,26 @@ type Filter struct {
 	Grammar comment.Parser
 }
 
-// Verdict is what to do with a delivery.
-type Verdict struct {
+// Decision is what to do with a delivery.
+type Decision struct {
 	// Event is to be queued, if it has a Kind.
 	Event fsm.Event
 	// Ignored says why the delivery causes no work, if it does not.
 	Ignored string
 }
 
-// Judge reduces a delivery that was heard at the given time.
-func (f Filter) Judge(from forge.Forge, d forge.Delivery, heard time.Time) Verdict {
+// Decide reduces a delivery that was heard at the given time.
+func (f Filter) Decide(from forge.Forge, d forge.Delivery, heard time.Time) Decision {
 	if d.Kind == forge.Irrelevant {
-		return Verdict{Ignored: d.Reason}
+		return Decision{Ignored: d.Reason}
 	}
-	e := fsm.Event{Kind: fsm.EventSync, Pull: d.Pull, User: d.Sender, Heard: heard.UTC()}
+	e := fsm.Event{Kind: fsm.EventSync, Pull: d.Pull, User: d.Sender, Received: heard.UTC()}
 	if d.Kind == forge.Commented {
 		f.Grammar.Bot = from.Login()
 		request, err := f.Grammar.Parse(d.Comment.Body)
 		switch _, forbidden := errors.AsType[comment.Forbidden](err); {
 		case d.Comment.Edited || errors.Is(err, comment.ErrNotCommand):
-			return Verdict{Ignored: "the comment is not a command"}
+			return Decision{Ignored: "the comment is not a command"}
 		case forbidden:
 			e.Request.Refusal = fsm.Reason{Cause: fsm.CauseForbidden, Text: err.Error()}
 		case err != nil:
@@ -57,9 +57,9 @@ func (f Filter) Judge(from forge.Forge, d forge.Delivery, heard time.Time) Verdi
 		e.User, e.Comment, e.Written, e.Access = d.Comment.Author, d.Comment.ID, d.Comment.Written.UTC(), d.Access
 	}
 	if f.Allowlist.Allows(d.Pull.Repo) {
-		return Verdict{Event: e}
+		return Decision{Event: e}
 	}
-	v := Verdict{Ignored: fmt.Sprintf("%s is not in --repo-allowlist", d.Pull.Repo)}
+	v := Decision{Ignored: fmt.Sprintf("%s is not in --repo-allowlist", d.Pull.Repo)}
 	if d.Kind == forge.Opened {
 		e.Key = "opened"
 	}

@@ -30,26 +30,26 @@ func TestJudge(t *testing.T) {
 			ID: 42, Author: "author", Body: body, Written: heard.Add(-time.Minute),
 		}}
 	}
-	command := func(r fsm.Request) Verdict {
-		return Verdict{Event: fsm.Event{
+	command := func(r fsm.Request) Decision {
+		return Decision{Event: fsm.Event{
 			Kind: fsm.EventComment, Pull: ours, Key: "comment/42", User: "author", Request: r,
-			Comment: 42, Written: heard.Add(-time.Minute), Heard: heard, Access: fsm.AccessWrite,
+			Comment: 42, Written: heard.Add(-time.Minute), Received: heard, Access: fsm.AccessWrite,
 		}}
 	}
 	const outside = "git.example.com/dev/app is not in --repo-allowlist"
-	denied := func(key string) Verdict {
-		return Verdict{fsm.Event{Kind: fsm.EventDenied, Pull: theirs, Key: key, User: "author"}, outside}
+	denied := func(key string) Decision {
+		return Decision{fsm.Event{Kind: fsm.EventDenied, Pull: theirs, Key: key, User: "author"}, outside}
 	}
-	edited, talk := said(ours, "tf apply"), Verdict{Ignored: "the comment is not a command"}
+	edited, talk := said(ours, "tf apply"), Decision{Ignored: "the comment is not a command"}
 	edited.Comment.Edited = true
 	_, usage := comment.Parser{Names: []string{"tf"}}.Parse("tf aply")
 
 	for name, c := range map[string]struct {
 		forge.Delivery
-		want Verdict
+		want Decision
 	}{
-		"irrelevant":      {forge.Delivery{Reason: "a label"}, Verdict{Ignored: "a label"}},
-		"push":            {forge.Delivery{Kind: forge.Changed, Pull: ours, Sender: "author"}, Verdict{Event: fsm.Event{Kind: fsm.EventSync, Pull: ours, User: "author", Heard: heard}}},
+		"irrelevant":      {forge.Delivery{Reason: "a label"}, Decision{Ignored: "a label"}},
+		"push":            {forge.Delivery{Kind: forge.Changed, Pull: ours, Sender: "author"}, Decision{Event: fsm.Event{Kind: fsm.EventSync, Pull: ours, User: "author", Received: heard}}},
 		"command":         {said(ours, "tf plan -d db"), command(fsm.Request{Verb: fsm.VerbPlan, Selector: fsm.Selector{Dir: "db"}})},
 		"mention":         {said(ours, "@bot apply"), command(fsm.Request{Verb: fsm.VerbApply})},
 		"mistake":         {said(ours, "tf aply"), command(fsm.Request{Refusal: fsm.Reason{Cause: fsm.CauseUsage, Text: usage.Error()}})},
@@ -59,9 +59,9 @@ func TestJudge(t *testing.T) {
 		"outside: talk":   {said(theirs, "looks good"), talk},
 		"outside: asked":  {said(theirs, "tf plan"), denied("comment/42")},
 		"outside: opened": {forge.Delivery{Kind: forge.Opened, Pull: theirs, Sender: "author"}, denied("opened")},
-		"outside: push":   {forge.Delivery{Kind: forge.Changed, Pull: theirs}, Verdict{Ignored: outside}},
+		"outside: push":   {forge.Delivery{Kind: forge.Changed, Pull: theirs}, Decision{Ignored: outside}},
 	} {
-		got := Filter{Allowlist: allowlist, Grammar: comment.Parser{Names: []string{"tf"}}}.Judge(botAccount{}, c.Delivery, heard)
+		got := Filter{Allowlist: allowlist, Grammar: comment.Parser{Names: []string{"tf"}}}.Decide(botAccount{}, c.Delivery, heard)
 		if diff := cmp.Diff(c.want, got); diff != "" {
 			t.Errorf("%s (-want +got):\n%s", name, diff)
 		}

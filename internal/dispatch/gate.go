@@ -33,8 +33,8 @@ type Gate struct {
 	Emoji                                         string
 }
 
-// hearing is an event with what is known of its pull request.
-type hearing struct {
+// pullEvent is an event with what is known of its pull request.
+type pullEvent struct {
 	fsm.QueuedEvent
 	pull   forge.Pull
 	record fsm.Pull
@@ -43,12 +43,12 @@ type hearing struct {
 }
 
 // autoplans reports whether a sync event has news to plan.
-func (h hearing) autoplans() bool {
+func (h pullEvent) autoplans() bool {
 	return h.pull.State.Open && (!h.record.Autoplanned || !h.record.State.SameChange(h.pull.State))
 }
 
-// judge fills in what the leader makes of an event.
-func (in *intake) judge(ctx context.Context, op *fsm.Admit, h hearing) (err error) {
+// decideEvent fills in what the leader makes of an event.
+func (in *admitter) decideEvent(ctx context.Context, op *fsm.Admit, h pullEvent) (err error) {
 	if op.Ignore = in.Gate.ignores(h); op.Ignore {
 		return nil
 	}
@@ -56,10 +56,10 @@ func (in *intake) judge(ctx context.Context, op *fsm.Admit, h hearing) (err erro
 	if err != nil {
 		return err
 	}
-	op.Manner = in.Gate.manner(h)
+	op.Options = in.Gate.jobOptions(h)
 	op.Refusal, err = in.objection(ctx, f, h)
 	if err == nil && !op.Refusal.Given() && h.Request.Verb == fsm.VerbApprove {
-		op.Manner.Owns, op.Refusal, err = in.Gate.ownedSets(ctx, f, h)
+		op.Options.Owns, op.Refusal, err = in.Gate.ownedSets(ctx, f, h)
 	}
 	if errors.Is(err, forge.ErrAccessUnknown) {
 		op.Refusal, err = fsm.Reason{Cause: fsm.CauseNoAccess, Text: err.Error()}, nil
@@ -69,7 +69,7 @@ func (in *intake) judge(ctx context.Context, op *fsm.Admit, h hearing) (err erro
 	return err
 }
 
-func (g Gate) ignores(h hearing) bool {
+func (g Gate) ignores(h pullEvent) bool {
 	switch {
 	case h.Kind == fsm.EventGrant:
 		return false
@@ -81,8 +81,8 @@ func (g Gate) ignores(h hearing) bool {
 	return h.Kind == fsm.EventSync && (g.NoAutoplan || h.pull.Draft && !g.AllowDrafts || h.pull.Labelled(g.NoAutoplanLabel))
 }
 
-func (g Gate) manner(h hearing) fsm.Manner {
-	m := fsm.Manner{QuietIfEmpty: g.SilenceNoProjects, KeepOpen: h.pull.Labelled(g.NoAutomergeLabel), PendingApply: g.PendingApply}
+func (g Gate) jobOptions(h pullEvent) fsm.JobOptions {
+	m := fsm.JobOptions{QuietIfEmpty: g.SilenceNoProjects, KeepOpen: h.pull.Labelled(g.NoAutomergeLabel), PendingApply: g.PendingApply}
 	m.Labels = g.Repos.For(h.Pull.Repo, h.pull.State.BaseBranch).Placement().LabelsFor(h.Request.Verb)
 	if h.Kind == fsm.EventComment {
 		m.NoEmptyStatus = g.SilenceNoProjects && g.SilenceStatusNoProjects
@@ -97,7 +97,7 @@ func (g Gate) manner(h hearing) fsm.Manner {
 }
 
 // objection is the leader's reason to refuse an event, if it has one.
-func (in *intake) objection(ctx context.Context, f forge.Forge, h hearing) (fsm.Reason, error) {
+func (in *admitter) objection(ctx context.Context, f forge.Forge, h pullEvent) (fsm.Reason, error) {
 	g, verb := in.Gate, h.Request.Verb
 	switch {
 	case h.Request.Refusal.Given() || verb == fsm.VerbHelp:

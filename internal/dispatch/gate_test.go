@@ -32,12 +32,12 @@ func TestGateIgnores(t *testing.T) {
 	} {
 		c.gate.Repos = repos
 		for kind, want := range map[fsm.EventKind]bool{fsm.EventSync: c.push, fsm.EventComment: c.comment, fsm.EventGrant: false} {
-			if got := c.gate.ignores(hearing{QueuedEvent: fsm.QueuedEvent{Event: fsm.Event{Kind: kind}}, pull: c.pull}); got != want {
+			if got := c.gate.ignores(pullEvent{QueuedEvent: fsm.QueuedEvent{Event: fsm.Event{Kind: kind}}, pull: c.pull}); got != want {
 				t.Errorf("%s: a %s is ignored: %t, want %t", name, kind, got, want)
 			}
 		}
 	}
-	if m := (Gate{Repos: repos, NoAutomergeLabel: "hold"}).manner(hearing{pull: forge.Pull{Labels: []string{"hold"}}}); !m.KeepOpen {
+	if m := (Gate{Repos: repos, NoAutomergeLabel: "hold"}).jobOptions(pullEvent{pull: forge.Pull{Labels: []string{"hold"}}}); !m.KeepOpen {
 		t.Error("the label does not rule out an automerge")
 	}
 }

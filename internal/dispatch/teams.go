@@ -12,7 +12,7 @@ import (
 )
 
 // authorize holds a command to team_authz, or else to the forge's team allowlist.
-func (g Gate) authorize(ctx context.Context, f forge.Forge, h hearing, verb fsm.Verb) (fsm.Reason, error) {
+func (g Gate) authorize(ctx context.Context, f forge.Forge, h pullEvent, verb fsm.Verb) (fsm.Reason, error) {
 	if verb == fsm.VerbResolve {
 		verb = fsm.VerbApply // it lets the next apply go, and no existing list names it
 	}
@@ -46,7 +46,7 @@ func (g Gate) authorize(ctx context.Context, f forge.Forge, h hearing, verb fsm.
 }
 
 // ownedSets lists the policy sets that the author of an approve_policies may approve.
-func (g Gate) ownedSets(ctx context.Context, f forge.Forge, h hearing) (owned []string, refusal fsm.Reason, err error) {
+func (g Gate) ownedSets(ctx context.Context, f forge.Forge, h pullEvent) (owned []string, refusal fsm.Reason, err error) {
 	sets := g.Repos.Policies().All()
 	if name := h.Request.PolicySet; name != "" && !slices.ContainsFunc(sets, func(s config.PolicySet) bool { return s.Name == name }) {
 		return nil, forbidden("There is no policy set %q.", name), nil

@@ -69,7 +69,7 @@ type Forge interface {
 	Mergeable(ctx context.Context, id fsm.PullID) (bool, error)
 	// Merge merges a pull request if head is still its head. That it is merged
 	// already is no error. One that is not ready yet, and soon may be, is Broken.
-	Merge(ctx context.Context, id fsm.PullID, head fsm.Commit, order fsm.MergeOrder) error
+	Merge(ctx context.Context, id fsm.PullID, head fsm.Commit, order fsm.MergeOptions) error
 
 	// CommentsSince lists the comments on a repository's pull requests that
 	// were written at or after since, oldest first.

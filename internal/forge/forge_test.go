@@ -94,7 +94,7 @@ func TestPoliteKeepsThePauseThatWasAskedFor(t *testing.T) {
 		{status: 200, retryAfter: "30"}: 0,
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			polite := forge.Polite(&first)
+			polite := forge.HonorRetryAfter(&first)
 			call := func() *forge.Error {
 				resp, _ := polite.RoundTrip(httptest.NewRequest(http.MethodGet, "/", nil))
 				defer resp.Body.Close()

@@ -16,7 +16,7 @@ const (
 )
 
 // Watch returns the same forges, with their failures noted in t.
-func (t *Troubles) Watch(forges Set) (watchedSet Set) {
+func (t *ErrorLog) Watch(forges Set) (watchedSet Set) {
 	for _, f := range forges {
 		watchedSet = append(watchedSet, watched{f, t})
 	}
@@ -25,12 +25,12 @@ func (t *Troubles) Watch(forges Set) (watchedSet Set) {
 
 type watched struct {
 	Forge
-	troubles *Troubles
+	errors *ErrorLog
 }
 
 func (w watched) saw(ctx context.Context, place fmt.Stringer, call string, err error) error {
 	if ctx.Err() == nil {
-		w.troubles.note(w.Host(), subject{place.String(), call}, err)
+		w.errors.note(w.Host(), subject{place.String(), call}, err)
 	}
 	return err
 }
@@ -39,7 +39,7 @@ func (w watched) saw(ctx context.Context, place fmt.Stringer, call string, err e
 func (w watched) Parse(header http.Header, body []byte) (Delivery, error) {
 	d, err := w.Forge.Parse(header, body)
 	if err != nil {
-		w.troubles.note(w.Host(), subject{w.Host(), fmt.Sprint(callParse, errors.Is(err, ErrSignature))}, fmt.Errorf("a webhook was not taken: %w", err))
+		w.errors.note(w.Host(), subject{w.Host(), fmt.Sprint(callParse, errors.Is(err, ErrSignature))}, fmt.Errorf("a webhook was not taken: %w", err))
 	}
 	return d, err
 }
@@ -47,7 +47,7 @@ func (w watched) Parse(header http.Header, body []byte) (Delivery, error) {
 func (w watched) Ping(ctx context.Context) error {
 	err := w.Forge.Ping(ctx)
 	if ctx.Err() == nil {
-		w.troubles.note(w.Host(), subject{w.Host(), "credential"}, err)
+		w.errors.note(w.Host(), subject{w.Host(), "credential"}, err)
 	}
 	return err
 }
@@ -91,7 +91,7 @@ func (w watched) DismissApprovals(ctx context.Context, id fsm.PullID) error {
 	return w.saw(ctx, id.Repo, "dismiss", w.Forge.DismissApprovals(ctx, id))
 }
 
-func (w watched) Merge(ctx context.Context, id fsm.PullID, head fsm.Commit, order fsm.MergeOrder) error {
+func (w watched) Merge(ctx context.Context, id fsm.PullID, head fsm.Commit, order fsm.MergeOptions) error {
 	return w.saw(ctx, id, "merge", w.Forge.Merge(ctx, id, head, order))
 }
 

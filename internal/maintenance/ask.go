@@ -73,5 +73,5 @@ func confirm(ctx context.Context, st *store.Store, s fsm.Slot) error {
 	if len(voters) == 1 || !slices.ContainsFunc(voters, func(m store.Member) bool { return m.Name == s.Machine }) {
 		return nil
 	}
-	return st.CanSpare(ctx, s.Machine)
+	return st.CanTakeDown(ctx, s.Machine)
 }

@@ -49,7 +49,7 @@ func (k *keeper) spare(ctx context.Context, machine string) (voters []string, er
 	}
 	ctx, cancel := context.WithTimeout(ctx, peerTimeout)
 	defer cancel()
-	return voters, k.leader.CanSpare(ctx, away...)
+	return voters, k.leader.CanTakeDown(ctx, away...)
 }
 
 // drained says what a node has yet to give up. If that is the leadership, it

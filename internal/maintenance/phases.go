@@ -134,7 +134,7 @@ func (k *keeper) returned(ctx context.Context, s fsm.Slot, graceEnds time.Time) 
 	var restarted, running, known bool
 	err := k.store.View(func(v *fsm.View) {
 		restarted = v.Restarted(s)
-		for _, n := range v.Namesakes(s.Machine) {
+		for _, n := range v.NodesNamed(s.Machine) {
 			known, running = true, running || !n.Stopping && k.leader.InTouch(n.ID)
 		}
 	})

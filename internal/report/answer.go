@@ -68,7 +68,7 @@ func (a answer) markdown() string {
 
 func (a answer) resolution() string {
 	job := a.job
-	switch resolved := len(job.Projects) + len(job.Vouched); {
+	switch resolved := len(job.Projects) + len(job.Confirmed); {
 	case resolved+len(job.Skipped) == 0:
 		return "There is no interrupted apply to resolve, and no doubtful plan."
 	case resolved == 0:
@@ -79,7 +79,7 @@ func (a answer) resolution() string {
 		next = "To apply, comment " + a.commandFor(fsm.VerbApply, nil) + "."
 	}
 	return paragraphs(a.list("Resolved. The interrupted apply counts as dead, so applies may run again on"),
-		a.listOf(job.Vouched, "Resolved. The doubtful plan counts as never applied, so it can be applied for"), a.explainSkips(), next)
+		a.listOf(job.Confirmed, "Resolved. The doubtful plan counts as never applied, so it can be applied for"), a.explainSkips(), next)
 }
 
 func (a answer) refusal() string {

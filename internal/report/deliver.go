@@ -46,7 +46,7 @@ func marker(m fsm.Message) string {
 func (r *reporter) deliver(ctx context.Context, f forge.Forge, m fsm.Message) error {
 	id, err := r.post(ctx, f, m)
 	if err != nil {
-		if !hopeless(ctx, f, err, r.attempt(m.Pull)) {
+		if !shouldGiveUp(ctx, f, err, r.attempt(m.Pull)) {
 			return err
 		}
 		r.Log.Error("comment set aside", "pull", m.Pull.String(), "error", err)

@@ -16,8 +16,8 @@ type excerpt struct {
 	total, size int
 	// cut is set if anything is left out.
 	cut bool
-	// doomed are the first resources that a plan destroys, and how.
-	doomed []doomed
+	// destroyed are the first resources that a plan destroys, and how.
+	destroyed []destroyed
 }
 
 type line struct {
@@ -27,20 +27,20 @@ type line struct {
 	landmark bool
 }
 
-type doomed struct {
+type destroyed struct {
 	address  string
 	replaced bool
 }
 
 const (
-	maxDoomed = 10
+	maxDestroyed = 10
 	// errorLines hold an error's heading, its place, and the start of its detail.
 	errorLines = 8
 )
 
 var (
-	doomedLine   = regexp.MustCompile(`^  # (.+?) (will be destroyed|(?:is tainted, so (?:it )?)?must be replaced|will be replaced(?:, as requested| due to changes in \w+)?)$`)
-	landmarkLine = regexp.MustCompile(`^((│ )?Error: |Plan: \d|Apply complete! )`)
+	destroyedLine = regexp.MustCompile(`^  # (.+?) (will be destroyed|(?:is tainted, so (?:it )?)?must be replaced|will be replaced(?:, as requested| due to changes in \w+)?)$`)
+	landmarkLine  = regexp.MustCompile(`^((│ )?Error: |Plan: \d|Apply complete! )`)
 	// A resource's own sign moves to the margin, where forges colour it.
 	resourceSign = regexp.MustCompile(`^  [-+~] `)
 	// nestedSign fits a change inside a resource, and not a list in a heredoc.
@@ -62,8 +62,8 @@ func readExcerpt(from io.Reader, limit int) (excerpt, error) {
 		if text = strings.TrimSuffix(text, "\n"); resourceSign.MatchString(text) {
 			text = text[2:]
 		}
-		if m := doomedLine.FindStringSubmatch(text); m != nil && len(e.doomed) < maxDoomed {
-			e.doomed = append(e.doomed, doomed{m[1], strings.Contains(m[2], "replaced")})
+		if m := destroyedLine.FindStringSubmatch(text); m != nil && len(e.destroyed) < maxDestroyed {
+			e.destroyed = append(e.destroyed, destroyed{m[1], strings.Contains(m[2], "replaced")})
 		}
 		if strings.HasPrefix(text, "│ Error: ") {
 			errorEnd = e.total + errorLines

@@ -23,7 +23,7 @@ func (a answer) next() string {
 	switch {
 	case some(func(r result) bool { return len(r.rescued) > 0 }):
 		return "**Next:** save the rescued state, as described above, before anything else."
-	case a.job.Voided != "", len(a.results) == 0, some(func(r result) bool { return r.State == fsm.RunInterrupted }):
+	case a.job.Invalidated != "", len(a.results) == 0, some(func(r result) bool { return r.State == fsm.RunInterrupted }):
 		return ""
 	case a.job.Merging:
 		return "**Next:** everything is applied, so Atoll merges this pull request."

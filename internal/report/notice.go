@@ -35,14 +35,14 @@ type Receiver struct {
 	Workspace, Branch *regexp.Regexp
 }
 
-func (r Receiver) wants(e fsm.Errand) bool {
+func (r Receiver) wants(e fsm.OutboxTask) bool {
 	return (r.Workspace == nil || r.Workspace.MatchString(e.Notice.Project.Workspace)) &&
 		(r.Branch == nil || r.Branch.MatchString(e.State.BaseBranch))
 }
 
 const noticeTimeout = 15 * time.Second
 
-func (n Notices) send(ctx context.Context, to Receiver, e fsm.Errand) error {
+func (n Notices) send(ctx context.Context, to Receiver, e fsm.OutboxTask) error {
 	ctx, cancel := context.WithTimeout(ctx, noticeTimeout)
 	defer cancel()
 	if to.URL != "" {
@@ -110,7 +110,7 @@ type noticePull struct {
 	BaseRepo                            noticeRepo
 }
 
-func newApplyNotice(e fsm.Errand) applyNotice {
+func newApplyNotice(e fsm.OutboxTask) applyNotice {
 	name, project, s := e.Pull.Repo.Name, e.Notice.Project, e.State
 	repo := noticeRepo{FullName: name, Owner: path.Dir(name), Name: path.Base(name)}
 	repo.VCSHost.Hostname = e.Pull.Repo.Host
@@ -147,7 +147,7 @@ type slackField struct {
 // slackText keeps a name from becoming a link or a mention.
 var slackText = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;").Replace
 
-func newSlackMessage(channel string, e fsm.Errand) slackMessage {
+func newSlackMessage(channel string, e fsm.OutboxTask) slackMessage {
 	colour, outcome := "danger", "Apply failed for "
 	if e.Notice.Succeeded {
 		colour, outcome = "good", "Apply succeeded for "

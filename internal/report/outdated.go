@@ -20,7 +20,7 @@ func (r *reporter) hideOutdated(ctx context.Context, f forge.Forge, m fsm.Messag
 	var job fsm.Job
 	var runs []fsm.Run
 	_ = r.store.View(func(v *fsm.View) { job, _ = v.Job(m.Job); runs = v.RunsOf(m.Job) }) // an error ends the term
-	if job.Verb != fsm.VerbPlan || job.Voided != "" || len(runs) == 0 || runs[0].State != fsm.RunSucceeded {
+	if job.Verb != fsm.VerbPlan || job.Invalidated != "" || len(runs) == 0 || runs[0].State != fsm.RunSucceeded {
 		return
 	}
 	const opening = "Ran Plan for "

@@ -36,7 +36,7 @@ func brief(why fsm.Reason) string {
 		return "the pull request was unlocked"
 	case fsm.CauseNodeLost:
 		return "interrupted"
-	case fsm.CauseInterrupted, fsm.CauseAborted, fsm.CauseStranded:
+	case fsm.CauseInterrupted, fsm.CauseAborted, fsm.CausePinnedNodeLost:
 		return "not begun"
 	case fsm.CauseNoNode:
 		return "no node can take it"
@@ -54,7 +54,7 @@ func brief(why fsm.Reason) string {
 		return "awaits another project"
 	case fsm.CauseDiscarded:
 		return "the plan was discarded"
-	case fsm.CauseDoubtful:
+	case fsm.CauseMaybeApplied:
 		return "the plan may have been applied"
 	case fsm.CausePlanLost:
 		return "the plan was lost"
@@ -80,7 +80,7 @@ func (a answer) explain(why fsm.Reason, p *fsm.Project) string {
 		return "This pull request comes from a fork. A plan executes its code with Atoll's credentials, so Atoll runs only branches of this repository."
 	case fsm.CauseArrivedLate:
 		return "The command reached Atoll more than 15 minutes after it was written. If you still mean it, please repeat it: " + a.again() + "."
-	case fsm.CauseNotTold:
+	case fsm.CauseResolvedTooEarly:
 		if why.Pull.IsRef() {
 			return "The interrupted apply is that of " + why.Pull.Short() + ", which has no pull request. " + resolveByOperator(why.Run)
 		}
@@ -90,7 +90,7 @@ func (a answer) explain(why fsm.Reason, p *fsm.Project) string {
 		return "Atoll missed the comment's webhook, and cannot tell whether it has been edited since. Please repeat it: " + a.again() + "."
 	case fsm.CauseOvertaken:
 		return "The command reached Atoll after a later one that undoes it. If you still mean it, please repeat it: " + a.again() + "."
-	case fsm.CauseSetAside:
+	case fsm.CauseDeadLetter:
 		return paragraphs("An event on this pull request kept failing, so Atoll has set it aside. Once the cause is mended, repeat your command, or comment "+a.command(fsm.VerbPlan, nil)+".", quote(why.Text))
 	case fsm.CauseIncomplete:
 		return "Some projects have no plan that can be applied, so applying the rest would apply only part of this pull request. Plan them, or apply projects one by one with `-d` or `-p`."
@@ -136,7 +136,7 @@ func (a answer) explain(why fsm.Reason, p *fsm.Project) string {
 		return "It was not begun, because another apply was interrupted. Its plan is kept."
 	case fsm.CauseAborted:
 		return "It was not begun, because a project of an earlier execution order group failed or was left out."
-	case fsm.CauseStranded:
+	case fsm.CausePinnedNodeLost:
 		return "It was not begun: hooks tie the command to node " + code(why.Text) + ", which was lost. Comment " + a.again() + " for what is left."
 	case fsm.CauseNoNode:
 		if why.Text == "" {
@@ -159,7 +159,7 @@ func (a answer) explain(why fsm.Reason, p *fsm.Project) string {
 		return "It depends on " + code(why.Text) + ", which has to be applied first. Its plan is kept."
 	case fsm.CauseDiscarded:
 		return "Its plan was discarded by an unlock, an import or a state rm. Comment " + plan + " for a new one."
-	case fsm.CauseDoubtful:
+	case fsm.CauseMaybeApplied:
 		return "The plan is doubtful: Atoll was recovered from an earlier copy of its data, and cannot know whether the plan has been applied since. Comment " + plan +
 			" for a new one. Or, if you have made sure that it was never applied, comment " + a.commandFor(fsm.VerbResolve, p) + " and then " + a.commandFor(fsm.VerbApply, p) + "."
 	case fsm.CausePlanLost:

@@ -34,7 +34,7 @@ func (r *reporter) render(ctx context.Context, f forge.Forge, m fsm.Message) (st
 					result.rescued = append(result.rescued, rescue)
 				}
 			}
-			if run.Kind == fsm.RunResolve {
+			if run.Kind == fsm.RunDiscover {
 				a.resolve = run
 			} else {
 				a.results = append(a.results, result)
@@ -105,7 +105,7 @@ func (a answer) fit(limit int) string {
 		a.job.Skipped = nil // the first answer told of them
 	}
 	a.results = slices.Clone(a.results)
-	a.rows = len(a.results) + len(a.job.Skipped) + len(a.job.Projects) + len(a.job.Vouched) + len(a.job.Waivers)
+	a.rows = len(a.results) + len(a.job.Skipped) + len(a.job.Projects) + len(a.job.Confirmed) + len(a.job.Waivers)
 	a.folds = a.rows
 	keptFolds := min(max(a.count(func(r result) bool { return r.urgency() >= urgencyFailed }), minFolds), maxUrgentFolds)
 	for share := a.share(limit); ; {

@@ -27,7 +27,7 @@ var oddPieces = []string{
 
 // oddAnswer is a job on n projects in which every outside text is drawn from text.
 func oddAnswer(rng *rand.Rand, n int, text func() string) answer {
-	causes := []fsm.Cause{fsm.CauseError, fsm.CauseCancelled, fsm.CauseOutdated, fsm.CauseNoSite, fsm.CauseLocked, fsm.CauseBehind, fsm.CauseSetAside, fsm.CauseNoAccess}
+	causes := []fsm.Cause{fsm.CauseError, fsm.CauseCancelled, fsm.CauseOutdated, fsm.CauseNoSite, fsm.CauseLocked, fsm.CauseBehind, fsm.CauseDeadLetter, fsm.CauseNoAccess}
 	var results []result
 	var skipped []fsm.Skip
 	for i := range n {

@@ -62,7 +62,7 @@ type reporter struct {
 	store  *store.Store
 	quiet  *slog.Logger
 
-	strikes workqueue.Strikes[fsm.PullID]
+	failures workqueue.FailureCount[fsm.PullID]
 	// inherited are the pull requests that were owed something when the term
 	// began. An earlier leader's writes to them may be on their way until landed.
 	inherited map[fsm.PullID]bool
@@ -74,25 +74,25 @@ func Run(ctx context.Context, leader *store.Leader, cfg Config) {
 	r := &reporter{Config: cfg, leader: leader, store: leader.Store(), quiet: logs.Quiet(cfg.Log)}
 	r.inherited, r.landed = map[fsm.PullID]bool{}, time.Now().Add(inFlight)
 	_ = r.store.View(func(v *fsm.View) { // an error ends the term
-		for _, id := range v.PullsOwed() {
+		for _, id := range v.PullsInOutbox() {
 			r.inherited[id] = true
 		}
 	})
 	var errands sync.WaitGroup
 	defer errands.Wait()
-	errands.Go(func() { r.runErrands(ctx) })
-	q := workqueue.New(ctx, workers, r.attend)
+	errands.Go(func() { r.runTasks(ctx) })
+	q := workqueue.New(ctx, workers, r.process)
 	defer q.Wait()
 	r.store.Follow(ctx, fsm.TopicOutbox, func(v *fsm.View) (changes []fsm.Change) {
-		for _, id := range v.PullsOwed() {
+		for _, id := range v.PullsInOutbox() {
 			changes = append(changes, fsm.Change{Pull: id})
 		}
 		return changes
 	}, func(c fsm.Change) { q.Add(c.Pull) })
 }
 
-// attend sends a pull request what it is owed.
-func (r *reporter) attend(ctx context.Context, id fsm.PullID, failures int) workqueue.Again {
+// process sends a pull request what it is owed.
+func (r *reporter) process(ctx context.Context, id fsm.PullID, failures int) workqueue.Again {
 	f, err := r.Forges.For(id.Repo)
 	var again workqueue.Again
 	for owed := true; owed && err == nil; {
@@ -108,7 +108,7 @@ func (r *reporter) attend(ctx context.Context, id fsm.PullID, failures int) work
 		case owed:
 			if err = r.deliver(ctx, f, m); err == nil {
 				failures = 0
-				r.strikes.Clear(id)
+				r.failures.Clear(id)
 			}
 		case r.inherited[id] && time.Now().Before(r.landed):
 			again.After = time.Until(r.landed) + time.Millisecond // or an older value could land on top
@@ -117,19 +117,19 @@ func (r *reporter) attend(ctx context.Context, id fsm.PullID, failures int) work
 		}
 	}
 	if err == nil || ctx.Err() != nil {
-		r.strikes.Clear(id)
+		r.failures.Clear(id)
 		return again
 	}
 	r.quiet.Warn("cannot report to the forge yet", "pull", id.String(), "error", err)
 	if forge.Denied(err) { // anything new is worth a try at once
-		return workqueue.Again{After: forge.DenialPause(r.strikes.Count(id))}
+		return workqueue.Again{After: forge.DenialPause(r.failures.Count(id))}
 	}
 	return workqueue.Retry(failures, pauseAfter(err))
 }
 
-// hopeless reports whether a call that failed will never succeed. strikes
+// shouldGiveUp reports whether a call that failed will never succeed. strikes
 // counts the attempt, and returns how many in a row have failed.
-func hopeless(ctx context.Context, f forge.Forge, err error, strikes func() int) bool {
+func shouldGiveUp(ctx context.Context, f forge.Forge, err error, strikes func() int) bool {
 	fault := forge.Blame(ctx, f, err)
 	if fault == forge.Refused && forge.Denied(err) {
 		return strikes() >= forge.MaxDenials
@@ -139,7 +139,7 @@ func hopeless(ctx context.Context, f forge.Forge, err error, strikes func() int)
 
 // attempt counts one strike at most, however many calls fail in it.
 func (r *reporter) attempt(id fsm.PullID) (strikes func() int) {
-	return sync.OnceValue(func() int { return r.strikes.Add(id) })
+	return sync.OnceValue(func() int { return r.failures.Add(id) })
 }
 
 // linger returns a context that outlives the term by a little. Only the sender

@@ -52,10 +52,10 @@ func (a answer) hookWarning() string {
 }
 
 func (a answer) remarks() string {
-	if a.resolve.Remarks == "" {
+	if a.resolve.Warnings == "" {
 		return ""
 	}
-	return paragraphs("<details><summary>Parts of the repository's config have no effect</summary>", quote(a.resolve.Remarks), "</details>")
+	return paragraphs("<details><summary>Parts of the repository's config have no effect</summary>", quote(a.resolve.Warnings), "</details>")
 }
 
 // hookLog leads to what the pre hooks printed, which stays out of comments.
@@ -142,11 +142,11 @@ func (a answer) title() string {
 
 func (a answer) voided() string {
 	what := "changed"
-	if a.job.Voided == fsm.CauseClosed {
+	if a.job.Invalidated == fsm.CauseClosed {
 		what = "was closed"
 	}
 	switch {
-	case a.job.Voided == "":
+	case a.job.Invalidated == "":
 		return ""
 	case a.job.Verb == fsm.VerbPlan:
 		return alert("NOTE", "The pull request "+what+" while this ran, so nothing here can be applied.")
@@ -181,7 +181,7 @@ func (a answer) destruction() string {
 			continue
 		}
 		total += r.Output.Summary.Destroy
-		for _, d := range r.excerpt.doomed[:min(len(r.excerpt.doomed), maxDoomed-len(lines))] {
+		for _, d := range r.excerpt.destroyed[:min(len(r.excerpt.destroyed), maxDestroyed-len(lines))] {
 			line := "- " + code(d.address) + " in " + label(r.Project, code)
 			if d.replaced {
 				line += " (replaced)"
@@ -277,7 +277,7 @@ func (a answer) details(r result) string {
 	if r.State != fsm.RunSucceeded || a.NoFolding || len(r.violated()) > 0 || r.Kind == fsm.RunVersion {
 		tag = "<details open>"
 	}
-	return paragraphs(tag+"<summary>"+label(r.Project, htmlCode)+": "+r.verdict()+"</summary>", paragraphs(body...), "</details>")
+	return paragraphs(tag+"<summary>"+label(r.Project, htmlCode)+": "+r.outcome()+"</summary>", paragraphs(body...), "</details>")
 }
 
 func (r result) worthApplying() bool { return r.applicable && !r.Output.Summary.NoChanges }

@@ -52,7 +52,7 @@ func (r *reporter) sendStatuses(ctx context.Context, f forge.Forge, statuses []f
 			rationed = true
 			comeBack(max(forge.RetryAfter(err), time.Second))
 			continue
-		case hopeless(ctx, f, err, strikes):
+		case shouldGiveUp(ctx, f, err, strikes):
 			r.Log.Error("status set aside", "pull", s.Pull.String(), "error", err)
 			sent.Error = err.Error()
 		case forge.Is(err, forge.Broken):
@@ -116,8 +116,8 @@ var stageWords = map[fsm.Stage]struct{ noun, done string }{
 func describe(s fsm.Status) string {
 	words := stageWords[s.Stage]
 	switch {
-	case s.Tally != nil:
-		return fmt.Sprintf("%d/%d projects %s successfully.", s.Tally.Done, s.Tally.Total, words.done)
+	case s.Counts != nil:
+		return fmt.Sprintf("%d/%d projects %s successfully.", s.Counts.Done, s.Counts.Total, words.done)
 	case s.Text != "":
 		return strings.Join(strings.Fields(s.Text), " ")
 	case s.State == fsm.StatusSuccess && s.Stage != fsm.StagePlan && s.Stage != fsm.StageApply:

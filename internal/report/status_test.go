@@ -15,9 +15,9 @@ func TestStatusNamesAndTexts(t *testing.T) {
 	of := func(stage fsm.Stage, p fsm.Project) fsm.StatusRef { return fsm.StatusRef{Stage: stage, Project: p} }
 	all, root, named := fsm.Project{}, project("."), fsm.Project{Dir: "live/db", Workspace: "prod", Name: "db"}
 	for want, s := range map[string]fsm.Status{
-		"atlantis/plan = 2/3 projects planned successfully.":                  {StatusRef: of(fsm.StagePlan, all), Tally: &fsm.Tally{Total: 3, Done: 2}},
-		"atlantis/apply = 0/0 projects applied successfully.":                 {StatusRef: of(fsm.StageApply, all), Tally: &fsm.Tally{}},
-		"atlantis/policy_check = 0/0 projects policies checked successfully.": {StatusRef: of(fsm.StagePolicyCheck, all), Tally: &fsm.Tally{}},
+		"atlantis/plan = 2/3 projects planned successfully.":                  {StatusRef: of(fsm.StagePlan, all), Counts: &fsm.Counts{Total: 3, Done: 2}},
+		"atlantis/apply = 0/0 projects applied successfully.":                 {StatusRef: of(fsm.StageApply, all), Counts: &fsm.Counts{}},
+		"atlantis/policy_check = 0/0 projects policies checked successfully.": {StatusRef: of(fsm.StagePolicyCheck, all), Counts: &fsm.Counts{}},
 
 		"atlantis/plan: ./default = Plan in progress...":                    {StatusRef: of(fsm.StagePlan, root), State: fsm.StatusPending, Run: 4},
 		"atlantis/plan: db = Plan: 1 to add, 2 to change, 3 to destroy.":    {StatusRef: of(fsm.StagePlan, named), Summary: fsm.Summary{Add: 1, Change: 2, Destroy: 3}},

@@ -32,9 +32,9 @@ func (a answer) table(results []result) string {
 	for i, r := range results {
 		switch s := r.Output.Summary; {
 		case i < a.rows && r.State == fsm.RunSucceeded:
-			row(label(r.Project, code), &s, r.verdict())
+			row(label(r.Project, code), &s, r.outcome())
 		case i < a.rows:
-			row(label(r.Project, code), nil, "**"+r.verdict()+"**")
+			row(label(r.Project, code), nil, "**"+r.outcome()+"**")
 		case r.State == fsm.RunSucceeded:
 			more, rest.Add, rest.Change, rest.Destroy = more+1, rest.Add+s.Add, rest.Change+s.Change, rest.Destroy+s.Destroy
 		default:
@@ -58,7 +58,7 @@ func (a answer) table(results []result) string {
 	return strings.Join(lines, "\n")
 }
 
-func (r result) verdict() string {
+func (r result) outcome() string {
 	s := r.Output.Summary
 	switch {
 	case r.State == fsm.RunInterrupted:

@@ -9,9 +9,9 @@ import (
 	"sync/atomic"
 
 	"github.com/atoll/atoll/fsm"
+	"github.com/atoll/atoll/internal/checkout"
 	"github.com/atoll/atoll/internal/proc"
 	"github.com/atoll/atoll/internal/workqueue"
-	"github.com/atoll/atoll/internal/workspace"
 	"github.com/atoll/atoll/store"
 )
 
@@ -34,8 +34,8 @@ type attempt struct {
 	drained atomic.Bool
 	// executing is set while the run's processes may live, and over once nothing is left to do.
 	executing, over atomic.Bool
-	// reported is set once the outcome is committed.
-	reported bool
+	// committed is set once the outcome is committed.
+	committed bool
 }
 
 func (r *Runner) newAttempt(ctx context.Context, rec record) *attempt {
@@ -50,46 +50,46 @@ func (a *attempt) checkoutToken() string {
 	return fmt.Sprintf("%s/%d/%d", a.r.store.ID(), a.Run, a.Token)
 }
 
-// take carries out a run that has no directory yet.
-func (a *attempt) take(ctx context.Context, run fsm.Run) error {
+// execute carries out a run that has no directory yet.
+func (a *attempt) execute(ctx context.Context, run fsm.Run) error {
 	switch {
 	case run.State != fsm.RunAssigned:
-		return a.disown(ctx, fsm.RunInterrupted, "the node has lost its record of the apply")
-	case run.Kind == fsm.RunResolve:
-		return a.resolve(ctx, run)
+		return a.giveBack(ctx, fsm.RunInterrupted, "the node has lost its record of the apply")
+	case run.Kind == fsm.RunDiscover:
+		return a.discover(ctx, run)
 	}
-	checkout, err := a.prepare(run)
+	co, err := a.prepare(run)
 	if err != nil {
 		return a.fail(ctx, err)
 	} else if a.drained.Load() {
-		a.release(checkout)
-		return a.disown(ctx, fsm.RunFailed, "the node is draining")
+		a.release(co)
+		return a.giveBack(ctx, fsm.RunFailed, "the node is draining")
 	}
 	if started, err := a.start(ctx); !started {
-		a.release(checkout)
+		a.release(co)
 		return err
 	}
 	if run.Kind.Mutates() {
 		// The leave to start may be a partition old, and the run resolved since.
 		err := a.r.store.Read(ctx, func(v *fsm.View) { run, _ = v.Run(run.ID) })
 		if err != nil || run.State != fsm.RunRunning || run.Stop {
-			if a.release(checkout); err != nil {
+			if a.release(co); err != nil {
 				return err
 			}
-			return a.report(ctx, fsm.Outcome{State: fsm.RunCancelled, Error: "nothing was executed: the node was cut off as the apply started"})
+			return a.commitOutcome(ctx, fsm.Outcome{State: fsm.RunCancelled, Error: "nothing was executed: the node was cut off as the apply started"})
 		}
 	}
 	a.log.Info("run started", "pull", run.Pull.String(), "project", run.Project.String())
-	exited, err := a.spawn(checkout)
+	exited, err := a.spawn(co)
 	if err != nil {
-		a.release(checkout)
+		a.release(co)
 		return a.fail(ctx, fmt.Errorf("nothing was executed: %w", err))
 	}
 	if err := a.await(ctx, exited); err != nil {
-		checkout.Detach()
+		co.Detach()
 		return err
 	}
-	return a.conclude(ctx, checkout)
+	return a.collect(ctx, co)
 }
 
 // start commits the start. It must learn the answer, so only ctx ends it.
@@ -105,13 +105,13 @@ func unlessRefused(err error) error {
 	return err
 }
 
-func (a *attempt) spawn(checkout *workspace.Checkout) (<-chan struct{}, error) {
+func (a *attempt) spawn(co *checkout.Checkout) (<-chan struct{}, error) {
 	if a.Kind.Mutates() {
-		if err := checkout.Protect(); err != nil {
+		if err := co.Protect(); err != nil {
 			return nil, err
 		}
 	}
-	return a.dir.Spawn([]string{SuperviseCommand, string(a.dir)}, a.r.cfg.Env, checkout.LockFile())
+	return a.dir.Spawn([]string{SuperviseCommand, string(a.dir)}, a.r.cfg.Env, co.LockFile())
 }
 
 // await returns when the run's processes are gone.
@@ -122,7 +122,7 @@ func (a *attempt) await(ctx context.Context, exited <-chan struct{}) error {
 	if !a.Kind.Mutates() && a.Kind != "" {
 		// The supervisor keeps the time limit, unless it has been killed.
 		var cancel context.CancelFunc
-		cause, cancel = context.WithDeadline(a.wanted, a.Began.Add(a.Stage.Limit+patience))
+		cause, cancel = context.WithDeadline(a.wanted, a.Began.Add(a.Stage.Limit+retryLimit))
 		defer cancel()
 	}
 	// Both also end with the server, which is no reason to stop the run.
@@ -140,11 +140,11 @@ func (a *attempt) await(ctx context.Context, exited <-chan struct{}) error {
 	if a.Kind.Mutates() {
 		chores.Go(func() { a.checkpointLog(running) })
 	}
-	return a.insist(ctx, "watch the run", func() error { return a.dir.Await(ctx, stop, exited, a.Stage.Grace) })
+	return a.retryUntilDone(ctx, "watch the run", func() error { return a.dir.Await(ctx, stop, exited, a.Stage.Grace) })
 }
 
-// insist repeats a step that a live run cannot do without, until ctx ends.
-func (a *attempt) insist(ctx context.Context, what string, try func() error) error {
+// retryUntilDone repeats a step that a live run cannot do without, until ctx ends.
+func (a *attempt) retryUntilDone(ctx context.Context, what string, try func() error) error {
 	for failures := 0; ; failures++ {
 		err := try()
 		if err == nil || ctx.Err() != nil {
@@ -157,18 +157,18 @@ func (a *attempt) insist(ctx context.Context, what string, try func() error) err
 
 // resume carries on with an attempt that an earlier server began.
 func (a *attempt) resume(ctx context.Context) error {
-	if a.Kind == fsm.RunResolve {
+	if a.Kind == fsm.RunDiscover {
 		a.revoke() // its hooks are of the config that the earlier server had
 	}
 	if err := a.await(ctx, nil); err != nil {
 		return err
 	}
 	if a.Kind == "" {
-		return a.disown(ctx, fsm.RunInterrupted, "the node has lost its record of the apply")
+		return a.giveBack(ctx, fsm.RunInterrupted, "the node has lost its record of the apply")
 	}
-	var checkout *workspace.Checkout
-	err := a.insist(ctx, "take the checkout back", func() (err error) {
-		if checkout, err = a.r.area.Reclaim(ctx, a.Stage.Checkout, a.checkoutToken()); errors.Is(err, workspace.ErrLost) {
+	var co *checkout.Checkout
+	err := a.retryUntilDone(ctx, "take the checkout back", func() (err error) {
+		if co, err = a.r.area.Reclaim(ctx, a.Stage.Checkout, a.checkoutToken()); errors.Is(err, checkout.ErrLost) {
 			return nil
 		}
 		return err
@@ -177,32 +177,32 @@ func (a *attempt) resume(ctx context.Context) error {
 		return err
 	}
 	if outcome, err := load[fsm.Outcome](a.dir, outcomeFile); err == nil {
-		a.release(checkout)
-		return a.report(ctx, outcome)
+		a.release(co)
+		return a.commitOutcome(ctx, outcome)
 	}
-	return a.conclude(ctx, checkout)
+	return a.collect(ctx, co)
 }
 
-func (a *attempt) release(checkout *workspace.Checkout) {
-	if checkout == nil {
+func (a *attempt) release(co *checkout.Checkout) {
+	if co == nil {
 		return
 	}
-	if err := checkout.Release(); err != nil {
+	if err := co.Release(); err != nil {
 		a.log.Warn("cannot remove the checkout", "error", err)
 	}
 }
 
-// disown ends an assignment for which this node has no outcome. The run is
+// giveBack ends an assignment for which this node has no outcome. The run is
 // given back, unless it is an apply whose start was committed: that one ends
 // in the given state.
-func (a *attempt) disown(ctx context.Context, state fsm.RunState, why string) error {
+func (a *attempt) giveBack(ctx context.Context, state fsm.RunState, why string) error {
 	// If a full disk is the cause, the run must not come straight back.
 	if err := a.r.register(ctx); err != nil {
 		return err
 	}
 	_, err := a.r.store.Propose(ctx, fsm.GiveBack{Assignment: a.Assignment, Drained: a.drained.Load()})
 	if store.RefusedAs(err, fsm.Conflict) {
-		return a.report(ctx, fsm.Outcome{State: state, Error: why})
+		return a.commitOutcome(ctx, fsm.Outcome{State: state, Error: why})
 	}
 	return unlessRefused(err)
 }
@@ -214,8 +214,8 @@ func (a *attempt) fail(ctx context.Context, cause error) error {
 		return ctx.Err()
 	}
 	why := fmt.Sprintf("on node %s: %v", a.r.cfg.Node.Name, cause)
-	if a.wanted.Err() != nil || a.r.unfit() != "" {
-		return a.disown(ctx, fsm.RunFailed, why)
+	if a.wanted.Err() != nil || a.r.whyUnschedulable() != "" {
+		return a.giveBack(ctx, fsm.RunFailed, why)
 	}
-	return a.report(ctx, fsm.Outcome{State: fsm.RunFailed, Error: why})
+	return a.commitOutcome(ctx, fsm.Outcome{State: fsm.RunFailed, Error: why})
 }

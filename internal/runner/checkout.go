@@ -4,16 +4,16 @@ import (
 	"context"
 
 	"github.com/atoll/atoll/fsm"
-	"github.com/atoll/atoll/internal/workspace"
+	"github.com/atoll/atoll/internal/checkout"
 )
 
-func (a *attempt) source(ctx context.Context, job fsm.Job, merge fsm.Merge) (workspace.Source, error) {
+func (a *attempt) source(ctx context.Context, job fsm.Job, merge fsm.Merge) (checkout.Source, error) {
 	f, err := a.r.cfg.Forges.For(job.Pull.Repo)
 	if err != nil {
-		return workspace.Source{}, err
+		return checkout.Source{}, err
 	}
 	remote, err := f.Remote(ctx, job.Pull.Repo)
-	src := workspace.Source{
+	src := checkout.Source{
 		Pull: job.Pull, Remote: remote, HeadRef: f.HeadRef(job.Pull.Number), Merge: merge, Blobs: a.r.store.Blobs(),
 		Head: job.State.Head, HeadBranch: job.State.HeadBranch, BaseBranch: job.State.BaseBranch,
 	}
@@ -36,8 +36,8 @@ type layers struct {
 	project fsm.Project
 }
 
-func (a *attempt) checkOut(job fsm.Job, l layers) (c *workspace.Checkout, err error) {
-	err = a.persist(patience, func(ctx context.Context) error {
+func (a *attempt) checkOut(job fsm.Job, l layers) (c *checkout.Checkout, err error) {
+	err = a.retry(retryLimit, func(ctx context.Context) error {
 		src, err := a.source(ctx, job, l.merge)
 		if err != nil {
 			return err

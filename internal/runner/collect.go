@@ -11,22 +11,22 @@ import (
 	"syscall"
 
 	"github.com/atoll/atoll/fsm"
+	"github.com/atoll/atoll/internal/checkout"
 	"github.com/atoll/atoll/internal/workflow"
 	"github.com/atoll/atoll/internal/workqueue"
-	"github.com/atoll/atoll/internal/workspace"
 )
 
-// conclude turns what a dead run left into an outcome, and reports it.
+// collect turns what a dead run left into an outcome, and reports it.
 // checkout is nil if it did not survive a restart.
-func (a *attempt) conclude(ctx context.Context, checkout *workspace.Checkout) error {
+func (a *attempt) collect(ctx context.Context, co *checkout.Checkout) error {
 	if !a.dir.Started() {
-		a.release(checkout)
-		return a.disown(ctx, fsm.RunFailed, "nothing was executed: the run's process ended before it began")
+		a.release(co)
+		return a.giveBack(ctx, fsm.RunFailed, "nothing was executed: the run's process ended before it began")
 	}
 	if a.Kind.Mutates() {
-		return a.concludeChange(ctx, checkout, a.result())
+		return a.collectMutation(ctx, co, a.result())
 	}
-	return a.concludeRepeatable(ctx, checkout, a.result())
+	return a.collectRepeatable(ctx, co, a.result())
 }
 
 // result is the supervisor's last word, or what its silence means.
@@ -37,85 +37,85 @@ func (a *attempt) result() (result workflow.Result) {
 	return result
 }
 
-// concludeRepeatable gives back a run that was cut short.
-func (a *attempt) concludeRepeatable(ctx context.Context, checkout *workspace.Checkout, result workflow.Result) error {
-	if checkout == nil || a.wanted.Err() != nil || result.State == fsm.RunCancelled || result.State == fsm.RunInterrupted {
-		a.release(checkout)
-		return a.disown(ctx, fsm.RunFailed, result.Error)
+// collectRepeatable gives back a run that was cut short.
+func (a *attempt) collectRepeatable(ctx context.Context, co *checkout.Checkout, result workflow.Result) error {
+	if co == nil || a.wanted.Err() != nil || result.State == fsm.RunCancelled || result.State == fsm.RunInterrupted {
+		a.release(co)
+		return a.giveBack(ctx, fsm.RunFailed, result.Error)
 	}
 	outcome, err := a.outcomeOf(ctx, result)
 	if err == nil && a.Kind == fsm.RunPlan && result.State == fsm.RunSucceeded {
-		outcome.Artifact = fsm.Artifact{Site: a.r.cfg.Node.Site, Path: checkout.Path(), Tool: a.Stage.Binary.Tool}
-		outcome.Artifact.Bundle, err = checkout.Capture(ctx, a.r.store.Blobs())
+		outcome.Artifact = fsm.Artifact{Site: a.r.cfg.Node.Site, Path: co.Path(), Tool: a.Stage.Binary.Tool}
+		outcome.Artifact.Bundle, err = co.Capture(ctx, a.r.store.Blobs())
 	} else if err == nil {
-		a.keepFiles(ctx, checkout, &outcome)
+		a.keepFiles(ctx, co, &outcome)
 	}
 	if ctx.Err() != nil {
-		checkout.Detach()
+		co.Detach()
 		return ctx.Err()
 	}
 	if err == nil {
 		err = save(a.dir, outcomeFile, outcome)
 	}
-	a.release(checkout)
+	a.release(co)
 	switch {
 	case err != nil:
 		return a.fail(ctx, fmt.Errorf("keep the run's files: %w", err))
-	case result.State == fsm.RunFailed && a.r.unfit() != "":
+	case result.State == fsm.RunFailed && a.r.whyUnschedulable() != "":
 		return a.fail(ctx, errors.New(result.Error))
 	}
-	return a.report(ctx, outcome)
+	return a.commitOutcome(ctx, outcome)
 }
 
 // keepFiles serves post hooks, which are no reason to fail a run.
-func (a *attempt) keepFiles(ctx context.Context, checkout *workspace.Checkout, outcome *fsm.Outcome) {
+func (a *attempt) keepFiles(ctx context.Context, co *checkout.Checkout, outcome *fsm.Outcome) {
 	if !a.KeepFiles {
 		return
 	}
-	if bundle, err := checkout.Capture(ctx, a.r.store.Blobs()); err != nil {
+	if bundle, err := co.Capture(ctx, a.r.store.Blobs()); err != nil {
 		outcome.Note = fmt.Sprintf("The post-workflow hooks will not see this run's files: %v", err)
 	} else {
 		outcome.Artifact.Bundle = bundle
 	}
 }
 
-// concludeChange never gives the run back, and never removes a checkout whose
+// collectMutation never gives the run back, and never removes a checkout whose
 // state files are not safe elsewhere.
-func (a *attempt) concludeChange(ctx context.Context, checkout *workspace.Checkout, result workflow.Result) error {
+func (a *attempt) collectMutation(ctx context.Context, co *checkout.Checkout, result workflow.Result) error {
 	for failures := 0; ; failures++ {
-		outcome, err := a.salvage(ctx, checkout, result)
+		outcome, err := a.saveOutcome(ctx, co, result)
 		if err == nil {
-			a.release(checkout)
-			return a.report(ctx, outcome)
+			a.release(co)
+			return a.commitOutcome(ctx, outcome)
 		}
 		a.r.quiet.Warn("cannot store an apply's outcome", "run", a.Run, "error", err)
 		hopeless := failures >= 5 && !errors.Is(err, syscall.ENOSPC) && !errors.Is(err, syscall.EDQUOT)
 		if !hopeless && workqueue.Sleep(ctx, workqueue.Backoff(failures)) {
 			continue
 		}
-		if checkout != nil {
-			checkout.Detach()
+		if co != nil {
+			co.Detach()
 		}
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}
 		outcome.Note = fmt.Sprintf("Node %s could not store all that the apply left (%v). Look for state files in %s there.", a.r.cfg.Node.Name, err, a.Stage.Checkout)
-		return a.report(ctx, outcome)
+		return a.commitOutcome(ctx, outcome)
 	}
 }
 
-func (a *attempt) salvage(ctx context.Context, checkout *workspace.Checkout, result workflow.Result) (fsm.Outcome, error) {
+func (a *attempt) saveOutcome(ctx context.Context, co *checkout.Checkout, result workflow.Result) (fsm.Outcome, error) {
 	outcome, err := a.outcomeOf(ctx, result)
 	a.explainDrain(&outcome)
-	if checkout == nil {
+	if co == nil {
 		outcome.Note = "The checkout did not survive the node's restart. Any state that the backend did not take was lost with it."
 	} else {
-		files, salvageErr := checkout.Salvage(ctx, a.r.store.Blobs())
+		files, salvageErr := co.StoreStateFiles(ctx, a.r.store.Blobs())
 		for _, f := range files {
 			outcome.StateFiles = append(outcome.StateFiles, fsm.StateFile(f))
 		}
 		if err = errors.Join(err, salvageErr); err == nil {
-			a.keepFiles(ctx, checkout, &outcome)
+			a.keepFiles(ctx, co, &outcome)
 		}
 	}
 	if err != nil {

@@ -14,8 +14,8 @@ const (
 	// leaderlessWait outlasts an election. An outcome that is not committed by
 	// then stays on disk, and is reported after the next start.
 	leaderlessWait = 5 * time.Second
-	// reportWait bounds the same wait when there is a leader.
-	reportWait = time.Minute
+	// commitWait bounds the same wait when there is a leader.
+	commitWait = time.Minute
 )
 
 // Drain makes the node take no new runs and give its plans back, and returns
@@ -33,7 +33,7 @@ func (r *Runner) Drain(ctx context.Context, timeout time.Duration) {
 			r.announce(ctx)
 			r.interruptAll()
 		}
-		attempts, executing := r.census()
+		attempts, executing := r.countAttempts()
 		var busy bool
 		if r.store.Leader() != "" {
 			led = time.Now()
@@ -43,7 +43,7 @@ func (r *Runner) Drain(ctx context.Context, timeout time.Duration) {
 			executed = time.Now()
 		}
 		idle := time.Since(executed)
-		if attempts == 0 && !busy || min(idle, time.Since(led)) > leaderlessWait || idle > reportWait || !workqueue.Sleep(ctx, drainPoll) {
+		if attempts == 0 && !busy || min(idle, time.Since(led)) > leaderlessWait || idle > commitWait || !workqueue.Sleep(ctx, drainPoll) {
 			return
 		}
 	}
@@ -69,12 +69,12 @@ func (r *Runner) interruptAll() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, a := range r.attempts {
-		a.shed(fsm.Run{})
+		a.stopForDrain(fsm.Run{})
 	}
 }
 
-// census counts the attempts that have yet to be reported, and those whose processes live.
-func (r *Runner) census() (unreported, executing int) {
+// countAttempts counts the attempts that have yet to be reported, and those whose processes live.
+func (r *Runner) countAttempts() (unreported, executing int) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, a := range r.attempts {
@@ -88,14 +88,14 @@ func (r *Runner) census() (unreported, executing int) {
 	return unreported, executing
 }
 
-// shed ends as much of an attempt as a draining node should. Post hooks cannot
+// stopForDrain ends as much of an attempt as a draining node should. Post hooks cannot
 // be repeated, and a pinned apply job cannot go on elsewhere.
-func (a *attempt) shed(run fsm.Run) {
+func (a *attempt) stopForDrain(run fsm.Run) {
 	switch {
 	case a.r.overdue.Load():
 		a.drained.Store(true)
 		a.stop()
-	case run.Kind != fsm.RunPostHooks && !fsm.IntakeDraining.Admits(run):
+	case run.Kind != fsm.RunPostHooks && !fsm.Draining.Allows(run):
 		a.drained.Store(true)
 		a.revoke()
 	}

@@ -10,13 +10,13 @@ import (
 	"slices"
 
 	"github.com/atoll/atoll/fsm"
+	"github.com/atoll/atoll/internal/checkout"
 	"github.com/atoll/atoll/internal/config"
 	"github.com/atoll/atoll/internal/workflow"
-	"github.com/atoll/atoll/internal/workspace"
 )
 
 // prepare gets everything ready that could fail, so that a failure costs no plan.
-func (a *attempt) prepare(run fsm.Run) (*workspace.Checkout, error) {
+func (a *attempt) prepare(run fsm.Run) (*checkout.Checkout, error) {
 	var job fsm.Job
 	var ws fsm.Workspace
 	var earlier []fsm.Run
@@ -31,7 +31,7 @@ func (a *attempt) prepare(run fsm.Run) (*workspace.Checkout, error) {
 	if err != nil {
 		return nil, err
 	}
-	inputs := job.Course.Inputs
+	inputs := job.Config.Inputs
 	l := layers{merge: inputs.Merge, bundles: []fsm.Bundle{inputs.Hooks}, project: run.Project}
 	switch run.Kind {
 	case fsm.RunPostHooks:
@@ -48,7 +48,7 @@ func (a *attempt) prepare(run fsm.Run) (*workspace.Checkout, error) {
 	if err != nil {
 		return nil, err
 	}
-	checkout, err := a.checkOut(job, l)
+	co, err := a.checkOut(job, l)
 	if err != nil {
 		return nil, err
 	}
@@ -56,31 +56,31 @@ func (a *attempt) prepare(run fsm.Run) (*workspace.Checkout, error) {
 		a.Stage = workflow.NewStage(run.Kind, config.Workflow{})
 		a.Stage.Hooks, a.Stage.Facts.HasErrors = own.PostHooks, hasErrors(job, earlier)
 	} else {
-		a.KeepFiles = len(job.Course.PostHooks) > 0
-		err = a.stageProject(run, ws.Plan, own, checkout)
+		a.KeepFiles = len(job.Config.PostHooks) > 0
+		err = a.stageProject(run, ws.Plan, own, co)
 	}
 	if err == nil {
-		err = a.stage(job, checkout, own)
+		err = a.stage(job, co, own)
 	}
 	if err != nil {
-		a.release(checkout)
+		a.release(co)
 		return nil, err
 	}
-	return checkout, nil
+	return co, nil
 }
 
 // filesForPostHooks layers what hooks left, the plans of earlier commands that
 // still stand, and then what the job's own runs left.
 func filesForPostHooks(job fsm.Job, runs []fsm.Run, workspaces []fsm.Workspace) []fsm.Bundle {
 	resolve := runs[0]
-	bundles := append(slices.Clone(resolve.Left), job.Course.Inputs.Hooks)
+	bundles := append(slices.Clone(resolve.LeftFiles), job.Config.Inputs.Hooks)
 	for _, ws := range workspaces {
 		if ws.Plan != nil && ws.Plan.Run < resolve.ID && ws.Commit == job.State.Head {
 			bundles = append(bundles, ws.Plan.Bundle)
 		}
 	}
 	for _, run := range runs[1:] {
-		bundles = append(bundles, run.Left...)
+		bundles = append(bundles, run.LeftFiles...)
 	}
 	return bundles
 }
@@ -94,7 +94,7 @@ func hasErrors(job fsm.Job, runs []fsm.Run) bool {
 }
 
 func (a *attempt) loadSpec(id fsm.BlobID) (s *spec, err error) {
-	err = a.persist(patience, func(ctx context.Context) (err error) {
+	err = a.retry(retryLimit, func(ctx context.Context) (err error) {
 		s, err = a.r.specs.get(ctx, id)
 		return err
 	})
@@ -102,8 +102,8 @@ func (a *attempt) loadSpec(id fsm.BlobID) (s *spec, err error) {
 }
 
 // stageProject chooses a project's steps and programs. An apply takes its plan's.
-func (a *attempt) stageProject(run fsm.Run, plan *fsm.Plan, from *spec, checkout *workspace.Checkout) (err error) {
-	if !checkout.HasDir(run.Project.Dir) {
+func (a *attempt) stageProject(run fsm.Run, plan *fsm.Plan, from *spec, co *checkout.Checkout) (err error) {
+	if !co.HasDir(run.Project.Dir) {
 		return fmt.Errorf("there is no directory %q inside the repository", run.Project.Dir)
 	}
 	if run.Kind == fsm.RunApply {
@@ -118,16 +118,16 @@ func (a *attempt) stageProject(run fsm.Run, plan *fsm.Plan, from *spec, checkout
 	steps := from.Workflows[p.Workflow]
 	a.Stage = workflow.NewStage(run.Kind, steps)
 	a.Stage.Project = run.Project
-	if run.Kind == fsm.RunPlan && run.Checked {
+	if run.Kind == fsm.RunPlan && run.HasPolicies {
 		a.Stage.Policy = a.policyStage(steps.PolicyCheck, from.Policies, p.CustomPolicy)
 	}
-	err = a.persist(downloadPatience, func(ctx context.Context) (err error) {
+	err = a.retry(downloadRetryLimit, func(ctx context.Context) (err error) {
 		if plan != nil && plan.Tool.Version != "" && (run.Kind == fsm.RunApply || run.Kind == fsm.RunVersion) {
 			a.Stage.Binary, err = a.r.binaries.Find(ctx, plan.Tool)
 		} else {
 			a.Stage.Binary, err = a.r.binaries.Select(ctx, workflow.Choice{
 				Distribution: p.Tool.Distribution, Version: p.Tool.Version, Default: from.DefaultVersion,
-				Dir: filepath.Join(checkout.Path(), filepath.FromSlash(p.Dir)),
+				Dir: filepath.Join(co.Path(), filepath.FromSlash(p.Dir)),
 			})
 		}
 		return err
@@ -143,7 +143,7 @@ func (a *attempt) stageProject(run fsm.Run, plan *fsm.Plan, from *spec, checkout
 func (a *attempt) policyStage(steps []config.Step, policies config.Policies, custom bool) *workflow.PolicyStage {
 	stage := &workflow.PolicyStage{Steps: steps}
 	stage.Sets, stage.Custom = policies.For(steps, custom)
-	err := a.persist(downloadPatience, func(ctx context.Context) (err error) {
+	err := a.retry(downloadRetryLimit, func(ctx context.Context) (err error) {
 		stage.Conftest, err = a.r.binaries.Conftest(ctx, policies.ConftestVersion)
 		return err
 	})
@@ -154,11 +154,11 @@ func (a *attempt) policyStage(steps []config.Step, policies config.Policies, cus
 }
 
 // stage completes the Stage, and records it in the attempt's directory.
-func (a *attempt) stage(job fsm.Job, checkout *workspace.Checkout, own *spec) error {
+func (a *attempt) stage(job fsm.Job, co *checkout.Checkout, own *spec) error {
 	s := &a.Stage
 	errs := s.Facts.HasErrors
 	s.Facts = facts(job, own)
-	s.Facts.HasErrors, s.Checkout, s.BinDir = errs, checkout.Path(), a.r.binaries.Dir
+	s.Facts.HasErrors, s.Checkout, s.BinDir = errs, co.Path(), a.r.binaries.Dir
 	s.Scratch = filepath.Join(string(a.dir), "scratch")
 	s.Providers = a.r.providerCache()
 	if err := s.Check(); err != nil {
@@ -167,7 +167,7 @@ func (a *attempt) stage(job fsm.Job, checkout *workspace.Checkout, own *spec) er
 	if err := errors.Join(os.Mkdir(string(a.dir), 0o700), os.Mkdir(s.Scratch, 0o700)); err != nil {
 		return err
 	}
-	err := a.persist(patience, func(ctx context.Context) (err error) {
+	err := a.retry(retryLimit, func(ctx context.Context) (err error) {
 		s.Env, err = a.lendCredentials(ctx)
 		return err
 	})

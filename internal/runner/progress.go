@@ -23,7 +23,7 @@ func LogPath(dataDir string, a fsm.Assignment) string { return dirOf(dataDir, a)
 func (a *attempt) checkpointLog(ctx context.Context) {
 	for copied := int64(0); workqueue.Sleep(ctx, max(checkpointInterval, time.Since(a.Began)/20)); {
 		info, err := os.Stat(a.dir.Log())
-		if err != nil || info.Size() == copied || a.r.unfit() != "" {
+		if err != nil || info.Size() == copied || a.r.whyUnschedulable() != "" {
 			continue
 		}
 		if err := a.copyLog(ctx, info.Size()); err == nil {

@@ -22,7 +22,7 @@ func (r *Runner) providersOnDisk() providers.Cache {
 // trimProviders gives up every unused provider when the disk is short.
 func (r *Runner) trimProviders() error {
 	cache := r.providersOnDisk()
-	if r.unfit() != "" {
+	if r.whyUnschedulable() != "" {
 		cache.Limit = 0
 	}
 	return cache.Trim()

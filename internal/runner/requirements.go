@@ -25,9 +25,9 @@ type review struct {
 	known map[config.Requirement]bool
 }
 
-func askOnce[V any](r *resolution, ask func(context.Context) (V, error)) func() (V, error) {
+func askOnce[V any](r *discovery, ask func(context.Context) (V, error)) func() (V, error) {
 	return sync.OnceValues(func() (value V, err error) {
-		err = r.persist(patience, func(ctx context.Context) (err error) {
+		err = r.retry(retryLimit, func(ctx context.Context) (err error) {
 			value, err = ask(ctx)
 			return err
 		})
@@ -35,7 +35,7 @@ func askOnce[V any](r *resolution, ask func(context.Context) (V, error)) func() 
 	})
 }
 
-func (r *resolution) newReview(repo *config.Repo, behind func(config.Project) bool) review {
+func (r *discovery) newReview(repo *config.Repo, behind func(config.Project) bool) review {
 	f, job := r.forge, r.job
 	return review{
 		approved:  askOnce(r, func(ctx context.Context) (bool, error) { return f.Approved(ctx, job.Pull, job.State.Head) }),
@@ -46,7 +46,7 @@ func (r *resolution) newReview(repo *config.Repo, behind func(config.Project) bo
 }
 
 // objection is the first reason why the job may not run on a project.
-func (r *resolution) objection(p config.Project) (fsm.Reason, error) {
+func (r *discovery) objection(p config.Project) (fsm.Reason, error) {
 	if allowed, err := r.authorized(p); !allowed {
 		return fsm.Reason{Cause: fsm.CauseForbidden, Text: fmt.Sprintf("The teams of %q do not permit %q on this project.", r.job.User, r.job.Verb)}, err
 	}
@@ -67,7 +67,7 @@ func (r *resolution) objection(p config.Project) (fsm.Reason, error) {
 	return fsm.Reason{}, nil
 }
 
-func (r *resolution) meets(p config.Project, requirement config.Requirement) (bool, error) {
+func (r *discovery) meets(p config.Project, requirement config.Requirement) (bool, error) {
 	if r.job.Pull.IsRef() && (requirement == config.Approved || requirement == config.Mergeable) {
 		return false, nil
 	}
@@ -89,7 +89,7 @@ func (r *resolution) meets(p config.Project, requirement config.Requirement) (bo
 	if r.review.moved[since] == nil {
 		src := r.src
 		src.Head, src.Merge = since, fsm.Merge{}
-		err := r.persist(patience, func(ctx context.Context) error {
+		err := r.retry(retryLimit, func(ctx context.Context) error {
 			diff, err := r.r.mirrors.Diff(ctx, src)
 			if err == nil {
 				r.review.moved[since], err = r.review.repo.Touched(diff.BaseChanged)
@@ -104,7 +104,7 @@ func (r *resolution) meets(p config.Project, requirement config.Requirement) (bo
 }
 
 // unchecked names a policy set that has come, or become stricter, since a plan was made.
-func (r *resolution) unchecked(p config.Project) fsm.Reason {
+func (r *discovery) unchecked(p config.Project) fsm.Reason {
 	sets, _ := r.Repos.Policies().For(p.Workflow.PolicyCheck, p.CustomPolicyCheck)
 	for _, set := range sets {
 		covers := func(v fsm.Verdict) bool { return v.Set == set.Name && (v.Passed || v.Needed >= set.ApproveCount) }
@@ -116,12 +116,12 @@ func (r *resolution) unchecked(p config.Project) fsm.Reason {
 }
 
 // teamAuthz is asked about each project of a comment's job.
-func (r *resolution) teamAuthz() (config.TeamAuthz, bool) {
+func (r *discovery) teamAuthz() (config.TeamAuthz, bool) {
 	authz, ok := r.Repos.TeamAuthz()
 	return authz, ok && r.job.Trigger == fsm.EventComment
 }
 
-func (r *resolution) authorized(p config.Project) (bool, error) {
+func (r *discovery) authorized(p config.Project) (bool, error) {
 	authz, ok := r.teamAuthz()
 	if !ok {
 		return true, nil
@@ -132,15 +132,15 @@ func (r *resolution) authorized(p config.Project) (bool, error) {
 	}
 	return workflow.Authorize(r.wanted, workflow.Question{
 		Command: authz.Command, Args: authz.Args, Teams: teams, Facts: facts(r.job, &r.spec),
-		Env: r.r.cfg.Env, Checkout: r.checkout.Path(), Project: &p.Project,
+		Env: r.r.cfg.Env, Checkout: r.co.Path(), Project: &p.Project,
 	})
 }
 
-// variablePatience is how long a job waits for what only a variable may need.
-const variablePatience = 2 * time.Second
+// variableTimeout is how long a job waits for what only a variable may need.
+const variableTimeout = 2 * time.Second
 
 // noteReview gives steps their variables. What the forge does not say in time is false.
-func (r *resolution) noteReview() {
+func (r *discovery) noteReview() {
 	if r.job.Pull.IsRef() {
 		return
 	}
@@ -149,7 +149,7 @@ func (r *resolution) noteReview() {
 		steps := map[fsm.Verb][]config.Step{fsm.VerbPlan: w.Plan, fsm.VerbApply: w.Apply}[r.job.Verb]
 		scripted = scripted || slices.ContainsFunc(steps, func(s config.Step) bool { return s.Command.Line != "" })
 	}
-	ctx, cancel := context.WithTimeout(r.wanted, variablePatience)
+	ctx, cancel := context.WithTimeout(r.wanted, variableTimeout)
 	defer cancel()
 	if r.review.known[config.Approved] {
 		r.spec.Approved, _ = r.review.approved()

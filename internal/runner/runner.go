@@ -18,10 +18,10 @@ import (
 	"time"
 
 	"github.com/atoll/atoll/fsm"
+	"github.com/atoll/atoll/internal/checkout"
 	"github.com/atoll/atoll/internal/forge"
 	"github.com/atoll/atoll/internal/logs"
 	"github.com/atoll/atoll/internal/workflow"
-	"github.com/atoll/atoll/internal/workspace"
 	"github.com/atoll/atoll/store"
 )
 
@@ -47,11 +47,11 @@ type Config struct {
 	// JanitorInterval is how often waste is removed, and how old it must be.
 	JanitorInterval time.Duration
 	Forges          forge.Set
-	// Troubles are those of the Forges, which the node's record repeats.
-	Troubles *forge.Troubles
-	// Reported is called once for each outcome that this server commits, with a state that has it.
-	Reported func(*fsm.View, fsm.Run)
-	Log      *slog.Logger
+	// ForgeErrors are those of the Forges, which the node's record repeats.
+	ForgeErrors *forge.ErrorLog
+	// OnOutcome is called once for each outcome that this server commits, with a state that has it.
+	OnOutcome func(*fsm.View, fsm.Run)
+	Log       *slog.Logger
 }
 
 // Runner is one node's executor.
@@ -60,8 +60,8 @@ type Runner struct {
 	log      *slog.Logger
 	quiet    *slog.Logger
 	store    *store.Store
-	mirrors  *workspace.Mirrors
-	area     *workspace.Area
+	mirrors  *checkout.Mirrors
+	area     *checkout.Area
 	binaries *workflow.Binaries
 	specs    *specs
 	// recovered is closed once attempts has what an earlier server left.
@@ -89,10 +89,10 @@ func New(s *store.Store, cfg Config) (*Runner, error) {
 		recovered: make(chan struct{}), ready: make(chan struct{}), woken: make(chan struct{}, 1), registering: make(chan struct{}, 1), attempts: map[fsm.Assignment]*attempt{},
 	}
 	var err error
-	if r.mirrors, err = workspace.OpenMirrors(filepath.Join(cfg.DataDir, "mirrors"), cfg.Log); err != nil {
+	if r.mirrors, err = checkout.OpenMirrors(filepath.Join(cfg.DataDir, "mirrors"), cfg.Log); err != nil {
 		return nil, err
 	}
-	if r.area, err = workspace.OpenArea(cfg.Node.Site.WorkDir, cfg.Node.Slots); err != nil {
+	if r.area, err = checkout.OpenArea(cfg.Node.Site.WorkDir, cfg.Node.MaxRuns); err != nil {
 		return nil, fmt.Errorf("open the work directory (--work-dir): %w", err)
 	}
 	return r, os.MkdirAll(runsDir(r.cfg.DataDir), 0o700)
@@ -119,7 +119,7 @@ func (r *Runner) Run(ctx context.Context) error {
 	}
 	close(r.ready)
 	r.tasks.Go(func() { r.stayRegistered(ctx) })
-	r.tasks.Go(func() { r.keepTidy(ctx) })
+	r.tasks.Go(func() { r.runJanitor(ctx) })
 
 	w := r.store.Watch(fsm.TopicRuns, fsm.TopicNodes)
 	defer w.Close()
@@ -138,7 +138,7 @@ func (r *Runner) Run(ctx context.Context) error {
 
 // checkBinary fetches the default version early, or warns of what would fail plans.
 func (r *Runner) checkBinary(ctx context.Context) {
-	if r.cfg.Node.Slots == 0 {
+	if r.cfg.Node.MaxRuns == 0 {
 		return
 	}
 	if _, err := r.binaries.Select(ctx, workflow.Choice{Distribution: r.cfg.Distribution, Default: r.cfg.Rules.DefaultVersion}); err != nil && ctx.Err() == nil {
@@ -155,7 +155,7 @@ func (r *Runner) reconcile(ctx context.Context) error {
 	var runs []fsm.Run
 	draining := r.stopping.Load()
 	err := r.store.View(func(v *fsm.View) {
-		runs, draining = v.RunsOn(r.store.ID()), draining || v.Intake(r.cfg.Node) == fsm.IntakeDraining
+		runs, draining = v.RunsOn(r.store.ID()), draining || v.Availability(r.cfg.Node) == fsm.Draining
 	})
 	if err != nil {
 		return err
@@ -166,13 +166,13 @@ func (r *Runner) reconcile(ctx context.Context) error {
 		a := r.attempts[run.Assignment()]
 		if a == nil {
 			a = r.newAttempt(ctx, record{Assignment: run.Assignment(), Kind: run.Kind, Began: time.Now()})
-			r.launchLocked(ctx, a, func() error { return a.take(ctx, run) })
+			r.launchLocked(ctx, a, func() error { return a.execute(ctx, run) })
 		}
 		if run.Stop {
 			a.stop()
 		}
 		if draining {
-			a.shed(run)
+			a.stopForDrain(run)
 		}
 	}
 	for assignment, a := range r.attempts {
@@ -201,8 +201,8 @@ func (r *Runner) launchLocked(ctx context.Context, a *attempt, work func() error
 			return
 		}
 		_ = r.store.View(func(v *fsm.View) { // an error stops the node
-			if run, ok := v.Run(a.Run); ok && a.reported && r.cfg.Reported != nil {
-				r.cfg.Reported(v, run)
+			if run, ok := v.Run(a.Run); ok && a.committed && r.cfg.OnOutcome != nil {
+				r.cfg.OnOutcome(v, run)
 			}
 		})
 		r.mu.Lock()

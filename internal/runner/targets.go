@@ -12,11 +12,11 @@ import (
 	"github.com/atoll/atoll/internal/config"
 )
 
-const maxRemarks = 5
+const maxWarnings = 5
 
 // listTargets reads the repository's config, and gives the outcome the job's
 // projects and their order.
-func (r *resolution) listTargets() error {
+func (r *discovery) listTargets() error {
 	tree, changed, done, err := r.tree()
 	defer done()
 	if err != nil {
@@ -27,7 +27,7 @@ func (r *resolution) listTargets() error {
 		return err
 	}
 	if r.job.Verb == fsm.VerbPlan {
-		r.outcome.Remarks = strings.Join(repo.Warnings[:min(len(repo.Warnings), maxRemarks)], "\n")
+		r.outcome.Warnings = strings.Join(repo.Warnings[:min(len(repo.Warnings), maxWarnings)], "\n")
 	}
 	projects, err := r.selectProjects(repo, changed)
 	if err != nil {
@@ -36,7 +36,7 @@ func (r *resolution) listTargets() error {
 	if len(projects) > fsm.MaxProjects {
 		return fmt.Errorf("%d projects are over the limit of %d in one command: name some with -d or -p", len(projects), fsm.MaxProjects)
 	}
-	verb, course := r.job.Verb, &r.outcome.Course
+	verb, course := r.job.Verb, &r.outcome.Config
 	depths, parallel := make([]int, len(projects)), repo.ParallelPlan
 	if verb == fsm.VerbApply {
 		depths, parallel = config.ApplyOrder(projects), repo.ParallelApply
@@ -53,8 +53,8 @@ func (r *resolution) listTargets() error {
 	}
 	r.review = r.newReview(repo, behind)
 	for i, p := range projects {
-		t := fsm.Target{Project: p.Project, Behind: verb == fsm.VerbPlan && r.src.Merge.Commit == "" && behind(p), Terms: fsm.Terms{
-			Siblings: p.Siblings, Locking: p.Locking, Group: p.Group, Depth: depths[i], Checked: r.Policies && p.PolicyCheck,
+		t := fsm.Target{Project: p.Project, Behind: verb == fsm.VerbPlan && r.src.Merge.Commit == "" && behind(p), ProjectSettings: fsm.ProjectSettings{
+			Siblings: p.Siblings, Locking: p.Locking, Group: p.Group, Depth: depths[i], HasPolicies: r.Policies && p.PolicyCheck,
 			Labels: p.Placement.LabelsFor(verb), Limits: r.Repos.Limits(p.Placement),
 			Silent: verb == fsm.VerbPlan && p.SilencePlan || verb == fsm.VerbApply && p.SilenceApply,
 		}}
@@ -74,7 +74,7 @@ func (r *resolution) listTargets() error {
 	return r.dismissApprovals()
 }
 
-func (r *resolution) selectProjects(repo *config.Repo, changed []string) (projects []config.Project, err error) {
+func (r *discovery) selectProjects(repo *config.Repo, changed []string) (projects []config.Project, err error) {
 	job := r.job
 	switch {
 	case len(job.Projects) > 0:
@@ -113,7 +113,7 @@ func selectEach(repo *config.Repo, selectors []fsm.Selector, changed []string) (
 }
 
 // lookUp finds the settings of the projects that a grant or an apply is bound to.
-func (r *resolution) lookUp(repo *config.Repo) (projects []config.Project, err error) {
+func (r *discovery) lookUp(repo *config.Repo) (projects []config.Project, err error) {
 	for _, bound := range r.job.Projects {
 		p, err := repo.Lookup(bound)
 		if err != nil {
@@ -127,13 +127,13 @@ func (r *resolution) lookUp(repo *config.Repo) (projects []config.Project, err e
 
 // automerge names every project that has to be applied first, also those that
 // nobody has planned.
-func (r *resolution) automerge(repo *config.Repo, applying []config.Project, changed []string) (*fsm.Automerge, error) {
+func (r *discovery) automerge(repo *config.Repo, applying []config.Project, changed []string) (*fsm.Automerge, error) {
 	// Without its hook, the config may be missing projects.
 	if !repo.Automerge || len(applying) == 0 || r.outcome.Note != "" {
 		return nil, nil
 	}
 	all, err := repo.Changed(changed, false)
-	merge := &fsm.Automerge{MergeOrder: fsm.MergeOrder{Method: cmp.Or(r.job.MergeMethod, r.MergeMethod), DeleteBranch: applying[0].DeleteBranch}}
+	merge := &fsm.Automerge{MergeOptions: fsm.MergeOptions{Method: cmp.Or(r.job.MergeMethod, r.MergeMethod), DeleteBranch: applying[0].DeleteBranch}}
 	for _, p := range all {
 		merge.Changed = append(merge.Changed, p.Project)
 	}
@@ -143,12 +143,12 @@ func (r *resolution) automerge(repo *config.Repo, applying []config.Project, cha
 	return merge, err
 }
 
-func (r *resolution) dismissApprovals() error {
+func (r *discovery) dismissApprovals() error {
 	planning := slices.ContainsFunc(r.outcome.Targets, func(t fsm.Target) bool { return !t.Refusal.Given() })
 	if !r.DismissApprovals || r.job.Verb != fsm.VerbPlan || r.job.Trigger != fsm.EventComment || !planning {
 		return nil
 	}
-	err := r.persist(patience, func(ctx context.Context) error { return r.forge.DismissApprovals(ctx, r.job.Pull) })
+	err := r.retry(retryLimit, func(ctx context.Context) error { return r.forge.DismissApprovals(ctx, r.job.Pull) })
 	if err != nil {
 		return errors.Join(errors.New("the approvals still stand, though --discard-approval-on-plan is set"), err)
 	}

@@ -17,14 +17,14 @@ const (
 	diskCheckInterval = 2 * time.Second
 	// mirrorRetention is how long a mirror stays after its last use.
 	mirrorRetention = 7 * 24 * time.Hour
-	// spareRetention is the same for a checkout that awaits reuse.
-	spareRetention = 24 * time.Hour
-	maxTroubles    = 5
-	scrubInterval  = 24 * time.Hour
+	// pooledRetention is the same for a checkout that awaits reuse.
+	pooledRetention = 24 * time.Hour
+	maxForgeErrors  = 5
+	scrubInterval   = 24 * time.Hour
 )
 
-// unfit says why this node should take no runs, if it should not.
-func (r *Runner) unfit() string {
+// whyUnschedulable says why this node should take no runs, if it should not.
+func (r *Runner) whyUnschedulable() string {
 	if r.overdue.Load() {
 		return "it is shutting down"
 	}
@@ -46,13 +46,13 @@ func (r *Runner) register(ctx context.Context) error {
 	}
 	node := r.cfg.Node
 	node.Stopping = r.stopping.Load()
-	node.Unfit, node.Troubles = r.unfit(), strings.Join(r.cfg.Troubles.Lines(maxTroubles), "\n")
+	node.Unschedulable, node.ForgeErrors = r.whyUnschedulable(), strings.Join(r.cfg.ForgeErrors.Lines(maxForgeErrors), "\n")
 	var known fsm.Node
 	if err := r.store.View(func(v *fsm.View) { known, _ = v.Node(node.ID) }); err != nil || reflect.DeepEqual(known, node) {
 		return err
 	}
-	if node.Unfit != "" && known.Unfit == "" {
-		r.quiet.Warn("this node takes no runs", "reason", node.Unfit)
+	if node.Unschedulable != "" && known.Unschedulable == "" {
+		r.quiet.Warn("this node takes no runs", "reason", node.Unschedulable)
 	}
 	_, err := r.store.Propose(ctx, fsm.Register{Node: node})
 	return err
@@ -66,16 +66,16 @@ func (r *Runner) stayRegistered(ctx context.Context) {
 	}
 }
 
-// keepTidy is the janitor. What it removes is only ever waste: no run depends
+// runJanitor is the janitor. What it removes is only ever waste: no run depends
 // on its having been round.
-func (r *Runner) keepTidy(ctx context.Context) {
+func (r *Runner) runJanitor(ctx context.Context) {
 	every := r.cfg.JanitorInterval
 	for scrubbed := (time.Time{}); ; {
-		unused, idle := mirrorRetention, spareRetention
-		if r.unfit() != "" {
+		unused, idle := mirrorRetention, pooledRetention
+		if r.whyUnschedulable() != "" {
 			unused, idle = 0, 0
 		}
-		r.area.DropSpares(idle)
+		r.area.DropPooled(idle)
 		err := errors.Join(r.area.Sweep(every), r.mirrors.Sweep(ctx, unused), r.trimProviders())
 		if time.Since(scrubbed) > scrubInterval {
 			scrubbed = time.Now()

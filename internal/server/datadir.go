@@ -35,7 +35,7 @@ func openDataDir(path string) (*dataDir, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := cmp.Or(store.Unfinished(path), d.checkFormat()); err != nil {
+	if err := cmp.Or(store.CheckNotInterrupted(path), d.checkFormat()); err != nil {
 		d.close()
 		return nil, fmt.Errorf("data directory %s: %w", path, err)
 	}

@@ -173,7 +173,7 @@ func (d *doctor) running() bool {
 // peers takes a refused connection for a peer that has yet to be started.
 func (d *doctor) peers(ctx context.Context) {
 	for _, peer := range d.Join {
-		switch err := transport.Knock(ctx, d.Keys, peer); {
+		switch err := transport.Probe(ctx, d.Keys, peer); {
 		case err == nil:
 			d.report("peer "+peer, "it answers, and has the same key", "")
 		case errors.Is(err, syscall.ECONNREFUSED):

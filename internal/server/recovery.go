@@ -13,18 +13,18 @@ import (
 
 // Restore makes an empty data directory that of a new cluster's only voter.
 // After an error the directory is empty again.
-func Restore(path string, from *backup.Reader, keys transport.Keyring) (store.Seed, error) {
-	vacant := func() error { return store.Vacant(path, "lock", "format", "lost+found") }
+func Restore(path string, from *backup.Reader, keys transport.Keyring) (store.Recovered, error) {
+	vacant := func() error { return store.CheckEmpty(path, "lock", "format", "lost+found") }
 	if err := errors.Join(from.Opens(keys), vacant()); err != nil {
-		return store.Seed{}, err
+		return store.Recovered{}, err
 	}
 	dir, err := lockDataDir(path)
 	if err != nil {
-		return store.Seed{}, err
+		return store.Recovered{}, err
 	}
 	defer dir.close()
 	if err := vacant(); err != nil { // a node may have come and gone
-		return store.Seed{}, err
+		return store.Recovered{}, err
 	}
 	seed, err := store.Restore(path, from, keys)
 	if err != nil {
@@ -34,25 +34,25 @@ func Restore(path string, from *backup.Reader, keys transport.Keyring) (store.Se
 }
 
 // Recover makes a stopped node the only voter of a new cluster, if confirm returns nil.
-func Recover(path string, keys transport.Keyring, confirm func(store.Seed) error) (store.Seed, error) {
-	if err := store.Recoverable(path); err != nil {
-		return store.Seed{}, err
+func Recover(path string, keys transport.Keyring, confirm func(store.Recovered) error) (store.Recovered, error) {
+	if err := store.CheckRecoverable(path); err != nil {
+		return store.Recovered{}, err
 	}
 	dir, err := lockDataDir(path)
 	if errors.Is(err, errInUse) {
-		return store.Seed{}, fmt.Errorf("the node in %s is running: stop it first", path)
+		return store.Recovered{}, fmt.Errorf("the node in %s is running: stop it first", path)
 	} else if err != nil {
-		return store.Seed{}, err
+		return store.Recovered{}, err
 	}
 	defer dir.close()
 	if err := dir.checkFormat(); err != nil {
-		return store.Seed{}, fmt.Errorf("data directory %s: %w", path, err)
+		return store.Recovered{}, fmt.Errorf("data directory %s: %w", path, err)
 	}
 	if _, err := os.Stat(dir.keyPath()); err != nil && len(keys) == 0 {
-		return store.Seed{}, errors.New("give the node's --cluster-key, which is needed to tell which plans it has")
+		return store.Recovered{}, errors.New("give the node's --cluster-key, which is needed to tell which plans it has")
 	}
 	if keys, err = dir.keys(keys); err != nil {
-		return store.Seed{}, err
+		return store.Recovered{}, err
 	}
 	return store.Recover(path, keys, confirm)
 }

@@ -56,26 +56,26 @@ func Run(ctx context.Context, cfg Config) (err error) {
 	}
 	s, err := store.Open(store.Config{
 		Dir: cfg.DataDir, Transport: peers, SnapshotThreshold: cfg.SnapshotThreshold, Now: cfg.Now, Log: cfg.Log,
-		LogPath: func(a fsm.Assignment) string { return runner.LogPath(cfg.DataDir, a) },
-		Healing: store.Healing{ReplaceAfter: cfg.NodeTimeout, RemoveAfter: max(cfg.DeadNodeTimeout, cfg.NodeTimeout)},
+		LogPath:   func(a fsm.Assignment) string { return runner.LogPath(cfg.DataDir, a) },
+		Autopilot: store.Autopilot{ReplaceAfter: cfg.NodeTimeout, RemoveAfter: max(cfg.DeadNodeTimeout, cfg.NodeTimeout)},
 	})
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, s.Close()) }()
-	troubles := &forge.Troubles{}
+	troubles := &forge.ErrorLog{}
 	cfg.Forges = troubles.Watch(cfg.Forges)
 	metrics := api.NewMetrics()
 	r, err := runner.New(s, runner.Config{
 		Node: fsm.Node{
-			Name: cfg.NodeName, Version: cfg.Version, Format: fsm.Format, Slots: cfg.RunSlots, Labels: cfg.Labels, Config: cfg.digest(),
+			Name: cfg.NodeName, Version: cfg.Version, MaxFormat: fsm.Format, MaxRuns: cfg.RunSlots, Labels: cfg.Labels, Config: cfg.digest(),
 			Zone: cfg.Zone, NeverVotes: cfg.NeverVotes, FleetLockID: cfg.FleetLockID, Boot: rand.Text(),
 			Site: fsm.Site{WorkDir: cfg.WorkDir, Platform: runtime.GOOS + "/" + runtime.GOARCH},
 		},
 		DataDir: cfg.DataDir, Distribution: cfg.Distribution, Env: cfg.RunEnv, MinFreeDisk: cfg.MinFreeDisk,
 		Rules: cfg.Rules, Download: cfg.Download, DownloadURL: cfg.DownloadURL, ConftestURL: cfg.ConftestURL, GitCredentials: cfg.GitCredentials,
 		ProviderCacheSize: cfg.ProviderCacheSize,
-		JanitorInterval:   cfg.JanitorInterval, Forges: cfg.Forges, Troubles: troubles, Reported: metrics.RunReported, Log: cfg.Log,
+		JanitorInterval:   cfg.JanitorInterval, Forges: cfg.Forges, ForgeErrors: troubles, OnOutcome: metrics.RunReported, Log: cfg.Log,
 	})
 	if err != nil {
 		return err
@@ -169,7 +169,7 @@ func (n *node) ready(running context.Context) error {
 		return nil
 	default:
 	}
-	if obstacle := n.store.Obstacle(); obstacle != "" {
+	if obstacle := n.store.WhyNoLeader(); obstacle != "" {
 		return fmt.Errorf("the node has not joined a cluster: %s", obstacle)
 	}
 	return errors.New("the node is catching up with the log")

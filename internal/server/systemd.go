@@ -77,7 +77,7 @@ func (n *node) condition(running context.Context) string {
 	text := "ready"
 	if err := n.ready(running); err != nil {
 		text = err.Error()
-	} else if obstacle := n.store.Obstacle(); obstacle != "" {
+	} else if obstacle := n.store.WhyNoLeader(); obstacle != "" {
 		text = "no leader: " + obstacle
 	} else if n.store.Leader() == n.store.ID() {
 		text = "ready, and the leader"

@@ -41,7 +41,7 @@ func (x *execution) terraform(c call) error {
 		cmd.Stdout = c.stdout
 	}
 	run := func() error {
-		return x.record(Span{Modes: c.modes}, func() error { return x.session.Run(cmd, x.Grace) })
+		return x.record(LogRange{Modes: c.modes}, func() error { return x.session.Run(cmd, x.Grace) })
 	}
 	var err error
 	if c.command[0] == "init" {
@@ -57,7 +57,7 @@ func (x *execution) terraform(c call) error {
 
 // aside runs a command whose output is no part of the comment.
 func (x *execution) aside(command ...string) error {
-	defer func(kept []Span) { x.spans = kept }(x.spans)
+	defer func(kept []LogRange) { x.logRanges = kept }(x.logRanges)
 	return x.terraform(call{command: command})
 }
 

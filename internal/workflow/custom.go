@@ -28,7 +28,7 @@ func (x *execution) shell(c config.Command, env environment) *exec.Cmd {
 func (x *execution) run(step config.Step) error {
 	x.session.Print("$ " + strings.TrimSpace(step.Command.Line))
 	cmd, from := x.shell(step.Command, x.customEnv()), x.session.Offset()
-	err := x.record(Span{Custom: true, Modes: step.Output}, func() error { return x.session.RunScript(cmd, x.Grace) })
+	err := x.record(LogRange{Custom: true, Modes: step.Output}, func() error { return x.session.RunScript(cmd, x.Grace) })
 	if err == nil {
 		return nil
 	}

@@ -122,7 +122,7 @@ func TestHooks(t *testing.T) {
 	for _, line := range []string{`test "$DIR" = "$PWD" && echo $COMMAND_NAME $PROJECT_NAME $COMMAND_HAS_ERRORS > "$OUTPUT_STATUS_FILE"`, "ls -d live", "exit 2", "true"} {
 		p.Hooks = append(p.Hooks, config.Hook{Command: config.Command{Line: line}, Description: "hook"})
 	}
-	for kind, text := range map[fsm.RunKind]string{fsm.RunResolve: "apply db", fsm.RunPostHooks: "apply db true"} {
+	for kind, text := range map[fsm.RunKind]string{fsm.RunDiscover: "apply db", fsm.RunPostHooks: "apply db true"} {
 		r := p.do(kind).fails("hook: exit status 2")
 		want := []fsm.HookResult{{Description: "hook", Succeeded: true, Text: text}, {Description: "hook", Succeeded: true}, {Description: "hook", Text: "exit status 2"}}
 		left, _ := os.ReadDir(p.Checkout)

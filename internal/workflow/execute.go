@@ -23,9 +23,9 @@ type execution struct {
 	late atomic.Bool
 	// assigned has the values of env and multienv steps. They may be secrets.
 	assigned environment
-	// spans gathers the output of the steps, and then afresh that of the policy check.
-	spans  []Span
-	result Result
+	// logRanges gathers the output of the steps, and then afresh that of the policy check.
+	logRanges []LogRange
+	result    Result
 }
 
 // Execute runs the steps or hooks until one fails.
@@ -80,7 +80,7 @@ func (x *execution) execute() (err error) {
 }
 
 func (x *execution) steps() error {
-	defer func() { x.result.Output = x.spans }()
+	defer func() { x.result.Output = x.logRanges }()
 	for _, step := range x.Steps {
 		from := x.session.Offset()
 		err := x.step(step)
@@ -129,7 +129,7 @@ func (x *execution) step(step config.Step) error {
 
 // record notes what work prints, as a span like the given one. A failure
 // overrides the modes that could conceal its reason, and no others.
-func (x *execution) record(span Span, work func() error) error {
+func (x *execution) record(span LogRange, work func() error) error {
 	span.From = x.session.Offset()
 	err := work()
 	span.To = x.session.Offset()
@@ -137,14 +137,14 @@ func (x *execution) record(span Span, work func() error) error {
 		span.Modes = filtersOf(span.Modes)
 	}
 	if span.To > span.From {
-		x.spans = append(x.spans, span)
+		x.logRanges = append(x.logRanges, span)
 	}
 	return err
 }
 
 // say adds Atoll's own words to the output.
 func (x *execution) say(modes []config.Output, text string) {
-	_ = x.record(Span{Custom: true, Modes: modes}, func() error { x.session.Print(text); return nil })
+	_ = x.record(LogRange{Custom: true, Modes: modes}, func() error { x.session.Print(text); return nil })
 }
 
 // tail returns the end of what was printed since an offset, without colours.

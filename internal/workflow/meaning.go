@@ -64,7 +64,7 @@ const maxUnits = 10_000
 // interpret reads one step's output. A custom step may have run Terraform many
 // times, and through Terragrunt.
 func interpret(output io.Reader, custom bool) (sum reading, _ error) {
-	units := map[string]*meaning{}
+	units := map[string]*outputParser{}
 	err := eachLine(output, func(line []byte, _ int64) {
 		unit := ""
 		if prefix := terragrunt.FindSubmatch(line); custom && prefix != nil {
@@ -73,7 +73,7 @@ func interpret(output io.Reader, custom bool) (sum reading, _ error) {
 			}
 		}
 		if units[unit] == nil {
-			units[unit] = &meaning{several: custom}
+			units[unit] = &outputParser{several: custom}
 		}
 		units[unit].read(line)
 	})
@@ -83,13 +83,13 @@ func interpret(output io.Reader, custom bool) (sum reading, _ error) {
 	return sum, err
 }
 
-// meaning gathers what an output says, a line at a time.
+// outputParser gathers what an output says, a line at a time.
 //
 // Terraform indents values, but for two: a resource's id, which comes before
 // the totals, and an apply's output values, which come after them as heredocs.
 // So the last totals count, and what a heredoc said is undone as it closes. An
 // id can open a false one, but in a plan no value can then close it.
-type meaning struct {
+type outputParser struct {
 	reading
 	// several is set if "No changes" may be about another plan than earlier totals.
 	several     bool
@@ -103,7 +103,7 @@ type meaning struct {
 	beforeHeredoc reading
 }
 
-func (m *meaning) read(line []byte) {
+func (m *outputParser) read(line []byte) {
 	inBox := bytes.HasPrefix(line, []byte("│")) && !m.boxOpened
 	m.boxOpened = string(line) == "╷"
 	switch {

@@ -154,7 +154,7 @@ func TestMeaningOfSeveralPlans(t *testing.T) {
 		var r workflow.Result
 		log := ""
 		for _, step := range c.steps {
-			r.Output = append(r.Output, workflow.Span{From: int64(len(log)), To: int64(len(log + step)), Custom: true})
+			r.Output = append(r.Output, workflow.LogRange{From: int64(len(log)), To: int64(len(log + step)), Custom: true})
 			log += step
 		}
 		if got, err := r.Show(io.Discard, section(log)); err != nil || got.Summary != c.want {

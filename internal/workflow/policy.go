@@ -74,7 +74,7 @@ func (x *execution) newPolicyCheck() *policyCheck {
 
 // run gives every set a verdict. It returns an error only if it was stopped.
 func (c *policyCheck) run() error {
-	c.spans, c.assigned, c.findings = nil, nil, make([]finding, len(c.Policy.Sets))
+	c.logRanges, c.assigned, c.findings = nil, nil, make([]finding, len(c.Policy.Sets))
 	err := c.steps()
 	if errors.Is(err, proc.ErrStopped) && !c.late.Load() {
 		return err
@@ -82,7 +82,7 @@ func (c *policyCheck) run() error {
 	if errors.Is(err, errViolation) {
 		err = nil
 	}
-	c.result.PolicyOutput, c.result.PolicyError = c.spans, c.explain(errors.Join(err, c.writeFindings()))
+	c.result.PolicyOutput, c.result.PolicyError = c.logRanges, c.explain(errors.Join(err, c.writeFindings()))
 	for i, set := range c.Policy.Sets {
 		f := c.findings[i]
 		v := fsm.Verdict{Set: set.Name, Passed: f.passed(), NotRun: !f.passed() && !f.failed, Needed: set.ApproveCount}
@@ -158,8 +158,8 @@ func (c *policyCheck) test(set config.PolicySet, extra []string, f *finding) err
 	c.session.Print("$ conftest " + strings.Join(slices.Concat(args, extra), " "))
 	cmd := exec.Command(c.Policy.Conftest, append(args, env.expand(extra)...)...)
 	cmd.Dir, cmd.Env = c.dir(), env
-	before := len(c.spans)
-	err := c.record(Span{Custom: true, Set: set.Name}, func() error { return c.session.Run(cmd, c.Grace) })
+	before := len(c.logRanges)
+	err := c.record(LogRange{Custom: true, Set: set.Name}, func() error { return c.session.Run(cmd, c.Grace) })
 	if err != nil && !exited(err) {
 		return err
 	}
@@ -178,7 +178,7 @@ func (c *policyCheck) test(set config.PolicySet, extra []string, f *finding) err
 // custom runs a step whose output is the next set's result. Steps beyond the
 // last set count towards that one, so that no failure is lost.
 func (c *policyCheck) custom(step config.Step) error {
-	before := len(c.spans)
+	before := len(c.logRanges)
 	err := c.execution.run(step)
 	output, readErr := c.shownSince(before)
 	text := bytes.TrimSpace(output)
@@ -187,7 +187,7 @@ func (c *policyCheck) custom(step config.Step) error {
 	}
 	set := min(c.printers, len(c.findings)-1)
 	c.printers++
-	c.spans[before].Set = c.Policy.Sets[set].Name
+	c.logRanges[before].Set = c.Policy.Sets[set].Name
 	c.findings[set].add(output, err != nil || failures.Match(text) || bytes.HasPrefix(text, []byte("FAIL")))
 	if err != nil {
 		return errViolation
@@ -203,10 +203,10 @@ func exited(err error) bool {
 
 // shownSince returns the text of the span with that index, if there is one yet.
 func (c *policyCheck) shownSince(index int) ([]byte, error) {
-	if index == len(c.spans) {
+	if index == len(c.logRanges) {
 		return nil, nil
 	}
-	text, err := c.spans[index].filtered(c.log)
+	text, err := c.logRanges[index].filtered(c.log)
 	if err != nil {
 		return nil, err
 	}

@@ -21,10 +21,10 @@ type Result struct {
 	// Verdicts has one for each policy set, if the plan had a check and succeeded.
 	Verdicts []fsm.Verdict `json:"verdicts,omitempty"`
 	// Output is what the steps printed, shown or not.
-	Output []Span `json:"shown,omitempty"`
+	Output []LogRange `json:"shown,omitempty"`
 	// LockProbe is the part that names the state lock which the run left, if it left one.
-	LockProbe    Span   `json:"lock_probe,omitzero"`
-	PolicyOutput []Span `json:"policy_output,omitempty"`
+	LockProbe    LogRange   `json:"lock_probe,omitzero"`
+	PolicyOutput []LogRange `json:"policy_output,omitempty"`
 	// PolicyError says what cut the policy check short.
 	PolicyError string `json:"policy_error,omitempty"`
 }
@@ -32,7 +32,7 @@ type Result struct {
 // Killed is the result of a supervisor that left none. It shows the whole log,
 // unfiltered: prefer Stage.Killed where the stage is known.
 func Killed(why string) Result {
-	return Result{State: fsm.RunInterrupted, Error: why, Output: []Span{{To: math.MaxInt64}}}
+	return Result{State: fsm.RunInterrupted, Error: why, Output: []LogRange{{To: math.MaxInt64}}}
 }
 
 // Killed is like the function, but keeps the stage's secrets: the filters of
@@ -91,7 +91,7 @@ func (r Result) ShowPolicies(to io.Writer, log *io.SectionReader) error {
 		}
 	}
 	for _, v := range r.Verdicts {
-		if !slices.ContainsFunc(r.PolicyOutput, func(s Span) bool { return s.Set == v.Set }) {
+		if !slices.ContainsFunc(r.PolicyOutput, func(s LogRange) bool { return s.Set == v.Set }) {
 			heading("Policy set %s %s.", v.Set, outcomeOf(v))
 		}
 	}
@@ -112,7 +112,7 @@ func outcomeOf(v fsm.Verdict) string {
 }
 
 // Clip returns the whole log, less its middle if it is longer than proc.MaxLog.
-func Clip(log *io.SectionReader) io.Reader { return Span{To: log.Size()}.raw(log) }
+func Clip(log *io.SectionReader) io.Reader { return LogRange{To: log.Size()}.raw(log) }
 
 func filtersOf(modes []config.Output) []config.Output {
 	return slices.DeleteFunc(slices.Clone(modes), func(o config.Output) bool { return o.Mode != config.OutputFilterRegex })

@@ -12,8 +12,8 @@ import (
 	"github.com/atoll/atoll/internal/proc"
 )
 
-// Span is the range of the log that one program wrote, and how to show it.
-type Span struct {
+// LogRange is the range of the log that one program wrote, and how to show it.
+type LogRange struct {
 	From  int64           `json:"from"`
 	To    int64           `json:"to"`
 	Modes []config.Output `json:"modes,omitempty"`
@@ -24,7 +24,7 @@ type Span struct {
 }
 
 // raw reads the span, less its middle if it is longer than a log may be.
-func (s Span) raw(log io.ReaderAt) io.Reader {
+func (s LogRange) raw(log io.ReaderAt) io.Reader {
 	length := max(s.To-s.From, 0)
 	if length <= proc.MaxLog {
 		return io.NewSectionReader(log, s.From, length)
@@ -41,7 +41,7 @@ type source func() io.Reader
 func sourceOf(text []byte) source { return func() io.Reader { return bytes.NewReader(text) } }
 
 // filtered applies the modes in order.
-func (s Span) filtered(log io.ReaderAt) (text source, err error) {
+func (s LogRange) filtered(log io.ReaderAt) (text source, err error) {
 	text = func() io.Reader { return s.raw(log) }
 	for _, o := range s.Modes {
 		switch o.Mode {
@@ -96,12 +96,12 @@ var progress = regexp.MustCompile(`^([^\s│].*: (Refreshing state|Preparing imp
 // show writes the span as a reader of the pull request should see it. Of
 // Terraform's own output it leaves out progress lines and repeated blank ones.
 // Errors of w are left for its Flush.
-func (s Span) show(w *bufio.Writer, log io.ReaderAt) error {
+func (s LogRange) show(w *bufio.Writer, log io.ReaderAt) error {
 	text, err := s.filtered(log)
 	if err != nil {
 		return err
 	}
-	var m meaning
+	var m outputParser
 	blank := true
 	return eachLine(text(), func(line []byte, _ int64) {
 		if !s.Custom {

@@ -21,7 +21,7 @@ import (
 type Stage struct {
 	Kind  fsm.RunKind   `json:"kind"`
 	Steps []config.Step `json:"steps,omitempty"`
-	// Hooks take the place of Steps in fsm.RunResolve and fsm.RunPostHooks.
+	// Hooks take the place of Steps in fsm.RunDiscover and fsm.RunPostHooks.
 	Hooks []config.Hook `json:"hooks,omitempty"`
 	// Policy follows a plan's steps if they succeed. It cannot fail the run.
 	Policy  *PolicyStage `json:"policy,omitempty"`
@@ -75,7 +75,7 @@ func (s Stage) NeedsBinary() bool {
 	})
 }
 
-func (s Stage) runsHooks() bool { return s.Kind == fsm.RunResolve || s.Kind == fsm.RunPostHooks }
+func (s Stage) runsHooks() bool { return s.Kind == fsm.RunDiscover || s.Kind == fsm.RunPostHooks }
 
 // dir is where the stage's programs run.
 func (s Stage) dir() string {

@@ -66,7 +66,7 @@ func (q *Queue[K]) Add(key K) {
 	if !active {
 		added = make(chan struct{}, 1)
 		q.added[key] = added
-		q.workers.Go(func() { q.attend(key, added) })
+		q.workers.Go(func() { q.process(key, added) })
 		return
 	}
 	select {
@@ -78,7 +78,7 @@ func (q *Queue[K]) Add(key K) {
 // Wait returns when no work is left, as is soon the case after ctx ends.
 func (q *Queue[K]) Wait() { q.workers.Wait() }
 
-func (q *Queue[K]) attend(key K, added chan struct{}) {
+func (q *Queue[K]) process(key K, added chan struct{}) {
 	for failures := 0; q.ctx.Err() == nil; {
 		select {
 		case q.slots <- struct{}{}:

@@ -54,7 +54,7 @@ func BenchmarkGrowthEvents(b *testing.B) {
 						comment++
 						return fsm.Enqueue{Events: []fsm.Event{{
 							Kind: fsm.EventComment, Pull: id, Key: fmt.Sprint("comment/", comment), Comment: comment,
-							User: "author", Heard: time.Now(), Written: time.Now(), Request: fsm.Request{Verb: fsm.VerbHelp},
+							User: "author", Received: time.Now(), Written: time.Now(), Request: fsm.Request{Verb: fsm.VerbHelp},
 						}}}
 					})
 				}

@@ -23,7 +23,7 @@ func (s samples) String() string {
 	return strings.Join(words, " ") + " s"
 }
 
-// inTurn calls both, and lets each go first in every other round.
+// isNext calls both, and lets each go first in every other round.
 func inTurn(round int, one, other func()) {
 	if round%2 == 1 {
 		one, other = other, one

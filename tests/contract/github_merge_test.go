@@ -82,7 +82,7 @@ func TestGitHubBypassOverlooksOnlyTheApplyStatus(t *testing.T) {
 	expect("that resolved", false, true)
 
 	p.SetStatus(t, "atlantis/apply", "success")
-	wantFault(t, strict.Merge(t.Context(), p.ID(), fsm.Commit(p.Head(t)), fsm.MergeOrder{}), forge.Broken) // one is still expected
+	wantFault(t, strict.Merge(t.Context(), p.ID(), fsm.Commit(p.Head(t)), fsm.MergeOptions{}), forge.Broken) // one is still expected
 	p.SetStatus(t, "staging/apply", "success")
 	expect("everything", true, true)
 }
@@ -97,9 +97,9 @@ func TestGitHubMergesByTheFirstMethodAllowed(t *testing.T) {
 		p := r.OpenPull(t, string(method), map[string]string{string(method): "1"})
 		head := fsm.Commit(p.Head(t))
 		if i > 0 {
-			wantFault(t, f.Merge(t.Context(), p.ID(), head, fsm.MergeOrder{Method: fsm.MergeCommit}), forge.Refused)
+			wantFault(t, f.Merge(t.Context(), p.ID(), head, fsm.MergeOptions{Method: fsm.MergeCommit}), forge.Refused)
 		}
-		must(t, f.Merge(t.Context(), p.ID(), head, fsm.MergeOrder{}))
+		must(t, f.Merge(t.Context(), p.ID(), head, fsm.MergeOptions{}))
 		var subject string
 		d.hub.Do(func() { subject, _ = r.Model.Git("log", "-1", "--format=%s", model.MainBranch) })
 		equal(t, "the method", strings.Fields(subject + " -")[0], string(method))
@@ -119,7 +119,7 @@ func TestGitHubSparesABranchThatIsStillOfUse(t *testing.T) {
 		p := r.OpenPull(t, branch, map[string]string{branch: "1"})
 		head := fsm.Commit(p.Head(t))
 		use(p)
-		must(t, f.Merge(t.Context(), p.ID(), head, fsm.MergeOrder{DeleteBranch: true}))
+		must(t, f.Merge(t.Context(), p.ID(), head, fsm.MergeOptions{DeleteBranch: true}))
 		if !p.Merged(t) || r.Tip(t, branch) == "" {
 			t.Errorf("%s: merged is %t, and the branch is at %q", branch, p.Merged(t), r.Tip(t, branch))
 		}

@@ -48,7 +48,7 @@ func TestGitLabMergeableOverlooksOnlyWhatItShould(t *testing.T) {
 
 func TestGitLabMergeTellsNotYetFromNo(t *testing.T) {
 	s := newGitLabScene(t, gitlabsite.Options{}, gitlabsite.Project{OnlyMaintainersMerge: true})
-	merge := func() error { return s.f.Merge(t.Context(), s.id, s.head(), fsm.MergeOrder{}) }
+	merge := func() error { return s.f.Merge(t.Context(), s.id, s.head(), fsm.MergeOptions{}) }
 	s.wantError(merge(), forge.Refused, "may not merge")
 	s.lab.Configure(s.r, gitlabsite.Project{PipelinesMustSucceed: true})
 	s.p.SetDraft(t, true)

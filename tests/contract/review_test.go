@@ -44,7 +44,7 @@ func checkReviews(t *testing.T, d driver) {
 func checkMerge(t *testing.T, d driver) {
 	r := d.NewRepo(t)
 	f := d.Connect(t, atollsOwn)
-	merge := func(p pull, head string, order fsm.MergeOrder) (err error) {
+	merge := func(p pull, head string, order fsm.MergeOptions) (err error) {
 		t.Helper()
 		harness.Eventually(t, "the forge to be ready", func() bool {
 			err = f.Merge(t.Context(), p.ID(), fsm.Commit(head), order)
@@ -62,7 +62,7 @@ func checkMerge(t *testing.T, d driver) {
 	old, head := p.Head(t), p.Push(t, again)
 	harness.Eventually(t, "a pull request without conflicts to be mergeable", func() bool { return mergeable(p) })
 
-	order := fsm.MergeOrder{Method: fsm.MergeSquash, DeleteBranch: true}
+	order := fsm.MergeOptions{Method: fsm.MergeSquash, DeleteBranch: true}
 	wantFault(t, merge(p, old, order), forge.Refused)
 	equal(t, "merged at an old head", p.Merged(t), false)
 	for range 2 {
@@ -75,7 +75,7 @@ func checkMerge(t *testing.T, d driver) {
 	// A branch of the repository that has the name of the fork's is not the one that was merged.
 	fork := r.OpenForkPull(t, newMember(t, d, r, "reader", model.Read), "namesake", map[string]string{"other.tf": "#\n"})
 	namesake := r.Push(t, "namesake", change)
-	must(t, merge(fork, fork.Head(t), fsm.MergeOrder{DeleteBranch: true}))
+	must(t, merge(fork, fork.Head(t), fsm.MergeOptions{DeleteBranch: true}))
 	equal(t, "merged by the default method", fork.Merged(t), true)
 	equal(t, "the namesake", r.Tip(t, "namesake"), namesake)
 }

@@ -17,7 +17,7 @@ const maxRedirects = 10
 func newHTTPClient(meter *forge.Meter) *http.Client {
 	return &http.Client{
 		Timeout:   forge.CallTimeout,
-		Transport: forge.Polite(forge.Metered(meter, forge.NewTransport())),
+		Transport: forge.HonorRetryAfter(forge.Metered(meter, forge.NewTransport())),
 		CheckRedirect: func(next *http.Request, via []*http.Request) error {
 			// A write that a 301 turned into a GET would seem to have worked.
 			if next.Method != via[0].Method || len(via) >= maxRedirects || renamed(via[0].URL, next.URL) {

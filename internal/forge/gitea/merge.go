@@ -42,7 +42,7 @@ func (f *Forge) Mergeable(ctx context.Context, id fsm.PullID) (mergeable bool, e
 }
 
 // Merge implements forge.Forge.
-func (f *Forge) Merge(ctx context.Context, id fsm.PullID, head fsm.Commit, order fsm.MergeOrder) error {
+func (f *Forge) Merge(ctx context.Context, id fsm.PullID, head fsm.Commit, order fsm.MergeOptions) error {
 	const op = "merge the pull request"
 	at, err := f.locate(id.Repo)
 	if err = cmp.Or(err, forge.CheckCommit(string(head))); err != nil {

@@ -16,8 +16,8 @@ type credential struct {
 	forge  *Forge
 	source tokenSource
 	http   *http.Client
-	// ration is nil where writes are not limited.
-	ration *ration
+	// budget is nil where writes are not limited.
+	budget *writeBudget
 }
 
 // tokenSource gives a credential's tokens.
@@ -31,13 +31,13 @@ type tokenSource interface {
 func (f *Forge) newCredential(source tokenSource) *credential {
 	c := &credential{forge: f, source: source, http: &http.Client{
 		Timeout:   forge.CallTimeout,
-		Transport: forge.Polite(forge.Metered(&f.Meter, limitReader{f.transport})),
+		Transport: forge.HonorRetryAfter(forge.Metered(&f.Meter, limitReader{f.transport})),
 		// GitHub redirects to a repository's new name. Following that would give
 		// one repository two names, and so two sets of locks.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}}
 	if f.site.hosted || f.config.RationWrites {
-		c.ration = &ration{}
+		c.budget = &writeBudget{}
 	}
 	return c
 }

@@ -86,7 +86,7 @@ func TestHostnames(t *testing.T) {
 		"http://api.example:8080": "api.example:8080 http://api.example:8080/api/v3/ http://api.example:8080/api/graphql rationed=false",
 	} {
 		f := connect(t, hostname)
-		if got := fmt.Sprintf("%s %s %s rationed=%t", f.Host(), f.site.rest, f.site.graphql, f.token.ration != nil); got != want {
+		if got := fmt.Sprintf("%s %s %s rationed=%t", f.Host(), f.site.rest, f.site.graphql, f.token.budget != nil); got != want {
 			t.Errorf("%q: got %s, want %s", hostname, got, want)
 		}
 	}
@@ -106,7 +106,7 @@ func TestOddInputIsNeverSent(t *testing.T) {
 	wantFault(t, errorOf(f.SetStatus(t.Context(), id, forge.Status{Commit: commit, State: "green"})), forge.Refused)
 	wantFault(t, errorOf(f.PostComment(t.Context(), id, "")), forge.Refused)
 	wantFault(t, f.React(t.Context(), id, 1, "thumbsup"), forge.Refused)
-	wantFault(t, f.Merge(t.Context(), id, "", fsm.MergeOrder{}), forge.Refused)
+	wantFault(t, f.Merge(t.Context(), id, "", fsm.MergeOptions{}), forge.Refused)
 }
 
 const identity = `"identity":{"nameWithOwner":"ops/infra"}`

@@ -19,7 +19,7 @@ var passing = regexp.MustCompile(`(?i)base branch was modified|already in progre
 
 // Merge implements forge.Forge. The default method is the first that the
 // repository allows of merge, rebase and squash.
-func (f *Forge) Merge(ctx context.Context, id fsm.PullID, head fsm.Commit, order fsm.MergeOrder) error {
+func (f *Forge) Merge(ctx context.Context, id fsm.PullID, head fsm.Commit, order fsm.MergeOptions) error {
 	const op = "merge the pull request"
 	if err := forge.CheckCommit(string(head)); err != nil {
 		return forge.Refusal(op, err)

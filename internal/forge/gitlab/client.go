@@ -20,7 +20,7 @@ func newClient(base *url.URL, token string, meter *forge.Meter) (*sdk.Client, er
 		sdk.WithNilOptionsOmitted(),
 		sdk.WithHTTPClient(&http.Client{
 			Timeout:   forge.CallTimeout,
-			Transport: forge.Polite(forge.Metered(meter, forge.NewTransport())),
+			Transport: forge.HonorRetryAfter(forge.Metered(meter, forge.NewTransport())),
 			// Following a project to its new path would give it two sets of
 			// locks, and net/http would hand PRIVATE-TOKEN to any host.
 			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },

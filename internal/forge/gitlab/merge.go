@@ -14,7 +14,7 @@ import (
 // Merge implements forge.Forge. The project's settings choose between a merge
 // commit and a fast-forward, so the order's method only says whether to squash.
 // What the order leaves open is as the merge request's check boxes have it.
-func (f *Forge) Merge(ctx context.Context, id fsm.PullID, head fsm.Commit, order fsm.MergeOrder) error {
+func (f *Forge) Merge(ctx context.Context, id fsm.PullID, head fsm.Commit, order fsm.MergeOptions) error {
 	t, err := f.begin(ctx, "merge the merge request", id.Repo)
 	if err != nil {
 		return err

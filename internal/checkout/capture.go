@@ -1,0 +1,127 @@
+package checkout
+
+import (
+	"archive/tar"
+	"bufio"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"slices"
+	"syscall"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/atoll/atoll/fsm"
+)
+
+// Blobs stores content by its hash. Calls overlap: a Put waits for its reader
+// while PutFile runs, and blobs are opened while another is being read.
+type Blobs interface {
+	Put(ctx context.Context, r io.Reader) (fsm.BlobID, error)
+	PutFile(ctx context.Context, path string) (fsm.BlobID, error)
+	// Open's reader reports corruption as an error at the end.
+	Open(ctx context.Context, id fsm.BlobID) (io.ReadCloser, error)
+}
+
+// Capture stores everything in which the checkout differs from its Mark.
+func (c *Checkout) Capture(ctx context.Context, blobs Blobs) (fsm.Bundle, error) {
+	bundle, err := c.capture(ctx, blobs)
+	if err != nil {
+		return fsm.Bundle{}, fmt.Errorf("capture bundle: %w", err)
+	}
+	return bundle, nil
+}
+
+func (c *Checkout) capture(ctx context.Context, blobs Blobs) (fsm.Bundle, error) {
+	base, err := c.baseline()
+	if err != nil {
+		return fsm.Bundle{}, err
+	}
+	// A dry run refuses a bundle that is too large before any of it is stored.
+	var spent budget
+	gone, err := c.compare(ctx, base, func(ch change, _ file) error { return spent.spend(ch) })
+	for _, name := range gone {
+		err = cmp.Or(err, spent.spend(change{kind: remove, name: name}))
+	}
+	if err != nil {
+		return fsm.Bundle{}, err
+	}
+
+	var (
+		bundle fsm.Bundle
+		writer errgroup.Group
+	)
+	r, w := io.Pipe()
+	writer.Go(func() (err error) {
+		bundle.Parts, err = c.writeManifest(ctx, w, base, gone, blobs)
+		_ = w.CloseWithError(err)
+		return err
+	})
+	manifest, err := blobs.Put(ctx, r)
+	_ = r.CloseWithError(err)
+	if writeErr := writer.Wait(); writeErr != nil {
+		return fsm.Bundle{}, writeErr
+	}
+	bundle.Manifest = manifest
+	return bundle, err
+}
+
+// writeManifest stores the large files as it meets them, and returns their ids.
+func (c *Checkout) writeManifest(ctx context.Context, w io.Writer, base baseline, gone []string, blobs Blobs) ([]fsm.BlobID, error) {
+	buffer := bufio.NewWriterSize(w, 64<<10)
+	archive := tar.NewWriter(buffer)
+	if err := archive.WriteHeader(formatHeader(manifestFormat)); err != nil {
+		return nil, err
+	}
+	// Removals go first: where case is ignored, one could undo a rename.
+	for _, name := range gone {
+		if err := archive.WriteHeader(change{kind: remove, name: name}.header()); err != nil {
+			return nil, err
+		}
+	}
+	parts := map[fsm.BlobID]bool{}
+	_, err := c.compare(ctx, base, func(ch change, f file) (err error) {
+		if ch.size >= partSize {
+			if ch.part, err = f.store(ctx, blobs); err != nil {
+				return err
+			}
+			parts[ch.part] = true
+		}
+		if err := archive.WriteHeader(ch.header()); err != nil || ch.kind != putFile || ch.part != "" {
+			return err
+		}
+		return f.read(func() error { return f.copyTo(archive) })
+	})
+	if err != nil {
+		return nil, err
+	}
+	return slices.Sorted(maps.Keys(parts)), errors.Join(archive.Close(), buffer.Flush())
+}
+
+func (f file) store(ctx context.Context, blobs Blobs) (id fsm.BlobID, err error) {
+	err = f.read(func() error {
+		id, err = blobs.PutFile(ctx, f.path)
+		return err
+	})
+	if err != nil {
+		return "", fmt.Errorf("store %q: %w", f.name, err)
+	}
+	return id, nil
+}
+
+func (f file) copyTo(w io.Writer) error {
+	// The flags matter if a process that the run left behind has swapped the file.
+	r, err := os.OpenFile(f.path, os.O_RDONLY|syscall.O_NOFOLLOW|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return err
+	}
+	n, err := io.Copy(w, r)
+	if errors.Is(err, tar.ErrWriteTooLong) || err == nil && n != f.Size {
+		err = fmt.Errorf("%q changed while it was being read", f.name)
+	}
+	return errors.Join(err, r.Close())
+}

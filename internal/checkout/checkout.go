@@ -1,0 +1,179 @@
+package checkout
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+
+	"github.com/atoll/atoll/fsm"
+	"github.com/atoll/atoll/internal/disk"
+)
+
+// Checkout is a directory that one run has to itself until Release or Detach.
+// It is not safe for concurrent use.
+type Checkout struct {
+	dir checkoutDir
+	// lock is nil once the checkout is no longer ours.
+	lock *os.File
+	// area and repo are set on a checkout that may be recycled.
+	area *Area
+	repo fsm.Repo
+	// leaveMirror, if set, gives up the mirror whose objects the checkout borrows.
+	leaveMirror func()
+}
+
+// Path is the absolute path of the checkout.
+func (c *Checkout) Path() string { return c.dir.treePath() }
+
+// LockFile is the checkout's file lock. A process that inherits it holds the
+// checkout for as long as it lives. The caller must not close it.
+func (c *Checkout) LockFile() *os.File { return c.lock }
+
+// take makes a freshly locked slot token's own, and empty.
+func (c *Checkout) take(token string) error {
+	if c.dir.protected() {
+		return errOccupied
+	}
+	// The token goes first, so that its owner cannot reclaim half a checkout.
+	if err := c.lock.Truncate(0); err != nil {
+		return err
+	}
+	if err := c.dir.wipe(); err != nil {
+		return fmt.Errorf("%w: %w", errOccupied, err)
+	}
+	if err := os.Mkdir(c.Path(), 0o777); err != nil {
+		return err
+	}
+	_, err := c.lock.WriteAt([]byte(token), 0)
+	return err
+}
+
+// Populate makes the checkout a git work tree at src's head or merge, with the
+// forge as its origin. It fetches what the mirror lacks, and borrows the
+// mirror's objects instead of copying them.
+func (c *Checkout) Populate(ctx context.Context, m *Mirrors, src Source) error {
+	r, done := m.use(mirrorName(src.Pull.Repo))
+	c.setMirror(done)
+	if err := r.read(ctx, src, func() error { return c.checkOut(ctx, r, src) }); err != nil {
+		return fmt.Errorf("check out %s: %w", src.Pull, err)
+	}
+	return nil
+}
+
+func (c *Checkout) setMirror(leave func()) {
+	if c.leaveMirror != nil {
+		c.leaveMirror()
+	}
+	c.leaveMirror = leave
+}
+
+func (c *Checkout) checkOut(ctx context.Context, r *mirror, src Source) error {
+	c.repo = fsm.Repo{}
+	if before, ok := c.adoptPooled(ctx, src.Pull.Repo); ok && c.update(ctx, r, src) == nil && c.notePristine(src.Pull.Repo, &before) == nil {
+		return nil
+	}
+	if err := disk.RemoveAll(c.Path()); err != nil {
+		return err
+	}
+	if err := c.update(ctx, r, src); err != nil {
+		return err
+	}
+	return c.notePristine(src.Pull.Repo, nil)
+}
+
+// update takes the tree from what its index says, if it has one, to src.
+func (c *Checkout) update(ctx context.Context, r *mirror, src Source) error {
+	g := git{dir: filepath.Join(c.Path(), gitDirName), workTree: c.Path()}
+	origin := "[remote \"origin\"]\n\turl = " + gitQuote(src.Remote.URL) + "\n\tfetch = +refs/heads/*:refs/remotes/origin/*\n"
+	head, refs := src.refs()
+	err := layOut(g.dir, map[string]string{
+		"HEAD":                    head,
+		"packed-refs":             refs,
+		"config":                  coreConfig(src.Head, false) + origin,
+		"objects/info/alternates": gitQuote(filepath.Join(r.dir, "objects")) + "\n",
+	})
+	if err != nil {
+		return err
+	}
+	_, err = g.run(ctx, "read-tree", "--reset", "-u", "HEAD")
+	return err
+}
+
+// plainBranch fits the names that cannot upset a file of refs. Git allows a few more.
+var plainBranch = regexp.MustCompile(`^[^\x00-\x20\x7f~^:?*\[\\]+$`)
+
+// refs gives a checkout the branches that a clone would have, for scripts that ask git.
+func (s Source) refs() (head, packed string) {
+	branch := s.HeadBranch
+	tips := map[string]fsm.Commit{s.HeadBranch: s.Head, s.BaseBranch: cmp.Or(s.Merge.Base, s.Base)}
+	if s.Merge.Commit != "" {
+		branch = s.BaseBranch
+	}
+	for name, tip := range tips {
+		if tip != "" && plainBranch.MatchString(name) {
+			packed += fmt.Sprintf("%s refs/remotes/origin/%s\n", tip, name)
+		}
+	}
+	if !plainBranch.MatchString(branch) {
+		return string(s.commit()) + "\n", packed
+	}
+	return "ref: refs/heads/" + branch + "\n", packed + fmt.Sprintf("%s refs/heads/%s\n", s.commit(), branch)
+}
+
+// Protect records, durably, that an apply is about to run here and may leave
+// the only copy of a state file. From then on only Release removes the checkout.
+func (c *Checkout) Protect() error {
+	err := errors.Join(
+		c.lock.Sync(),
+		ignoreMissing(syncFile(c.dir.baselinePath())),
+		disk.WriteFile(c.dir.protectPath(), nil),
+		disk.SyncDir(filepath.Dir(c.dir.dir())),
+	)
+	if err != nil {
+		return fmt.Errorf("protect %s: %w", c.Path(), err)
+	}
+	return nil
+}
+
+// Release removes the checkout, protected or not, and unlocks it even if that
+// fails. After Release or Detach it does nothing.
+func (c *Checkout) Release() error {
+	if c.lock == nil {
+		return nil
+	}
+	defer c.Detach()
+	if !c.stillLocked() {
+		return nil
+	}
+	disowned := c.lock.Truncate(0) // first, so that no one reclaims half a checkout
+	c.retire()
+	if err := errors.Join(disowned, c.dir.wipe(), os.Remove(c.dir.lockPath())); err != nil {
+		return fmt.Errorf("release %s: %w", c.Path(), err)
+	}
+	_ = os.Remove(c.dir.dir()) // fails if the next claimant is already in
+	return nil
+}
+
+// stillLocked is false if someone deleted the slot, which may be another's by now.
+func (c *Checkout) stillLocked() bool {
+	held, err := c.lock.Stat()
+	if err != nil {
+		return false
+	}
+	named, err := os.Stat(c.dir.lockPath())
+	return err == nil && os.SameFile(held, named)
+}
+
+// Detach closes this process's handle and leaves the files. Processes that
+// inherited LockFile go on holding the checkout.
+func (c *Checkout) Detach() {
+	c.setMirror(nil)
+	if c.lock != nil {
+		_ = c.lock.Close()
+		c.lock = nil
+	}
+}

@@ -1,0 +1,107 @@
+package checkout
+
+import (
+	"context"
+	"maps"
+	"os"
+	"path"
+	"path/filepath"
+	"regexp"
+	"slices"
+)
+
+// compare emits what is new or changed since the baseline, up to emit's first
+// error, and returns the names that are gone.
+func (c *Checkout) compare(ctx context.Context, base baseline, emit func(change, file) error) (gone []string, err error) {
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+
+	isDir := map[string]bool{".": true} // has a key for all that exists
+	put := func(f file) error {
+		isDir[f.name] = f.Mode.IsDir()
+		if before, ok := base.Files[f.name]; ok && before == f.stamp {
+			return nil
+		}
+		ch, err := f.change()
+		if err == nil {
+			err = emit(ch, f)
+		}
+		if err != nil {
+			stop(err) // a walk would go on
+		}
+		return err
+	}
+	err = c.walk(ctx, func(f file) error {
+		if provider, ok := c.installedProvider(f); ok && base.Files[f.name] != f.stamp {
+			return walkProvider(ctx, provider, put)
+		}
+		return put(f)
+	})
+	if ctx.Err() != nil {
+		return nil, context.Cause(ctx)
+	}
+	if err != nil {
+		return nil, err
+	}
+
+	for _, name := range slices.Sorted(maps.Keys(base.Files)) {
+		// What lay below a removed or replaced directory went with it.
+		if _, ok := isDir[name]; !ok && isDir[path.Dir(name)] {
+			gone = append(gone, name)
+		}
+	}
+	return gone, nil
+}
+
+func (f file) change() (change, error) {
+	switch {
+	case f.Mode.IsDir():
+		return change{kind: putDir, name: f.name, perm: f.Mode.Perm()}, nil
+	case f.isLink():
+		target, err := os.Readlink(f.path)
+		return change{kind: putLink, name: f.name, target: target}, err
+	}
+	return change{kind: putFile, name: f.name, perm: f.Mode.Perm(), size: f.Size}, nil
+}
+
+// providerPattern is where init installs a provider: under its host,
+// namespace, type, version and platform. Terraform 0.13 says plugins.
+var providerPattern = regexp.MustCompile(`(^|/)(providers|plugins)(/[^/]+){4}/[a-z0-9]+_[a-z0-9]+$`)
+
+// installedProvider returns the directory behind f, if f links a provider in
+// from a mirror or cache outside the checkout, which other nodes may lack.
+func (c *Checkout) installedProvider(f file) (file, bool) {
+	if !f.isLink() || !providerPattern.MatchString(f.name) {
+		return file{}, false
+	}
+	dir, ok := f.follow()
+	root, err := filepath.EvalSymlinks(c.Path())
+	if !ok || err != nil || !dir.Mode.IsDir() {
+		return file{}, false
+	}
+	rel, err := filepath.Rel(root, dir.path)
+	return dir, err == nil && !filepath.IsLocal(rel)
+}
+
+// walkProvider follows links to files too, which package managers make.
+func walkProvider(ctx context.Context, dir file, visit func(file) error) error {
+	if err := visit(dir); err != nil {
+		return err
+	}
+	return walkBelow(ctx, dir, regularOnly(func(f file) error {
+		if target, ok := f.follow(); ok && target.Mode.IsRegular() {
+			return visit(target)
+		}
+		return visit(f)
+	}))
+}
+
+// follow returns what f leads to, under f's name.
+func (f file) follow() (file, bool) {
+	target, err := filepath.EvalSymlinks(f.path)
+	if err != nil {
+		return file{}, false
+	}
+	st, err := stampOf(target)
+	return file{name: f.name, path: target, stamp: st}, err == nil
+}

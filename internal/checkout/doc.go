@@ -1,0 +1,22 @@
+// Package checkout owns the files that runs work on: a git mirror of each
+// repository, a checkout for each run, and the bundles that carry what a plan
+// left in its checkout to the node that applies it.
+//
+// Directories are not locks. A mirror is a cache, which is mended or fetched
+// anew when it is found damaged. A checkout belongs to whichever processes hold
+// its file lock, and is wiped by the next claimant once they are gone. The one
+// exception is a checkout in which an apply began, since it may hold the only
+// copy of a state file: others step around it or move it, but never delete it.
+//
+// Each checkout sits in a slot of its own, directly below the work dir:
+//
+//	infra_7_live-db_default_3f9c0e51a2b47d68/
+//		repo/      the checkout
+//		lock       the file lock, which holds its owner's token
+//		baseline   what Mark saw
+//		pristine   in a large repository, the files as git left them,
+//		index      and git's index of them, for recycling
+//		protected  present once an apply may have begun
+//
+// The package needs git 2.32 or later, and 2.38 to merge.
+package checkout

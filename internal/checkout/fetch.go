@@ -1,0 +1,170 @@
+package checkout
+
+import (
+	"context"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/atoll/atoll/internal/forge"
+)
+
+// ErrUnreachable means that a fetch failed in a way that is worth retrying.
+var ErrUnreachable = errors.New("the forge is unreachable")
+
+// Denied reports whether a fetch failed for its credential. A token that has
+// just been made can be refused for some seconds.
+func Denied(err error) bool { return errors.Is(err, errDenied) || errors.Is(err, errNoRepository) }
+
+var (
+	errNoCommit     = errors.New("the forge does not have the commit")
+	errNoRepository = errors.New("the forge has no such repository, or hides it from this credential")
+	errDenied       = errors.New("the forge refused the credential")
+	errRefused      = errors.New("the fetch was refused")
+)
+
+// forgeError is a failure for which the mirror is certainly not to blame.
+type forgeError struct{ error }
+
+func (e forgeError) Unwrap() error { return e.error }
+
+// ensure fetches those of src's commits that the mirror lacks.
+func (r *mirror) ensure(ctx context.Context, src Source) error {
+	if len(r.lacks(src.wants())) == 0 {
+		return nil
+	}
+	asked := time.Now()
+	if err := r.lock(ctx); err != nil {
+		return err
+	}
+	defer r.unlock()
+
+	lacking := r.lacks(src.wants())
+	if len(lacking) == 0 {
+		return nil
+	}
+	if r.outageAt.After(asked) {
+		return r.outage
+	}
+	if err := r.tidyLocked(); err != nil {
+		return err
+	}
+	err := layOut(r.dir, map[string]string{"HEAD": "ref: refs/heads/none\n", "config": coreConfig(src.Head, true)})
+	if err != nil {
+		return err
+	}
+	err = r.pinLocked(ctx, src.Remote, lacking...)
+	if errors.Is(err, errNoCommit) {
+		err = r.pinByRefLocked(ctx, src.Remote, lacking)
+	}
+	if _, certain := errors.AsType[forgeError](err); certain && errors.Is(err, ErrUnreachable) {
+		r.outage, r.outageAt = err, time.Now()
+	}
+	return err
+}
+
+// pinLocked fetches commits by id, since a forge's refs can lag behind its
+// webhooks. Git stays off the network if the commits are already wholly there.
+func (r *mirror) pinLocked(ctx context.Context, remote forge.Remote, wants ...want) error {
+	refspecs := make([]string, len(wants))
+	for i, w := range wants {
+		refspecs[i] = fmt.Sprintf("+%s:%s%[1]s", w.commit, pinPrefix)
+	}
+	return r.fetchLocked(ctx, remote, refspecs...)
+}
+
+// pinByRefLocked serves forges that hand out only what their refs lead to.
+func (r *mirror) pinByRefLocked(ctx context.Context, remote forge.Remote, wants []want) error {
+	for _, w := range wants {
+		if w.ref != "" {
+			err := r.fetchLocked(ctx, remote, "+"+w.ref+":refs/incoming")
+			if err != nil && !errors.Is(err, errNoCommit) {
+				return err
+			}
+		}
+		if err := r.pinLocked(ctx, remote, w); err != nil {
+			return fmt.Errorf("fetch %s: %w", w.commit.Short(), err)
+		}
+	}
+	return nil
+}
+
+func (r *mirror) fetchLocked(ctx context.Context, remote forge.Remote, refspecs ...string) error {
+	_, err := askForge(ctx, r.dir, r.stall, remote, append([]string{
+		"fetch", "--quiet", "--no-tags", "--no-prune", "--no-recurse-submodules", "--no-write-fetch-head",
+		"--no-auto-gc", "--", remote.URL,
+	}, refspecs...)...)
+	return err
+}
+
+// askForge runs a git command that talks to remote.
+func askForge(ctx context.Context, dir string, stall time.Duration, remote forge.Remote, args ...string) (string, error) {
+	g := git{dir: dir, online: true, config: []setting{
+		// A pack is synced and appears all at once; loose objects do neither.
+		{"fetch.unpackLimit", "1"},
+		{"fetch.writeCommitGraph", "false"},
+		{"http.lowSpeedLimit", "1"},
+		{"http.lowSpeedTime", strconv.Itoa(int(stall.Seconds()))},
+		// Git would send the credential on to wherever it was redirected.
+		{"http." + remote.URL + ".followRedirects", "false"},
+	}}
+	basic := base64.StdEncoding.EncodeToString([]byte(remote.User + ":" + remote.Password))
+	if remote.Password != "" {
+		g.config = append(g.config, setting{"http." + remote.URL + ".extraHeader", "Authorization: Basic " + basic})
+	}
+	out, err := g.run(ctx, args...)
+	failure, ok := errors.AsType[*gitError](err)
+	if !ok {
+		return out, err
+	}
+	meaning := interpret(strings.ReplaceAll(failure.stderr, remote.URL, "URL"))
+	if remote.Password != "" {
+		// Git passes on what the server says, which may echo the request.
+		failure.stderr = strings.NewReplacer(basic, "***", remote.Password, "***").Replace(failure.stderr)
+	}
+	return "", meaning.wrap(failure)
+}
+
+// symptom is something that a failed fetch prints, and what it means.
+type symptom struct {
+	pattern *regexp.Regexp
+	cause   error
+	// ambiguous is set if a damaged mirror can look the same.
+	ambiguous bool
+}
+
+const httpStatus = `(returned error:|HTTP) `
+
+// symptoms are tried in order. Git has no exit codes that tell them apart.
+var symptoms = []symptom{
+	{regexp.MustCompile(`not our ref|unadvertised object|(find|no such) remote ref`), errNoCommit, false},
+	{regexp.MustCompile(httpStatus + `(5\d\d|408|429)`), ErrUnreachable, false},
+	{regexp.MustCompile(httpStatus + `40[13]|Authentication failed|could not read (Username|Password)`), errDenied, false},
+	{regexp.MustCompile(httpStatus + `404|repository '.*' not found|not appear to be a git repository`), errNoRepository, false},
+	{regexp.MustCompile(httpStatus + `[34]\d\d|unable to access 'URL.*certificate`), errRefused, false},
+	{regexp.MustCompile(`unable to access 'URL|RPC failed; curl (7|18|28|52|55|56|92) `), ErrUnreachable, false},
+	{regexp.MustCompile(`RPC failed|early EOF|unexpected disconnect|hung up|still expected|expected flush|Could not read from remote`), ErrUnreachable, true},
+}
+
+func interpret(stderr string) symptom {
+	for _, s := range symptoms {
+		if s.pattern.MatchString(stderr) {
+			return s
+		}
+	}
+	return symptom{}
+}
+
+func (s symptom) wrap(err error) error {
+	if s.cause == nil {
+		return err
+	}
+	if err = fmt.Errorf("%w: %w", s.cause, err); s.ambiguous {
+		return err
+	}
+	return forgeError{err}
+}

@@ -1,0 +1,195 @@
+package checkout
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/atoll/atoll/fsm"
+	"github.com/atoll/atoll/internal/disk"
+)
+
+// minIndex is the size of git's index, at some twenty files, from which a
+// checkout is quicker to clean than to make.
+const minIndex = 2 << 10
+
+// pool are the checkouts of finished runs, which later runs take over at the
+// cost of what has changed. Only the process that made one trusts it, since a
+// power cut can leave a file's stamp right and its content wrong.
+type pool struct {
+	limit    int
+	minIndex int64
+	cleaning sync.WaitGroup
+
+	mu sync.Mutex
+	// kept are oldest first.
+	kept []*pooledCheckout
+}
+
+type pooledCheckout struct {
+	*Checkout
+	of      fsm.Repo
+	since   time.Time
+	cleaned chan struct{}
+}
+
+func (s *pooledCheckout) discard() {
+	<-s.cleaned
+	_ = s.Release() // what stays is the janitor's
+}
+
+var errAttributes = errors.New("the attributes have changed")
+
+// notePristine records the checkout as git has just left it. before is the same
+// of the commit that it was recycled from: git does not rewrite a file whose
+// content is the same and whose attributes are not.
+func (c *Checkout) notePristine(repo fsm.Repo, before *baseline) error {
+	index := filepath.Join(c.Path(), gitDirName, "index")
+	if info, err := os.Stat(index); before == nil && (err != nil || c.area == nil || c.area.pool.limit == 0 || info.Size() < c.area.pool.minIndex) {
+		return nil
+	}
+	now, err := c.mark(c.dir.pristinePath())
+	if err != nil {
+		return err
+	}
+	if before != nil && (now.changesAttributesOf(*before) || before.changesAttributesOf(now)) {
+		return errAttributes
+	}
+	// Git replaces an index, and never writes into one.
+	if ignoreMissing(os.Remove(c.dir.indexPath())) == nil && os.Link(index, c.dir.indexPath()) == nil {
+		c.repo = repo
+	}
+	return nil
+}
+
+func (b baseline) changesAttributesOf(other baseline) bool {
+	for name, stamp := range b.Files {
+		if path.Base(name) == ".gitattributes" && other.Files[name] != stamp {
+			return true
+		}
+	}
+	return false
+}
+
+// moveTree takes a checkout's files, and what is known of them, to an empty slot.
+func moveTree(from, to checkoutDir) error {
+	return errors.Join(
+		disk.RemoveAll(to.treePath()), os.Rename(from.treePath(), to.treePath()),
+		os.Rename(from.pristinePath(), to.pristinePath()), os.Rename(from.indexPath(), to.indexPath()))
+}
+
+// retire moves the files of a checkout that is being released to a spare, if
+// they are worth it. What the run left goes at once, but holds up nothing.
+func (c *Checkout) retire() {
+	if c.repo == (fsm.Repo{}) {
+		return
+	}
+	pool := &c.area.pool
+	held, err := checkoutDir(filepath.Join(c.area.dir, "spare_"+digest(rand.Text()))).tryLock()
+	if err != nil {
+		return
+	}
+	s := &pooledCheckout{held, c.repo, time.Now(), make(chan struct{})}
+	if moveTree(c.dir, s.dir) != nil {
+		_ = s.Release()
+		return
+	}
+	pool.mu.Lock()
+	defer pool.mu.Unlock()
+	pool.cleaning.Go(func() {
+		defer close(s.cleaned)
+		_, _ = s.clean(context.Background()) // its next user tries again
+	})
+	if pool.kept = append(pool.kept, s); len(pool.kept) > pool.limit {
+		pool.cleaning.Go(pool.kept[0].discard)
+		pool.kept = pool.kept[1:]
+	}
+}
+
+// adoptPooled fills the checkout with a spare of repo, if there is one, and
+// leaves in it only files that are as git made them, and git's index.
+func (c *Checkout) adoptPooled(ctx context.Context, repo fsm.Repo) (pristine baseline, ok bool) {
+	if c.area == nil {
+		return pristine, false
+	}
+	s := c.area.pool.take(repo)
+	if s == nil {
+		return pristine, false
+	}
+	<-s.cleaned
+	err := moveTree(s.dir, c.dir)
+	if s.discard(); err != nil {
+		return pristine, false
+	}
+	// Again, since anything may have happened to it meanwhile.
+	if pristine, err = c.clean(ctx); err != nil {
+		return pristine, false
+	}
+	gitDir := filepath.Join(c.Path(), gitDirName)
+	return pristine, os.Mkdir(gitDir, 0o777) == nil && os.Rename(c.dir.indexPath(), filepath.Join(gitDir, "index")) == nil
+}
+
+// take prefers the newest, which is the likeliest to be near the commit.
+func (p *pool) take(repo fsm.Repo) *pooledCheckout {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for i, s := range slices.Backward(p.kept) {
+		if s.of == repo {
+			p.kept = slices.Delete(p.kept, i, i+1)
+			return s
+		}
+	}
+	return nil
+}
+
+// clean removes .git, and whatever is not as notePristine saw it. It goes by
+// the file system, since git clean passes over nested clones.
+func (c *Checkout) clean(ctx context.Context) (baseline, error) {
+	pristine, err := readBaseline(c.dir.pristinePath())
+	if err != nil {
+		return pristine, err
+	}
+	if root, err := stampOf(c.Path()); err != nil || root != pristine.Root {
+		return pristine, errors.Join(err, fs.ErrInvalid)
+	}
+	var failed error
+	err = c.walkAll(ctx, func(f file) error {
+		if before, ok := pristine.Files[f.name]; ok && before == f.stamp {
+			return nil
+		}
+		failed = errors.Join(failed, disk.RemoveAll(f.path))
+		return fs.SkipDir
+	})
+	return pristine, errors.Join(err, failed, disk.RemoveAll(filepath.Join(c.Path(), gitDirName)))
+}
+
+// DropPooled removes those that have waited for longer than idle.
+func (a *Area) DropPooled(idle time.Duration) {
+	p := &a.pool
+	p.mu.Lock()
+	n := 0
+	for n < len(p.kept) && time.Since(p.kept[n].since) >= idle {
+		n++
+	}
+	dropped := slices.Clone(p.kept[:n])
+	p.kept = p.kept[n:]
+	p.mu.Unlock()
+	for _, s := range dropped {
+		s.discard()
+	}
+}
+
+// Close leaves the spares to the next Sweep. No checkout may be released after it.
+func (a *Area) Close() {
+	a.pool.cleaning.Wait()
+	for _, s := range a.pool.kept {
+		s.Detach()
+	}
+}

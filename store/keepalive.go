@@ -1,0 +1,64 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"syscall"
+	"time"
+
+	"github.com/atoll/atoll/fsm"
+	"github.com/atoll/atoll/internal/workqueue"
+)
+
+// keepaliveTime is how long the leader keeps a follower's call open.
+const keepaliveTime = 3 * time.Second
+
+func (s *Store) serveKeepalive(ctx context.Context, caller fsm.NodeID) {
+	s.callers.Store(caller, time.Now())
+	workqueue.Sleep(ctx, keepaliveTime)
+}
+
+// Absence is how long a node has had no call open to this leader, counted from
+// the leader's start at the earliest.
+func (l *Leader) Absence(id fsm.NodeID) time.Duration {
+	if id == l.store.ID() {
+		return 0
+	}
+	last := l.since
+	if called, ok := l.store.callers.Load(id); ok && called.(time.Time).After(last) {
+		last = called.(time.Time)
+	}
+	return max(time.Since(last)-keepaliveTime, 0)
+}
+
+// keepLeaderConnection keeps a call open to the leader, to learn of its death at once,
+// and to show it that this node can reach it.
+func (s *Store) keepLeaderConnection() {
+	for s.ctx.Err() == nil {
+		ctx, cancel := until(s.ctx, s.leadership.wait())
+		if leader := s.Leader(); leader != "" && leader != s.ID() {
+			s.keepCalling(ctx, leader)
+		}
+		<-ctx.Done()
+		cancel()
+	}
+}
+
+func (s *Store) keepCalling(ctx context.Context, leader fsm.NodeID) {
+	defer s.refusing.Store(nil)
+	for failures := 0; ctx.Err() == nil; {
+		hold, cancel := context.WithTimeout(ctx, keepaliveTime+silentAfter)
+		_, err := longCall[struct{}](hold, s, leader, keepalivePath, []byte(s.ID()))
+		cancel()
+		if !errors.Is(err, syscall.ECONNREFUSED) {
+			s.refusing.Store(nil)
+		} else if s.refusing.Swap(&leader) == nil {
+			s.refusal.fire()
+		}
+		if failures++; err == nil {
+			failures = 0
+		} else {
+			workqueue.Sleep(ctx, time.Millisecond<<min(failures, 9))
+		}
+	}
+}

@@ -1,0 +1,196 @@
+package store
+
+import (
+	"crypto/rand"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/atoll/atoll/fsm"
+	"github.com/atoll/atoll/internal/disk"
+	"github.com/atoll/atoll/store/blob"
+	"github.com/atoll/atoll/transport"
+)
+
+// Directories in the data directory. A restore or a recovery builds the next
+// Raft directory under a name of its own, and ends by renaming it.
+const (
+	raftName       = "raft"
+	blobsName      = "blobs"
+	restoringName  = "restoring"
+	recoveringName = "recovering"
+	formerName     = "raft.former"
+)
+
+// CheckNotInterrupted returns an error if a Restore or a Recover in dir was cut short.
+// No node may start there.
+func CheckNotInterrupted(dir string) error {
+	for name, command := range map[string]string{restoringName: "restore", recoveringName: "recover"} {
+		if exists(filepath.Join(dir, name)) {
+			return fmt.Errorf("`atoll %s` was interrupted in it: run that again", command)
+		}
+	}
+	return nil
+}
+
+func exists(path string) bool {
+	_, err := os.Lstat(path)
+	return err == nil
+}
+
+// Recovered describes the first state of a new cluster.
+type Recovered struct {
+	Cluster transport.ClusterID
+	// Index is that of the last log entry that it has from the lost cluster.
+	Index uint64
+	// Voters is the number that the cluster should have.
+	Voters int
+	// Plans are all doubtful. LostPlans counts those of them that lack files.
+	Plans, LostPlans int
+	// InDoubt counts the applies that may still be running.
+	InDoubt int
+	// LostBlobs are referred to and missing. LostStates of them are rescued state files.
+	LostBlobs, LostStates int
+}
+
+// buildRaftDir turns the state that fill makes into a Raft directory at path, for the
+// only voter of a new cluster. The node gets a new id if it is given none.
+func buildRaftDir(path string, node fsm.NodeID, local *blob.Store, fill func(*fsm.Machine) error) (seed Recovered, err error) {
+	log, err := openLogStore(path, func(error) {})
+	if err != nil {
+		return seed, err
+	}
+	defer func() { err = errors.Join(err, log.Close(), disk.SyncDir(path)) }()
+	state, err := fsm.Open(filepath.Join(path, stateFile))
+	if err != nil {
+		return seed, err
+	}
+	defer func() { err = errors.Join(err, state.Close()) }()
+	if err := fill(state); err != nil {
+		return seed, err
+	}
+	if seed, err = recoverState(state, local); err != nil {
+		return seed, err
+	}
+	if node == "" {
+		node = log.Node()
+	}
+	// With a snapshot and no log, every node that joins is sent the snapshot.
+	const term = 1
+	err = errors.Join(log.Set(nodeKey, []byte(node)), log.Adopt(seed.Cluster), log.SetUint64([]byte("CurrentTerm"), term))
+	if err != nil {
+		return seed, err
+	}
+	return seed, writeSnapshot(path, state, seed.Index+1, term, raft.Server{ID: raft.ServerID(node), Address: raft.ServerAddress(node)})
+}
+
+// recoverState applies fsm.Recover as the state's next entry.
+func recoverState(state *fsm.Machine, local *blob.Store) (Recovered, error) {
+	id := make([]byte, 8)
+	_, _ = rand.Read(id) // never fails
+	seed := Recovered{Cluster: transport.ClusterID(hex.EncodeToString(id))}
+	var ids []fsm.BlobID
+	if err := state.Read(func(v *fsm.View) { seed.Index, ids = v.Position().Index, referredBlobs(v) }); err != nil {
+		return seed, err
+	}
+	lost, err := lostBlobs(local, ids)
+	if err != nil {
+		return seed, err
+	}
+	command, err := fsm.Command{Key: "recover-" + string(seed.Cluster), Time: time.Now(), Op: fsm.Recover{Lost: lost}}.Encode()
+	if err != nil {
+		return seed, err
+	}
+	results, _, err := state.Apply([]fsm.Entry{{Index: seed.Index + 1, Command: command}})
+	if err != nil {
+		return seed, err
+	} else if refusal := results[0].Refusal; refusal != nil {
+		return seed, refusal
+	}
+	seed.LostBlobs = len(lost)
+	err = state.Read(func(v *fsm.View) { seed.count(v, local) })
+	return seed, err
+}
+
+// lostBlobs takes blobs that no key opens for lost, unless that is true of all.
+func lostBlobs(local *blob.Store, ids []fsm.BlobID) (lost []fsm.BlobID, err error) {
+	var locked error
+	for _, id := range ids {
+		switch err := local.Verify(id); {
+		case err == nil:
+			continue
+		case errors.Is(err, blob.ErrUnknownKey):
+			locked = err
+		case !errors.Is(err, blob.ErrNotFound) && !errors.Is(err, blob.ErrCorrupt):
+			return nil, err
+		}
+		lost = append(lost, id)
+	}
+	if locked != nil && len(lost) == len(ids) {
+		return nil, locked
+	}
+	return lost, nil
+}
+
+func (s *Recovered) count(v *fsm.View, local *blob.Store) {
+	all := fsm.Page{Limit: math.MaxInt}
+	s.Voters, s.InDoubt = max(v.Voters(), 1), len(v.Guards())
+	for _, ws := range v.Workspaces(all).Items {
+		if ws.Plan == nil {
+			continue
+		}
+		if s.Plans++; ws.Plan.Lost {
+			s.LostPlans++
+		}
+	}
+	for _, r := range v.Rescues(all).Items {
+		if !local.Has(r.Blob) {
+			s.LostStates++
+		}
+	}
+}
+
+func writeSnapshot(path string, state *fsm.Machine, index, term uint64, voter raft.Server) error {
+	snapshots, err := raft.NewFileSnapshotStore(path, 1, io.Discard)
+	if err != nil {
+		return err
+	}
+	snap, err := state.Snapshot()
+	if err != nil {
+		return err
+	}
+	defer snap.Release()
+	_, addresses := raft.NewInmemTransport(voter.Address) // only to encode them
+	sink, err := snapshots.Create(raft.SnapshotVersionMax, index, term, raft.Configuration{Servers: []raft.Server{voter}}, index, addresses)
+	if err != nil {
+		return err
+	}
+	return snapshot{snap}.Persist(sink)
+}
+
+// rename durably renames one entry of dir.
+func rename(dir, from, to string) error {
+	if err := os.Rename(filepath.Join(dir, from), filepath.Join(dir, to)); err != nil {
+		return err
+	}
+	return disk.SyncDir(dir)
+}
+
+// makeEmpty durably makes an empty directory. One that exists stays in place throughout.
+func makeEmpty(path string) error {
+	if err := os.MkdirAll(path, 0o700); err != nil {
+		return err
+	}
+	entries, err := os.ReadDir(path)
+	for _, e := range entries {
+		err = errors.Join(err, disk.RemoveAll(filepath.Join(path, e.Name())))
+	}
+	return errors.Join(err, disk.SyncDir(filepath.Dir(path)))
+}
