@@ -16,21 +16,26 @@ import (
 
 const (
 	admitWorkers = 32
-	// admitBatchSize is how many events one look at the forge serves.
+	// admitBatchSize is how many events can share one fetch of their pull request.
 	admitBatchSize = 20
-	// maxEventFailures in a row, while the forge is otherwise well, set an
-	// event aside. With the pauses between them that takes about half a minute.
+	// maxEventFailures is how many times in a row an event may fail, while the forge is
+	// otherwise healthy, before it becomes a dead letter. With backoff that takes about
+	// half a minute.
 	maxEventFailures = 8
-	// maxTimeouts take about a quarter of an hour.
+	// maxTimeouts is the same limit for requests that got no answer. It takes about a
+	// quarter of an hour.
 	maxTimeouts = 120
-	// goneAfter is how many failures confirm that a known pull request was deleted.
+	// goneAfter is how many failures it takes to conclude that a known pull request was deleted.
 	goneAfter = 3
 )
 
+// admitEvents processes the event queue until ctx ends. To admit an event is to check
+// it against the forge and the server's settings, and to propose the result: the state
+// machine then starts a job, refuses the command or drops the event.
 func (d *dispatcher) admitEvents(ctx context.Context) {
-	in := &admitter{dispatcher: d}
-	defer in.reactions.Wait()
-	q := workqueue.New(ctx, admitWorkers, in.process)
+	a := &admitter{dispatcher: d}
+	defer a.reactions.Wait()
+	q := workqueue.New(ctx, admitWorkers, a.process)
 	defer q.Wait()
 	d.store.Follow(ctx, fsm.TopicQueue, func(v *fsm.View) (changes []fsm.Change) {
 		for _, id := range v.PullsWithEvents() {
@@ -46,26 +51,27 @@ type admitter struct {
 	reactions sync.WaitGroup
 }
 
-// process admits a pull request's events. Admitting one is a change that brings
-// the pull request here again.
-func (in *admitter) process(ctx context.Context, id fsm.PullID, failures int) workqueue.Again {
-	event, err := in.admitBatch(ctx, id)
-	if err != nil && ctx.Err() == nil && in.isEventsFault(ctx, id, err) && in.failures.Add(id) >= failureLimit(err) {
-		in.Log.Error("event set aside", "pull", id.String(), "event", event, "error", err)
-		_, err = in.leader.Propose(ctx, fsm.GiveUpEvent{Pull: id, Event: event, Error: err.Error()})
+// process admits one batch of a pull request's events. Admitting an event changes the
+// queue, so process is called again if there are more.
+func (a *admitter) process(ctx context.Context, id fsm.PullID, failures int) workqueue.Again {
+	event, err := a.admitBatch(ctx, id)
+	if err != nil && ctx.Err() == nil && a.isEventsFault(ctx, id, err) && a.failures.Add(id) >= failureLimit(err) {
+		a.Log.Error("event set aside", "pull", id.String(), "event", event, "error", err)
+		_, err = a.leader.Propose(ctx, fsm.GiveUpEvent{Pull: id, Event: event, Error: err.Error()})
 	}
 	if err == nil || ctx.Err() != nil {
-		in.failures.Clear(id)
+		a.failures.Clear(id)
 		return workqueue.Again{}
 	}
-	in.quiet.Warn("cannot admit an event yet", "pull", id.String(), "error", err)
-	if forge.Denied(err) { // anything new is worth a try at once
-		return workqueue.Again{After: forge.DenialPause(in.failures.Count(id))}
+	a.quiet.Warn("cannot admit an event yet", "pull", id.String(), "error", err)
+	// Unlike a Retry, this pause ends as soon as a new event arrives.
+	if forge.Denied(err) {
+		return workqueue.Again{After: forge.DenialPause(a.failures.Count(id))}
 	}
 	return workqueue.Retry(failures, forge.RetryAfter(err))
 }
 
-// failureLimit is the number of failures at which an event is set aside.
+// failureLimit returns the number of failures after which an event becomes a dead letter.
 func failureLimit(err error) int {
 	switch failure, ok := errors.AsType[*forge.Error](err); {
 	case forge.Denied(err):
@@ -76,86 +82,92 @@ func failureLimit(err error) int {
 	return maxEventFailures
 }
 
-// isEventsFault tells an event that fails from a forge or a cluster that is down.
-func (in *admitter) isEventsFault(ctx context.Context, id fsm.PullID, err error) bool {
+// isEventsFault reports whether err is specific to this event. It is false during an
+// outage of the forge or the cluster, which does not count against the event.
+func (a *admitter) isEventsFault(ctx context.Context, id fsm.PullID, err error) bool {
 	if errors.Is(err, store.ErrUnavailable) {
 		return false
 	}
 	if _, ok := errors.AsType[*forge.Error](err); !ok {
 		return true
 	}
-	f, _ := in.Forges.For(id.Repo)
+	f, _ := a.Forges.For(id.Repo)
 	return forge.Blame(ctx, f, err) != forge.Unavailable
 }
 
-// admitBatch returns, with an error, the event that met it.
-func (in *admitter) admitBatch(ctx context.Context, id fsm.PullID) (event fsm.EventID, err error) {
+// admitBatch admits a pull request's next events in order. If one fails, it returns
+// that event's id with the error.
+func (a *admitter) admitBatch(ctx context.Context, id fsm.PullID) (event fsm.EventID, err error) {
 	defer func() {
-		// The event would still be there for the next leader to crash on.
+		// The event stays in the queue, so a panic here would crash every later leader too.
 		if r := recover(); r != nil {
-			in.Log.Error("panic while admitting an event", "panic", r, "stack", string(debug.Stack()))
+			a.Log.Error("panic while admitting an event", "panic", r, "stack", string(debug.Stack()))
 			err = fmt.Errorf("internal error: %v", r)
 		}
 	}()
 	var events []fsm.QueuedEvent
-	var record fsm.Pull
-	var known []fsm.Project
-	err = in.store.View(func(v *fsm.View) {
+	var stored fsm.Pull
+	var projects []fsm.Project
+	err = a.store.View(func(v *fsm.View) {
 		events = v.Admissible(id, admitBatchSize)
-		record, _ = v.Pull(id)
+		stored, _ = v.Pull(id)
 		if slices.ContainsFunc(events, func(e fsm.QueuedEvent) bool { return e.Request.Selector.Pattern }) {
-			known = v.ProjectsOf(id)
+			projects = v.ProjectsOf(id)
 		}
 	})
 	if err != nil {
 		return 0, err
 	}
-	// The forge is read after the events, so it reflects every one of them.
-	look := sync.OnceValues(func() (forge.Pull, error) { return in.fetchPull(ctx, id, record) })
+	// The pull request is fetched after the events were read, so its state is at least
+	// as new as every one of them.
+	fetchOnce := sync.OnceValues(func() (forge.Pull, error) { return a.fetchPull(ctx, id, stored) })
 	for _, e := range events {
 		event = e.ID
 		op := fsm.Admit{Pull: id, Event: e.ID}
 		if e.Kind != fsm.EventDenied {
-			pull, err := look()
+			pull, err := fetchOnce()
 			if err != nil {
 				return event, err
 			}
-			op.State, op.Skew = pull.State, pull.Now.Sub(in.store.Now())
-			if err := in.decideEvent(ctx, &op, pullEvent{e, pull, record, known}); err != nil {
+			op.State, op.Skew = pull.State, pull.Now.Sub(a.store.Now())
+			if err := a.decideEvent(ctx, &op, pullEvent{e, pull, stored, projects}); err != nil {
 				return event, err
 			}
 		}
-		if _, err := in.leader.Propose(ctx, op); err != nil && !store.RefusedAs(err, fsm.NotFound) { // a cancel drops events
+		if _, err := a.leader.Propose(ctx, op); err != nil && !store.RefusedAs(err, fsm.NotFound) { // NotFound means that a cancel dropped the event
 			return event, err
 		}
-		if e.Kind == fsm.EventComment && !e.Examined && !op.Ignore && in.Gate.Emoji != "" {
-			in.reactions.Go(func() { in.react(ctx, e) })
+		if e.Kind == fsm.EventComment && !e.Examined && !op.Ignore && a.Gate.Emoji != "" {
+			a.reactions.Go(func() { a.react(ctx, e) })
 		}
-		in.Log.Debug("event admitted", "pull", id.String(), "kind", e.Kind, "verb", e.Request.Verb)
+		a.Log.Debug("event admitted", "pull", id.String(), "kind", e.Kind, "verb", e.Request.Verb)
 	}
 	return 0, nil
 }
 
-func (in *admitter) fetchPull(ctx context.Context, id fsm.PullID, record fsm.Pull) (forge.Pull, error) {
-	f, err := in.Forges.For(id.Repo)
+// fetchPull gets a pull request's current state from the forge. One that has been
+// deleted is returned as closed.
+func (a *admitter) fetchPull(ctx context.Context, id fsm.PullID, stored fsm.Pull) (forge.Pull, error) {
+	f, err := a.Forges.For(id.Repo)
 	if err != nil {
 		return forge.Pull{}, err
 	}
 	pull, err := f.Pull(ctx, id)
-	if forge.Is(err, forge.Gone) && record.ID == id && in.failures.Count(id) >= goneAfter {
-		record.State.Open = false
-		return forge.Pull{ID: id, State: record.State, Now: in.store.Now()}, nil
+	if forge.Is(err, forge.Gone) && stored.ID == id && a.failures.Count(id) >= goneAfter {
+		stored.State.Open = false
+		return forge.Pull{ID: id, State: stored.State, Now: a.store.Now()}, nil
 	}
 	return pull, err
 }
 
-// react is a courtesy, so it is tried once.
-func (in *admitter) react(ctx context.Context, e fsm.QueuedEvent) {
-	f, err := in.Forges.For(e.Pull.Repo)
+// react adds the emoji reaction to a command's comment. Nothing depends on the
+// reaction, so it is not retried.
+func (a *admitter) react(ctx context.Context, e fsm.QueuedEvent) {
+	f, err := a.Forges.For(e.Pull.Repo)
 	if err == nil {
-		err = f.React(ctx, e.Pull, e.Comment, in.Gate.Emoji)
+		err = f.React(ctx, e.Pull, e.Comment, a.Gate.Emoji)
 	}
 	if err != nil && ctx.Err() == nil {
-		in.quiet.Warn("cannot react to a command (--emoji-reaction)", "pull", e.Pull.String(), "error", err)
+		a.quiet.Warn("cannot react to a command (--emoji-reaction)", "pull", e.Pull.String(), "error", err)
 	}
 }

@@ -11,17 +11,20 @@ import (
 )
 
 const (
-	// livenessInterval is how often silence is looked at while there is work.
-	// Silence is the one thing that no watch announces.
+	// livenessInterval is how often the leader checks for unreachable nodes while any
+	// run is unfinished. It has to poll, because no watch fires when a node stops
+	// answering.
 	livenessInterval = 200 * time.Millisecond
-	// recallAfter is the silence after which a node loses the runs that it has
-	// not started. Fencing makes that safe at any time.
-	recallAfter = 2 * time.Second
-	// shutAfterTimeouts is how many node timeouts a run waits for a node that is up and takes none.
-	shutAfterTimeouts = 10
+	// reassignAfter is how long a node may be unreachable before the runs that it has
+	// not started go to other nodes. Fencing tokens make that safe at any time.
+	reassignAfter = 2 * time.Second
+	// maxUnavailableTimeouts is how long, in multiples of the node timeout, a run waits
+	// for a node that is up but cordoned or unschedulable.
+	maxUnavailableTimeouts = 10
 )
 
-func (d *dispatcher) placeRuns(ctx context.Context) {
+// assignRuns runs a round of scheduling whenever a run or a node changes, until ctx ends.
+func (d *dispatcher) assignRuns(ctx context.Context) {
 	w := d.store.Watch(fsm.TopicRuns, fsm.TopicNodes)
 	defer w.Close()
 	var tick <-chan time.Time
@@ -34,7 +37,7 @@ func (d *dispatcher) placeRuns(ctx context.Context) {
 		}
 		var ops []fsm.Op
 		var busy bool
-		if d.store.View(func(v *fsm.View) { ops, busy = d.decide(v) }) != nil {
+		if d.store.View(func(v *fsm.View) { ops, busy = d.schedule(v) }) != nil {
 			return
 		}
 		for _, op := range ops {
@@ -48,93 +51,100 @@ func (d *dispatcher) placeRuns(ctx context.Context) {
 	}
 }
 
-// silence counts both ways: a node that answers Raft but cannot call the leader
-// can neither start a run nor report one.
-func (d *dispatcher) silence(node fsm.NodeID) time.Duration {
+// unreachableFor returns how long the leader and a node have been out of contact in
+// either direction. A node that answers Raft but cannot call the leader can neither
+// start a run nor commit its outcome.
+func (d *dispatcher) unreachableFor(node fsm.NodeID) time.Duration {
 	unanswered, _ := d.leader.Silence(node)
 	return max(unanswered, d.leader.Absence(node))
 }
 
-// decide returns what to propose, and whether any run is unfinished.
-func (d *dispatcher) decide(v *fsm.View) (ops []fsm.Op, busy bool) {
-	board, closed := newScheduler(), map[fsm.NodeID]time.Time{}
+// schedule runs one round of scheduling. It returns the commands to propose, and
+// whether any run is unfinished.
+func (d *dispatcher) schedule(v *fsm.View) (ops []fsm.Op, busy bool) {
+	s, unavailable := newScheduler(), map[fsm.NodeID]time.Time{}
 	for _, n := range v.Nodes() {
-		silence := d.silence(n.ID)
-		w := board.addNode(n, v.Availability(n), d.leader.InTouch(n.ID) && silence < recallAfter, silence >= d.NodeTimeout, n.ID == d.store.ID())
+		unreachable := d.unreachableFor(n.ID)
+		w := s.addNode(n, v.Availability(n), d.leader.InTouch(n.ID) && unreachable < reassignAfter, unreachable >= d.NodeTimeout, n.ID == d.store.ID())
 		if w.availability != fsm.Available || n.Unschedulable != "" {
-			closed[n.ID] = cmp.Or(d.closedSince[n.ID], time.Now())
-			w.closedTooLong = time.Since(closed[n.ID]) > shutAfterTimeouts*d.NodeTimeout
+			unavailable[n.ID] = cmp.Or(d.unavailableSince[n.ID], time.Now())
+			w.unavailableTooLong = time.Since(unavailable[n.ID]) > maxUnavailableTimeouts*d.NodeTimeout
 		}
 	}
-	d.closedSince = closed
+	d.unavailableSince = unavailable
 	losses := map[fsm.NodeID]fsm.Loss{}
 	for _, run := range v.PlacedRuns() {
-		if board.addPlaced(run); run.InDoubt {
+		if s.addAssigned(run); run.InDoubt {
 			continue
 		}
 		busy = true
-		if silence := d.silence(run.Node); silence >= d.NodeTimeout {
-			d.Log.Warn("node lost with a run", "node", run.NodeName, "run", run.ID, "kind", run.Kind, "silence", silence.Round(time.Millisecond))
+		if unreachable := d.unreachableFor(run.Node); unreachable >= d.NodeTimeout {
+			d.Log.Warn("node lost with a run", "node", run.NodeName, "run", run.ID, "kind", run.Kind, "silence", unreachable.Round(time.Millisecond))
 			losses[run.Node] = fsm.LossTimedOut
-		} else if silence >= recallAfter && run.State == fsm.RunAssigned && losses[run.Node] == "" {
+		} else if unreachable >= reassignAfter && run.State == fsm.RunAssigned && losses[run.Node] == "" {
 			losses[run.Node] = fsm.LossSilent
 		}
 	}
 	for node, loss := range losses {
 		ops = append(ops, fsm.LoseNode{Node: node, Loss: loss})
 	}
-	// A node that is restarting, or has yet to join, gets as long as one that is silent.
-	overdue := d.store.Now().Add(-d.NodeTimeout)
+	// A run that no node can take is declined only after the node timeout, because a
+	// suitable node may be restarting or about to join.
+	declineBefore := d.store.Now().Add(-d.NodeTimeout)
 	for first, runs := range v.ReadyRuns() {
 		busy = true
-		if board.pinnedNodeLost(first) {
+		if s.pinnedNodeLost(first) {
 			ops = append(ops, fsm.Relocate{Job: first.Job, From: first.Pin})
 			continue
 		} else if first.Kind.Mutates() && v.HasPendingEvents(first.Pull) {
 			continue
 		}
-		ready, instead := board.consider(v, runs, overdue)
-		ops = append(ops, instead...)
-		if board.addJob(ready); board.saturated() && !first.Urgent {
+		ready, declines := s.pickCandidates(v, runs, declineBefore)
+		ops = append(ops, declines...)
+		if s.addJob(ready); s.saturated() && !first.Urgent {
 			break
 		}
 	}
-	if placements := board.place(); len(placements) > 0 {
+	if placements := s.assign(); len(placements) > 0 {
 		ops = append(ops, fsm.Assign{Placements: placements})
 	}
 	return ops, busy
 }
 
-// consider picks, of one job's ready runs, as many as could have a slot now, and
-// says what to propose for those that would wait in vain.
-func (b *scheduler) consider(v *fsm.View, runs iter.Seq[fsm.Run], overdue time.Time) (ready []candidate, ops []fsm.Op) {
-	served := -1
+// pickCandidates returns those of one job's ready runs that a node could take now, up
+// to the cluster's free capacity. It also returns a Decline for each run that no node
+// can be expected to take.
+func (s *scheduler) pickCandidates(v *fsm.View, runs iter.Seq[fsm.Run], declineBefore time.Time) (ready []candidate, ops []fsm.Op) {
+	earlierRuns := -1
 	for run := range runs {
-		if served < 0 {
-			served = v.RunsBefore(run, headStart)
+		if earlierRuns < 0 {
+			earlierRuns = v.RunsBefore(run, maxEarlierRuns)
 		}
-		c := candidate{run, planOf(v, run), served}
-		if run.Kind == fsm.RunDiscover && !b.anyNodeCanRun(c) {
+		c := candidate{run, planOf(v, run), earlierRuns}
+		if run.Kind == fsm.RunDiscover && !s.anyNodeCanRun(c) {
 			c.plan = nil
 		}
 		switch {
-		case b.anyNodeCanRun(c):
-			if b.choose(c) != nil {
+		case s.anyNodeCanRun(c):
+			if s.choose(c) != nil {
 				ready = append(ready, c)
 			}
-		case b.anyNodeCanRun(candidate{run: run}):
+		case s.anyNodeCanRun(candidate{run: run}):
 			site := fmt.Sprintf("%s on %s", c.plan.Site.WorkDir, c.plan.Site.Platform)
 			ops = append(ops, fsm.Decline{Run: run.ID, Reason: fsm.Reason{Cause: fsm.CauseNoSite, Text: site}})
-		case run.Created.Before(overdue):
+		case run.Created.Before(declineBefore):
 			ops = append(ops, fsm.Decline{Run: run.ID, Reason: fsm.Reason{Cause: fsm.CauseNoNode, Text: run.Labels.String()}})
 		}
-		if len(ready) >= b.free {
+		if len(ready) >= s.free {
 			break
 		}
 	}
 	return ready, ops
 }
 
+// planOf returns the plan that decides where a run should go, or nil. For an apply that
+// is its own plan. For the discovery run of an apply job it is the first project's
+// plan, because hooks may pin the whole job to the node that ran the discovery.
 func planOf(v *fsm.View, run fsm.Run) *fsm.Plan {
 	project := run.Project
 	if run.Kind == fsm.RunDiscover && run.Urgent {

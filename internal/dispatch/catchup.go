@@ -12,21 +12,24 @@ import (
 )
 
 const (
-	// catchUpReach is a day short of how long consumed events are recognised.
-	catchUpReach = fsm.EventRetention - 24*time.Hour
-	// catchUpOverlap covers what a forge stamps before its listings show it.
+	// catchUpLookback is how far back catch-up looks. It is a day less than the time
+	// for which processed events are remembered, so that none is processed twice.
+	catchUpLookback = fsm.EventRetention - 24*time.Hour
+	// catchUpOverlap makes each round overlap the previous one, because an item can
+	// appear in a forge's listings some time after its timestamp.
 	catchUpOverlap = 2 * time.Minute
-	// catchUpWorkers leaves most of a forge's rate limit to answers.
+	// catchUpWorkers is small, to leave most of a forge's rate limit for answering commands.
 	catchUpWorkers = 2
-	// A repository that has been silent for dormantAfter is asked about only once
-	// in dormantRounds, or some hundreds would use up a rate limit.
+	// A repository with no events for dormantAfter is polled only once every
+	// dormantRounds rounds. Otherwise a few hundred of them would use up the rate
+	// limit.
 	dormantAfter, dormantRounds = 7 * 24 * time.Hour, 12
-	// maxCatchUpFailures in a row leave a repository until the next round.
+	// After maxCatchUpFailures failures in a row, a repository is skipped until the next round.
 	maxCatchUpFailures = 8
 )
 
-// catchUp asks forges for what webhooks did not bring: now, since an election
-// often follows an outage, and then at intervals.
+// catchUp polls the forges for events whose webhooks were missed. The first round
+// starts at once, because an election often follows an outage.
 func (d *dispatcher) catchUp(ctx context.Context) {
 	q := workqueue.New(ctx, catchUpWorkers, func(ctx context.Context, repo fsm.Repo, failures int) workqueue.Again {
 		err := d.catchUpOn(ctx, repo)
@@ -42,7 +45,7 @@ func (d *dispatcher) catchUp(ctx context.Context) {
 	defer q.Wait()
 	for round := 0; ; round++ {
 		var repos []fsm.KnownRepo
-		_ = d.store.View(func(v *fsm.View) { repos = v.Repos() }) // an error ends the term
+		_ = d.store.View(func(v *fsm.View) { repos = v.Repos() }) // a failed read also ends the leadership
 		for _, r := range repos {
 			dormant := d.store.Now().Sub(r.LastSeen) > dormantAfter
 			if d.Filter.Allowlist.Allows(r.Repo) && (!dormant || round%dormantRounds == 0) {
@@ -55,8 +58,9 @@ func (d *dispatcher) catchUp(ctx context.Context) {
 	}
 }
 
-// catchUpOn usually costs two calls: the open pull requests, and the comments
-// since the last round. Every time in it is by the forge's clock.
+// catchUpOn polls one repository. That usually takes two calls: one for the open pull
+// requests, and one for the comments since the last round. All the times that it
+// compares come from the forge's clock.
 func (d *dispatcher) catchUpOn(ctx context.Context, repo fsm.Repo) error {
 	f, err := d.Forges.For(repo)
 	if err != nil {
@@ -77,17 +81,18 @@ func (d *dispatcher) catchUpOn(ctx context.Context, repo fsm.Repo) error {
 	}
 	open, now, err := f.OpenPulls(ctx, repo)
 	if forge.Is(err, forge.Gone) {
-		return d.enqueueMissed(ctx, repo, unlisted(records, d.store.Now()))
+		return d.enqueueMissed(ctx, repo, missedCloses(records, d.store.Now()))
 	} else if err != nil {
 		return err
 	}
-	floor := later(known.FirstSeen, now.Add(-catchUpReach))
-	since := later(floor, known.CaughtUp.Add(-catchUpOverlap))
+	earliest := later(known.FirstSeen, now.Add(-catchUpLookback))
+	since := later(earliest, known.CaughtUp.Add(-catchUpOverlap))
 
-	// The keys make a finding count once, even if its event is set aside.
+	// Each event gets a deduplication key, so that later rounds do not queue it again,
+	// even if it has become a dead letter.
 	var events []fsm.Event
 	for _, p := range open {
-		missed, err := missedHead(ctx, f, p, records[p.ID], floor, since)
+		missed, err := missedHead(ctx, f, p, records[p.ID], earliest, since)
 		if err != nil {
 			return err
 		}
@@ -97,7 +102,7 @@ func (d *dispatcher) catchUpOn(ctx context.Context, repo fsm.Repo) error {
 		}
 		delete(records, p.ID)
 	}
-	events = append(events, unlisted(records, now)...)
+	events = append(events, missedCloses(records, now)...)
 	comments, err := f.CommentsSince(ctx, repo, since)
 	if err != nil {
 		return err
@@ -114,9 +119,9 @@ func (d *dispatcher) catchUpOn(ctx context.Context, repo fsm.Repo) error {
 	return err
 }
 
-// unlisted asks for a look at the pull requests that are open by the records,
-// and not by the forge's list.
-func unlisted(records map[fsm.PullID]fsm.Pull, now time.Time) (events []fsm.Event) {
+// missedCloses returns a sync event for each open pull request in records. The caller
+// passes the ones that the forge no longer lists as open.
+func missedCloses(records map[fsm.PullID]fsm.Pull, now time.Time) (events []fsm.Event) {
 	for _, record := range records {
 		if record.State.Open {
 			key := fmt.Sprintf("closed/%s/%d/%d", record.State.Head, record.Closed.UnixNano(), now.Truncate(24*time.Hour).Unix())
@@ -128,19 +133,21 @@ func unlisted(records map[fsm.PullID]fsm.Pull, now time.Time) (events []fsm.Even
 
 // missedHead reports whether an open pull request has had a change that a
 // webhook should have brought.
-func missedHead(ctx context.Context, f forge.Forge, p forge.Pull, record fsm.Pull, floor, since time.Time) (bool, error) {
+func missedHead(ctx context.Context, f forge.Forge, p forge.Pull, record fsm.Pull, earliest, since time.Time) (bool, error) {
 	switch known := record.ID == p.ID; {
 	case known && (!record.State.Open || !record.State.SameChange(p.State)):
 		return true, nil
 	case record.Autoplanned || p.Updated.Before(since):
 		return false, nil
-	case !p.Created.Before(floor):
+	case !p.Created.Before(earliest):
 		return true, nil
 	}
-	// It is older than the cluster's acquaintance, and may only have been discussed.
-	changed, err := f.ChangedSince(ctx, p.ID, floor)
+	// The pull request was opened before the period that catch-up covers. Its update
+	// may have been only a comment, so ask whether its head changed.
+	changed, err := f.ChangedSince(ctx, p.ID, earliest)
 	if err != nil && forge.Blame(ctx, f, err) != forge.Unavailable {
-		return true, nil // a needless plan costs less than the rest of the round
+		// An unnecessary plan does less harm than failing the rest of the round.
+		return true, nil
 	}
 	return changed, err
 }

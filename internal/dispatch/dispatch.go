@@ -1,8 +1,9 @@
-// Package dispatch is the leader's work of deciding: events become jobs, runs
-// get nodes, silent nodes lose their runs, and what has expired goes.
+// Package dispatch makes the leader's decisions. It turns queued events into jobs,
+// assigns runs to nodes, takes runs away from nodes that stop answering, and removes
+// expired records.
 //
-// It keeps nothing that a successor would need. Each decision is one command,
-// which takes effect only in the term in which it was made.
+// It keeps nothing in memory that the next leader would need. Each decision is one Raft
+// command, which takes effect only in the term in which it was made.
 package dispatch
 
 import (
@@ -18,12 +19,12 @@ import (
 	"github.com/atoll/atoll/store"
 )
 
-// Config configures a leader's dispatching.
+// Config configures the dispatcher.
 type Config struct {
 	Forges forge.Set
 	Filter Filter
 	Gate   Gate
-	// NodeTimeout is the silence after which a node's runs count as lost.
+	// NodeTimeout is how long a node may be unreachable before its runs count as lost.
 	NodeTimeout time.Duration
 	// CatchUpInterval is how often forges are asked for missed events.
 	CatchUpInterval time.Duration
@@ -36,26 +37,29 @@ type dispatcher struct {
 	Config
 	leader *store.Leader
 	store  *store.Store
-	quiet  *slog.Logger
-	// closedSince is placeRuns' own. It has the nodes that are cordoned or unfit.
-	closedSince map[fsm.NodeID]time.Time
+	// quiet suppresses repeats of the same message.
+	quiet *slog.Logger
+	// unavailableSince records when each node that is now cordoned or unschedulable was
+	// first seen in that state. Only assignRuns uses it.
+	unavailableSince map[fsm.NodeID]time.Time
 }
 
-// Run dispatches until ctx, which is the term's, ends.
+// Run dispatches until ctx ends. The caller cancels ctx when the leadership ends.
 func Run(ctx context.Context, leader *store.Leader, cfg Config) {
 	d := &dispatcher{Config: cfg, leader: leader, store: leader.Store(), quiet: logs.Quiet(cfg.Log)}
 	var tasks sync.WaitGroup
-	for _, task := range []func(context.Context){d.admitEvents, d.placeRuns, d.catchUp, d.expireLeases, d.expireRecords} {
+	for _, task := range []func(context.Context){d.admitEvents, d.assignRuns, d.catchUp, d.expireLeases, d.expireRecords} {
 		tasks.Go(func() { task(ctx) })
 	}
 	tasks.Wait()
 }
 
-// expireRecords begins with a pause. If this leader's clock is ahead, it would
-// otherwise drop idempotency keys just as the election has proposals repeated.
+// expireRecords removes expired records at intervals. It waits before the first round
+// because nodes repeat their proposals just after an election, and a leader whose clock
+// is ahead would drop the idempotency keys that those repeats rely on.
 func (d *dispatcher) expireRecords(ctx context.Context) {
 	due := func() (due bool) {
-		_ = d.store.View(func(v *fsm.View) { due = v.ExpiryDue(d.store.Now()) }) // an error ends the term
+		_ = d.store.View(func(v *fsm.View) { due = v.ExpiryDue(d.store.Now()) }) // a failed read also ends the leadership
 		return due
 	}
 	for workqueue.Sleep(ctx, d.ExpireInterval) {

@@ -12,30 +12,31 @@ import (
 	"github.com/atoll/atoll/internal/forge"
 )
 
-// Filter decides what reaches the log. Webhooks and catch-up share it, so it
-// makes no difference which of them brings an event.
+// Filter decides which deliveries from a forge become queued events. Webhooks and
+// catch-up both use it, so an event is the same whichever of them found it.
 type Filter struct {
 	Allowlist config.Allowlist
-	// SilenceAllowlist leaves other repositories unanswered.
+	// SilenceAllowlist turns off the comment that says a repository is not in the allowlist.
 	SilenceAllowlist bool
-	// Grammar lacks the Bot, which is each forge's own.
+	// Grammar parses comments. Its Bot field is left empty, because Decide sets it for each forge.
 	Grammar comment.Parser
 }
 
 // Decision is what to do with a delivery.
 type Decision struct {
-	// Event is to be queued, if it has a Kind.
+	// Event is the event to queue. Its Kind is empty if there is none.
 	Event fsm.Event
-	// Ignored says why the delivery causes no work, if it does not.
+	// Ignored is the reason why the delivery starts no job. It is empty otherwise.
 	Ignored string
 }
 
-// Decide reduces a delivery that was heard at the given time.
-func (f Filter) Decide(from forge.Forge, d forge.Delivery, heard time.Time) Decision {
+// Decide turns a delivery that was received at the given time into an event, or says
+// why it is ignored.
+func (f Filter) Decide(from forge.Forge, d forge.Delivery, received time.Time) Decision {
 	if d.Kind == forge.Irrelevant {
 		return Decision{Ignored: d.Reason}
 	}
-	e := fsm.Event{Kind: fsm.EventSync, Pull: d.Pull, User: d.Sender, Received: heard.UTC()}
+	e := fsm.Event{Kind: fsm.EventSync, Pull: d.Pull, User: d.Sender, Received: received.UTC()}
 	if d.Kind == forge.Commented {
 		f.Grammar.Bot = from.Login()
 		request, err := f.Grammar.Parse(d.Comment.Body)
@@ -52,19 +53,20 @@ func (f Filter) Decide(from forge.Forge, d forge.Delivery, heard time.Time) Deci
 				e.Request.Refusal = fsm.Reason{Cause: fsm.CauseMaybeEdited}
 			}
 		}
-		// A replayed webhook has a new delivery id, but the same comment.
+		// The deduplication key is the comment's id, because a replayed webhook has a
+		// new delivery id.
 		e.Kind, e.Key = fsm.EventComment, "comment/"+strconv.FormatInt(int64(d.Comment.ID), 10)
 		e.User, e.Comment, e.Written, e.Access = d.Comment.Author, d.Comment.ID, d.Comment.Written.UTC(), d.Access
 	}
 	if f.Allowlist.Allows(d.Pull.Repo) {
 		return Decision{Event: e}
 	}
-	v := Decision{Ignored: fmt.Sprintf("%s is not in --repo-allowlist", d.Pull.Repo)}
+	decision := Decision{Ignored: fmt.Sprintf("%s is not in --repo-allowlist", d.Pull.Repo)}
 	if d.Kind == forge.Opened {
 		e.Key = "opened"
 	}
 	if e.Key != "" && !f.SilenceAllowlist { // a person is waiting for an answer
-		v.Event = fsm.Event{Kind: fsm.EventDenied, Pull: e.Pull, Key: e.Key, User: e.User}
+		decision.Event = fsm.Event{Kind: fsm.EventDenied, Pull: e.Pull, Key: e.Key, User: e.User}
 	}
-	return v
+	return decision
 }

@@ -12,11 +12,13 @@ import (
 	"github.com/atoll/atoll/internal/forge"
 )
 
-// maxCommandAge is how late a command that changes infrastructure may be first
-// looked at. After that its author may no longer be watching, or mean it.
+// maxCommandAge is how old a command that changes infrastructure may be when the leader
+// first checks it. After that its author may no longer be watching, or may no longer
+// want it.
 const maxCommandAge = 15 * time.Minute
 
-// Gate has the settings by which events are let in. Each field is a flag's.
+// Gate holds the settings that decide which events are admitted. Each field comes from
+// a server flag.
 type Gate struct {
 	Repos *config.Server
 	// Teams are the allowlists, by forge host.
@@ -33,98 +35,105 @@ type Gate struct {
 	Emoji                                         string
 }
 
-// pullEvent is an event with what is known of its pull request.
+// pullEvent is a queued event together with the state of its pull request.
 type pullEvent struct {
 	fsm.QueuedEvent
+	// pull was just fetched from the forge, and stored is the state machine's record.
 	pull   forge.Pull
-	record fsm.Pull
-	// known are the projects on record, if the event has a pattern.
-	known []fsm.Project
+	stored fsm.Pull
+	// projects are the pull request's known projects. They are loaded only if the
+	// command selects projects by a pattern.
+	projects []fsm.Project
 }
 
-// autoplans reports whether a sync event has news to plan.
-func (h pullEvent) autoplans() bool {
-	return h.pull.State.Open && (!h.record.Autoplanned || !h.record.State.SameChange(h.pull.State))
+// needsAutoplan reports whether the pull request is open and has a change that has not
+// been planned automatically yet.
+func (e pullEvent) needsAutoplan() bool {
+	return e.pull.State.Open && (!e.stored.Autoplanned || !e.stored.State.SameChange(e.pull.State))
 }
 
-// decideEvent fills in what the leader makes of an event.
-func (in *admitter) decideEvent(ctx context.Context, op *fsm.Admit, h pullEvent) (err error) {
-	if op.Ignore = in.Gate.ignores(h); op.Ignore {
+// decideEvent records in op whether the event is ignored or refused, and the options for its job.
+func (a *admitter) decideEvent(ctx context.Context, op *fsm.Admit, e pullEvent) (err error) {
+	if op.Ignore = a.Gate.ignores(e); op.Ignore {
 		return nil
 	}
-	f, err := in.Forges.For(h.Pull.Repo)
+	f, err := a.Forges.For(e.Pull.Repo)
 	if err != nil {
 		return err
 	}
-	op.Options = in.Gate.jobOptions(h)
-	op.Refusal, err = in.objection(ctx, f, h)
-	if err == nil && !op.Refusal.Given() && h.Request.Verb == fsm.VerbApprove {
-		op.Options.Owns, op.Refusal, err = in.Gate.ownedSets(ctx, f, h)
+	op.Options = a.Gate.jobOptions(e)
+	op.Refusal, err = a.checkCommand(ctx, f, e)
+	if err == nil && !op.Refusal.Given() && e.Request.Verb == fsm.VerbApprove {
+		op.Options.Owns, op.Refusal, err = a.Gate.ownedSets(ctx, f, e)
 	}
 	if errors.Is(err, forge.ErrAccessUnknown) {
 		op.Refusal, err = fsm.Reason{Cause: fsm.CauseNoAccess, Text: err.Error()}, nil
 	}
-	// A push by someone who may not plan is no command, so it draws no refusal.
-	op.Ignore = h.Kind == fsm.EventSync && op.Refusal.Cause == fsm.CauseForbidden
+	// A push is not a command. If the user who pushed may not plan, the push is ignored
+	// instead of being answered with a refusal.
+	op.Ignore = e.Kind == fsm.EventSync && op.Refusal.Cause == fsm.CauseForbidden
 	return err
 }
 
-func (g Gate) ignores(h pullEvent) bool {
+// ignores reports whether the event should start no job and get no answer.
+func (g Gate) ignores(e pullEvent) bool {
 	switch {
-	case h.Kind == fsm.EventGrant:
+	case e.Kind == fsm.EventGrant:
 		return false
-	case !g.Repos.For(h.Pull.Repo, h.pull.State.BaseBranch).Served:
+	case !g.Repos.For(e.Pull.Repo, e.pull.State.BaseBranch).Served:
 		return true
-	case h.pull.State.Fork && !g.AllowForks && g.SilenceForks:
+	case e.pull.State.Fork && !g.AllowForks && g.SilenceForks:
 		return true
 	}
-	return h.Kind == fsm.EventSync && (g.NoAutoplan || h.pull.Draft && !g.AllowDrafts || h.pull.Labelled(g.NoAutoplanLabel))
+	return e.Kind == fsm.EventSync && (g.NoAutoplan || e.pull.Draft && !g.AllowDrafts || e.pull.Labelled(g.NoAutoplanLabel))
 }
 
-func (g Gate) jobOptions(h pullEvent) fsm.JobOptions {
-	m := fsm.JobOptions{QuietIfEmpty: g.SilenceNoProjects, KeepOpen: h.pull.Labelled(g.NoAutomergeLabel), PendingApply: g.PendingApply}
-	m.Labels = g.Repos.For(h.Pull.Repo, h.pull.State.BaseBranch).Placement().LabelsFor(h.Request.Verb)
-	if h.Kind == fsm.EventComment {
-		m.NoEmptyStatus = g.SilenceNoProjects && g.SilenceStatusNoProjects
+func (g Gate) jobOptions(e pullEvent) fsm.JobOptions {
+	opts := fsm.JobOptions{QuietIfEmpty: g.SilenceNoProjects, KeepOpen: e.pull.Labelled(g.NoAutomergeLabel), PendingApply: g.PendingApply}
+	opts.Labels = g.Repos.For(e.Pull.Repo, e.pull.State.BaseBranch).Placement().LabelsFor(e.Request.Verb)
+	if e.Kind == fsm.EventComment {
+		opts.NoEmptyStatus = g.SilenceNoProjects && g.SilenceStatusNoProjects
 	} else {
-		m.NoEmptyStatus = g.SilenceStatusNoPlans || g.SilenceStatusNoProjects
+		opts.NoEmptyStatus = g.SilenceStatusNoPlans || g.SilenceStatusNoProjects
 	}
-	// The grammar has checked the pattern.
-	if matches, err := config.Matcher(h.Request.Selector); err == nil && h.Request.Selector.Pattern {
-		m.Matches = slices.DeleteFunc(slices.Clone(h.known), func(p fsm.Project) bool { return !matches(p) })
+	// The comment parser has already validated the pattern.
+	if matches, err := config.Matcher(e.Request.Selector); err == nil && e.Request.Selector.Pattern {
+		opts.Matches = slices.DeleteFunc(slices.Clone(e.projects), func(p fsm.Project) bool { return !matches(p) })
 	}
-	return m
+	return opts
 }
 
-// objection is the leader's reason to refuse an event, if it has one.
-func (in *admitter) objection(ctx context.Context, f forge.Forge, h pullEvent) (fsm.Reason, error) {
-	g, verb := in.Gate, h.Request.Verb
+// checkCommand checks that the repository, the pull request and the user are allowed to
+// run what the event asks for, and that the command is recent enough. It returns the
+// reason to refuse the event, or the zero Reason if there is none.
+func (a *admitter) checkCommand(ctx context.Context, f forge.Forge, e pullEvent) (fsm.Reason, error) {
+	g, verb := a.Gate, e.Request.Verb
 	switch {
-	case h.Request.Refusal.Given() || verb == fsm.VerbHelp:
+	case e.Request.Refusal.Given() || verb == fsm.VerbHelp:
 		return fsm.Reason{}, nil
-	case !in.Filter.Allowlist.Allows(h.Pull.Repo):
+	case !a.Filter.Allowlist.Allows(e.Pull.Repo):
 		return fsm.Reason{Cause: fsm.CauseNotAllowlisted}, nil
-	case h.pull.State.Fork && !g.AllowForks && (h.Kind != fsm.EventComment || verb.RunKind() != ""):
+	case e.pull.State.Fork && !g.AllowForks && (e.Kind != fsm.EventComment || verb.RunKind() != ""):
 		return fsm.Reason{Cause: fsm.CauseFork}, nil
-	case h.pull.State.Open && h.pull.State.Base == "" && (h.Kind != fsm.EventComment || verb.RunKind() != ""):
-		return forbidden("The base branch %q has been deleted.", h.pull.State.BaseBranch), nil
-	case h.Kind == fsm.EventSync && h.autoplans():
-		return g.authorize(ctx, f, h, fsm.VerbPlan)
-	case verb == fsm.VerbUnlock && h.pull.Labelled(g.NoUnlockLabel):
-		return forbidden("This pull request has the label %q, which keeps it from being unlocked.", g.NoUnlockLabel), nil
-	case h.Kind != fsm.EventComment || h.Examined:
+	case e.pull.State.Open && e.pull.State.Base == "" && (e.Kind != fsm.EventComment || verb.RunKind() != ""):
+		return forbidden("The base branch %q has been deleted.", e.pull.State.BaseBranch), nil
+	case e.Kind == fsm.EventSync && e.needsAutoplan():
+		return g.authorize(ctx, f, e, fsm.VerbPlan)
+	case verb == fsm.VerbUnlock && e.pull.Labelled(g.NoUnlockLabel):
+		return forbidden("This pull request has the label %q, so it cannot be unlocked.", g.NoUnlockLabel), nil
+	case e.Kind != fsm.EventComment || e.Examined:
 		return fsm.Reason{}, nil
 	}
 	if !g.AllowReaders {
-		if allowed, err := f.CanWrite(ctx, h.Pull.Repo, h.User, h.Access); !allowed {
+		if allowed, err := f.CanWrite(ctx, e.Pull.Repo, e.User, e.Access); !allowed {
 			return fsm.Reason{Cause: fsm.CauseNoAccess}, err
 		}
 	}
-	// Both times are by the forge's clock, so ours may be wrong.
-	if (verb.RunKind().Mutates() || verb == fsm.VerbResolve) && h.pull.Now.Sub(h.Written) > maxCommandAge {
+	// Both times come from the forge's clock, so this node's clock does not matter.
+	if (verb.RunKind().Mutates() || verb == fsm.VerbResolve) && e.pull.Now.Sub(e.Written) > maxCommandAge {
 		return fsm.Reason{Cause: fsm.CauseArrivedLate}, nil
 	}
-	return g.authorize(ctx, f, h, verb)
+	return g.authorize(ctx, f, e, verb)
 }
 
 func forbidden(format string, args ...any) fsm.Reason {

@@ -38,6 +38,6 @@ func TestGateIgnores(t *testing.T) {
 		}
 	}
 	if m := (Gate{Repos: repos, NoAutomergeLabel: "hold"}).jobOptions(pullEvent{pull: forge.Pull{Labels: []string{"hold"}}}); !m.KeepOpen {
-		t.Error("the label does not rule out an automerge")
+		t.Error("the label does not prevent an automerge")
 	}
 }

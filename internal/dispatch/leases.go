@@ -10,15 +10,16 @@ import (
 	"github.com/atoll/atoll/internal/workqueue"
 )
 
-// expireLeases times each lease from when this leader first saw its latest
-// renewal. An election can so prolong a lease, but never shorten one.
+// expireLeases ends leases that are not renewed in time. It measures each lease from
+// when this leader first saw its latest renewal, so an election can extend a lease but
+// never shorten it.
 func (d *dispatcher) expireLeases(ctx context.Context) {
-	type sighting struct {
+	type renewal struct {
 		op fsm.ExpireLease
 		at time.Time
 	}
 	var mu sync.Mutex
-	seen := map[string]sighting{}
+	seen := map[string]renewal{}
 	remaining := func(name string, lock fsm.Lock, held bool) (fsm.ExpireLease, time.Duration) {
 		mu.Lock()
 		defer mu.Unlock()
@@ -28,14 +29,14 @@ func (d *dispatcher) expireLeases(ctx context.Context) {
 			return op, 0
 		}
 		if seen[name].op != op {
-			seen[name] = sighting{op, time.Now()}
+			seen[name] = renewal{op, time.Now()}
 		}
 		return op, lock.Lifetime() - time.Since(seen[name].at)
 	}
 	q := workqueue.New(ctx, 16, func(ctx context.Context, name string, failures int) workqueue.Again {
 		var lock fsm.Lock
 		var held bool
-		_ = d.store.View(func(v *fsm.View) { lock, held = v.Lease(name) }) // an error ends the term
+		_ = d.store.View(func(v *fsm.View) { lock, held = v.Lease(name) }) // a failed read also ends the leadership
 		op, left := remaining(name, lock, held)
 		if !held || left > 0 {
 			return workqueue.Again{After: left}

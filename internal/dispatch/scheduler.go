@@ -7,157 +7,170 @@ import (
 	"github.com/atoll/atoll/fsm"
 )
 
-// scheduler is one round of scheduling, and pure. Applies go first. Otherwise the
-// next slot goes to the job with the fewest runs under way, among those to one
-// that has had few, and then to the oldest. So a small change is not stuck behind a large one.
+// scheduler holds one round of scheduling, and does no I/O. Applies are assigned first.
+// Among other jobs, the one with the fewest active runs goes next, then the one that
+// has had the fewest runs so far, and then the oldest. That keeps a small change from
+// waiting behind a large one.
 type scheduler struct {
 	nodes []*worker
-	// free counts the slots that can be filled now.
+	// free is how many more runs the nodes can take now.
 	free int
-	// underWay counts each job's assigned and running runs.
-	underWay map[fsm.JobID]int
-	// counted has, for each named limit, the runs that count against it.
-	counted map[string]int
-	jobs    [][]candidate
-	// idle counts the plan jobs in jobs that have nothing under way, and can go anywhere.
-	idle int
+	// active counts each job's assigned and running runs.
+	active map[fsm.JobID]int
+	// limitUsage counts, for each named concurrency limit, the runs that it applies to.
+	limitUsage map[string]int
+	jobs       [][]candidate
+	// newJobs counts the plan jobs in jobs that have had no run yet and can go to any
+	// node. No job that is added later can be served before them.
+	newJobs int
 }
 
+// worker is a node as the scheduler sees it.
 type worker struct {
 	fsm.Node
+	// usable is set if the node is reachable and schedulable, and lost if it has
+	// been unreachable for the node timeout.
 	usable, lost, leader bool
-	// closedTooLong is set once it has been cordoned or unfit for so long that runs should not wait for it.
-	closedTooLong bool
-	availability  fsm.Availability
-	load          int
+	// unavailableTooLong is set once the node has been cordoned or unschedulable for so
+	// long that runs should stop waiting for it.
+	unavailableTooLong bool
+	availability       fsm.Availability
+	load               int
 }
 
-func (w *worker) room() int {
+func (w *worker) freeCapacity() int {
 	if !w.usable {
 		return 0
 	}
 	return max(w.MaxRuns-w.load, 0)
 }
 
-// candidate is a ready run. It has a plan if it is an apply, or the resolve
-// that hooks may tie an apply to.
+// candidate is a run that is ready to be assigned.
 type candidate struct {
-	run  fsm.Run
+	run fsm.Run
+	// plan, if set, restricts the run to nodes that can apply it. See planOf.
 	plan *fsm.Plan
-	// served counts its job's earlier runs, up to headStart.
-	served int
+	// earlierRuns counts the runs of the same job that came before this one, up to maxEarlierRuns.
+	earlierRuns int
 }
 
-// headStart is how many runs a job may have ahead of older ones. Without a
-// bound, a stream of new jobs would keep a large one from ever ending.
-const headStart = 8
+// maxEarlierRuns limits the priority of new jobs: after this many runs, a job no longer
+// goes ahead of older ones. Without a limit, a steady stream of new jobs would starve a
+// large one.
+const maxEarlierRuns = 8
 
 func newScheduler() *scheduler {
-	return &scheduler{underWay: map[fsm.JobID]int{}, counted: map[string]int{}}
+	return &scheduler{active: map[fsm.JobID]int{}, limitUsage: map[string]int{}}
 }
 
-func (b *scheduler) addNode(n fsm.Node, intake fsm.Availability, inTouch, lost, leader bool) *worker {
-	w := &worker{Node: n, availability: intake, usable: inTouch && n.Unschedulable == "", lost: lost, leader: leader}
-	b.nodes = append(b.nodes, w)
-	b.free += w.room()
+func (s *scheduler) addNode(n fsm.Node, availability fsm.Availability, reachable, lost, leader bool) *worker {
+	w := &worker{Node: n, availability: availability, usable: reachable && n.Unschedulable == "", lost: lost, leader: leader}
+	s.nodes = append(s.nodes, w)
+	s.free += w.freeCapacity()
 	return w
 }
 
-func (b *scheduler) addPlaced(run fsm.Run) {
+// addAssigned counts a run that has a node. An interrupted apply that may still be
+// running counts against its limits, but not against its node.
+func (s *scheduler) addAssigned(run fsm.Run) {
 	for limit := range run.Limits {
-		b.counted[limit]++
+		s.limitUsage[limit]++
 	}
 	if run.InDoubt {
 		return
 	}
-	b.underWay[run.Job]++
-	for _, w := range b.nodes {
+	s.active[run.Job]++
+	for _, w := range s.nodes {
 		if w.ID == run.Node {
-			b.free -= min(w.room(), 1)
+			s.free -= min(w.freeCapacity(), 1)
 			w.load++
 		}
 	}
 }
 
-// addJob adds one job's ready runs. Jobs come applies first, then oldest first.
-func (b *scheduler) addJob(ready []candidate) {
+// addJob adds one job's ready runs. The caller adds applies first, and then the other
+// jobs from oldest to newest.
+func (s *scheduler) addJob(ready []candidate) {
 	if len(ready) == 0 {
 		return
 	}
-	b.jobs = append(b.jobs, ready)
-	if first := ready[0].run; !first.Urgent && first.Pin == "" && len(first.Labels)+len(first.Limits) == 0 && b.underWay[first.Job]+ready[0].served == 0 {
-		b.idle++
+	s.jobs = append(s.jobs, ready)
+	if first := ready[0].run; !first.Urgent && first.Pin == "" && len(first.Labels)+len(first.Limits) == 0 && s.active[first.Job]+ready[0].earlierRuns == 0 {
+		s.newJobs++
 	}
 }
 
-// saturated reports whether no later plan job could get a slot in this round.
-func (b *scheduler) saturated() bool { return b.idle >= b.free }
+// saturated reports whether the jobs added so far will take all the free capacity, so
+// that adding more plan jobs would change nothing.
+func (s *scheduler) saturated() bool { return s.newJobs >= s.free }
 
-// canRun reports whether a run could go to w, if w were in touch and had room.
+// canRun reports whether a run could go to w, now or once w is reachable and has free capacity.
 func (w *worker) canRun(c candidate) bool {
-	closed := w.closedTooLong && (w.Unschedulable != "" || !w.availability.Allows(c.run))
-	return !w.lost && !closed && w.MaxRuns > 0 && c.run.Accepts(w.Node) && (c.plan == nil || w.Site == c.plan.Site)
+	givenUp := w.unavailableTooLong && (w.Unschedulable != "" || !w.availability.Allows(c.run))
+	return !w.lost && !givenUp && w.MaxRuns > 0 && c.run.Accepts(w.Node) && (c.plan == nil || w.Site == c.plan.Site)
 }
 
-// anyNodeCanRun reports whether any node suits a run.
-func (b *scheduler) anyNodeCanRun(c candidate) bool {
-	return slices.ContainsFunc(b.nodes, func(w *worker) bool { return w.canRun(c) })
+// anyNodeCanRun reports whether some node could take the run, now or later.
+func (s *scheduler) anyNodeCanRun(c candidate) bool {
+	return slices.ContainsFunc(s.nodes, func(w *worker) bool { return w.canRun(c) })
 }
 
 // pinnedNodeLost reports whether a run is pinned to a node that will not take it.
-func (b *scheduler) pinnedNodeLost(run fsm.Run) bool {
-	return run.Pin != "" && !slices.ContainsFunc(b.nodes, func(w *worker) bool {
+func (s *scheduler) pinnedNodeLost(run fsm.Run) bool {
+	return run.Pin != "" && !slices.ContainsFunc(s.nodes, func(w *worker) bool {
 		return w.canRun(candidate{run: run}) && w.Unschedulable == "" && w.availability.Allows(run)
 	})
 }
 
-func (b *scheduler) place() (placements []fsm.Placement) {
-	for b.free > 0 && len(b.jobs) > 0 {
+// assign gives runs to nodes, in order of priority, until it runs out of either.
+func (s *scheduler) assign() (placements []fsm.Placement) {
+	for s.free > 0 && len(s.jobs) > 0 {
 		next := 0
-		for i := range b.jobs {
-			if b.before(b.jobs[i][0], b.jobs[next][0]) {
+		for i := range s.jobs {
+			if s.before(s.jobs[i][0], s.jobs[next][0]) {
 				next = i
 			}
 		}
-		c := b.jobs[next][0]
-		if b.jobs[next] = b.jobs[next][1:]; len(b.jobs[next]) == 0 {
-			b.jobs = slices.Delete(b.jobs, next, next+1)
+		c := s.jobs[next][0]
+		if s.jobs[next] = s.jobs[next][1:]; len(s.jobs[next]) == 0 {
+			s.jobs = slices.Delete(s.jobs, next, next+1)
 		}
-		if w := b.choose(c); w != nil {
+		if w := s.choose(c); w != nil {
 			c.run.Node = w.ID
-			b.addPlaced(c.run)
+			s.addAssigned(c.run)
 			placements = append(placements, fsm.Placement{Run: c.run.ID, Node: w.ID})
 		}
 	}
 	return placements
 }
 
-func (b *scheduler) before(x, y candidate) bool {
-	return cmp.Or(first(x.run.Urgent, y.run.Urgent), cmp.Compare(b.underWay[x.run.Job], b.underWay[y.run.Job]), cmp.Compare(x.served, y.served)) < 0
+func (s *scheduler) before(x, y candidate) bool {
+	return cmp.Or(trueFirst(x.run.Urgent, y.run.Urgent), cmp.Compare(s.active[x.run.Job], s.active[y.run.Job]), cmp.Compare(x.earlierRuns, y.earlierRuns)) < 0
 }
 
-// choose prefers the node that made an apply's plan, then the least loaded,
-// and then the leader, which hears of its runs soonest.
-func (b *scheduler) choose(c candidate) *worker {
+// choose returns the best node for a run, or nil if none can take it now. It prefers
+// the node that made an apply's plan, then the least loaded node, and then the leader,
+// which learns of its assignments first.
+func (s *scheduler) choose(c candidate) *worker {
 	for limit, size := range c.run.Limits {
-		if b.counted[limit] >= size {
+		if s.limitUsage[limit] >= size {
 			return nil
 		}
 	}
-	eligible := slices.DeleteFunc(slices.Clone(b.nodes), func(w *worker) bool {
-		return w.room() == 0 || !w.canRun(c) || !w.availability.Allows(c.run)
+	eligible := slices.DeleteFunc(slices.Clone(s.nodes), func(w *worker) bool {
+		return w.freeCapacity() == 0 || !w.canRun(c) || !w.availability.Allows(c.run)
 	})
 	if len(eligible) == 0 {
 		return nil
 	}
 	planned := func(w *worker) bool { return c.plan != nil && c.plan.Node == w.ID }
 	return slices.MinFunc(eligible, func(x, y *worker) int {
-		return cmp.Or(first(planned(x), planned(y)), cmp.Compare(x.load*y.MaxRuns, y.load*x.MaxRuns), first(x.leader, y.leader))
+		return cmp.Or(trueFirst(planned(x), planned(y)), cmp.Compare(x.load*y.MaxRuns, y.load*x.MaxRuns), trueFirst(x.leader, y.leader))
 	})
 }
 
-// first orders true before false.
-func first(x, y bool) int {
+// trueFirst compares two booleans so that true sorts before false.
+func trueFirst(x, y bool) int {
 	switch {
 	case x == y:
 		return 0

@@ -11,60 +11,63 @@ import (
 	"github.com/atoll/atoll/internal/workflow"
 )
 
-// authorize holds a command to team_authz, or else to the forge's team allowlist.
-func (g Gate) authorize(ctx context.Context, f forge.Forge, h pullEvent, verb fsm.Verb) (fsm.Reason, error) {
+// authorize checks whether the user's teams may run the command. It asks the team_authz
+// program if one is configured, and otherwise uses the forge's team allowlist.
+func (g Gate) authorize(ctx context.Context, f forge.Forge, e pullEvent, verb fsm.Verb) (fsm.Reason, error) {
 	if verb == fsm.VerbResolve {
-		verb = fsm.VerbApply // it lets the next apply go, and no existing list names it
+		// A resolve unblocks the next apply, and allowlists written for Atlantis do not
+		// mention it, so it needs the same permission as an apply.
+		verb = fsm.VerbApply
 	}
 	allowed := true
 	if authz, ok := g.Repos.TeamAuthz(); ok {
-		teams, err := f.Teams(ctx, h.Pull.Repo, h.User, nil)
+		teams, err := f.Teams(ctx, e.Pull.Repo, e.User, nil)
 		if err != nil {
 			return fsm.Reason{}, err
 		}
 		allowed, err = workflow.Authorize(ctx, workflow.Question{
 			Command: authz.Command, Args: authz.Args, Teams: teams, Env: g.Env,
 			Facts: workflow.Facts{
-				Pull: h.Pull, State: h.pull.State, HeadRepo: h.pull.State.HeadRepo, User: h.User, Verb: verb,
-				ProjectName: h.Request.Selector.Name, Args: h.Request.Args, Operands: h.Request.Operands,
+				Pull: e.Pull, State: e.pull.State, HeadRepo: e.pull.State.HeadRepo, User: e.User, Verb: verb,
+				ProjectName: e.Request.Selector.Name, Args: e.Request.Args, Operands: e.Request.Operands,
 			},
 		})
 		if err != nil {
 			return fsm.Reason{Cause: fsm.CauseNoAccess, Text: err.Error()}, ctx.Err()
 		}
 	} else if list := g.Teams[f.Host()]; !list.Empty() && !list.Allows(nil, verb) {
-		teams, err := f.Teams(ctx, h.Pull.Repo, h.User, append([]string{}, list.Teams()...))
+		teams, err := f.Teams(ctx, e.Pull.Repo, e.User, append([]string{}, list.Teams()...))
 		if err != nil {
 			return fsm.Reason{}, err
 		}
 		allowed = list.Allows(teams, verb)
 	}
 	if !allowed {
-		return forbidden("The teams of %q do not permit %q here.", h.User, verb), nil
+		return forbidden("The teams of %q do not permit %q here.", e.User, verb), nil
 	}
 	return fsm.Reason{}, nil
 }
 
 // ownedSets lists the policy sets that the author of an approve_policies may approve.
-func (g Gate) ownedSets(ctx context.Context, f forge.Forge, h pullEvent) (owned []string, refusal fsm.Reason, err error) {
+func (g Gate) ownedSets(ctx context.Context, f forge.Forge, e pullEvent) (owned []string, refusal fsm.Reason, err error) {
 	sets := g.Repos.Policies().All()
-	if name := h.Request.PolicySet; name != "" && !slices.ContainsFunc(sets, func(s config.PolicySet) bool { return s.Name == name }) {
+	if name := e.Request.PolicySet; name != "" && !slices.ContainsFunc(sets, func(s config.PolicySet) bool { return s.Name == name }) {
 		return nil, forbidden("There is no policy set %q.", name), nil
 	}
 	var wanted, teams []string
 	for _, set := range sets {
-		if !set.OwnedBy(h.User, nil) {
+		if !set.OwnedBy(e.User, nil) {
 			wanted = append(wanted, set.Teams...)
 		}
 	}
 	if len(wanted) > 0 {
-		if teams, err = f.Teams(ctx, h.Pull.Repo, h.User, wanted); err != nil {
+		if teams, err = f.Teams(ctx, e.Pull.Repo, e.User, wanted); err != nil {
 			return nil, fsm.Reason{}, err
 		}
 	}
-	self := strings.EqualFold(h.User, h.pull.State.Author) && !h.Request.ClearApprovals
+	self := strings.EqualFold(e.User, e.pull.State.Author) && !e.Request.ClearApprovals
 	for _, set := range sets {
-		if set.OwnedBy(h.User, teams) && (!self || !set.PreventSelfApprove) {
+		if set.OwnedBy(e.User, teams) && (!self || !set.PreventSelfApprove) {
 			owned = append(owned, set.Name)
 		}
 	}
