@@ -10,20 +10,22 @@ import (
 	"time"
 )
 
-// Again says when a key needs more work. The zero value is "when it is added".
+// Again says when a key should be worked on again. The zero value means not
+// until the key is next added.
 type Again struct {
 	After time.Duration
 	// Failed makes After a pause that adding the key does not cut short.
 	Failed bool
 }
 
-// Retry pauses a key that has now failed failures+1 times in a row, for at
-// least atLeast.
+// Retry returns the backoff for a key that has now failed failures+1 times in a
+// row. The pause is never shorter than atLeast.
 func Retry(failures int, atLeast time.Duration) Again {
 	return Again{After: max(Backoff(failures), atLeast), Failed: true}
 }
 
-// Backoff doubles from a fifth of a second to ten, with jitter.
+// Backoff returns a delay that starts at 200 ms and doubles with each failure
+// up to 10 s, with jitter.
 func Backoff(failures int) time.Duration {
 	d := min(200*time.Millisecond<<min(failures, 6), 10*time.Second)
 	return d/2 + rand.N(d/2)
@@ -38,15 +40,16 @@ func Sleep(ctx context.Context, d time.Duration) bool {
 	return ctx.Err() == nil
 }
 
-// Work attends to a key, whose last failures attempts in a row have failed.
+// Work processes a key. failures is the number of consecutive attempts that
+// have failed so far.
 type Work[K comparable] func(ctx context.Context, key K, failures int) Again
 
-// Queue runs Work.
+// Queue calls a Work function for the keys that are added to it.
 type Queue[K comparable] struct {
-	ctx     context.Context
-	work    Work[K]
-	slots   chan struct{}
-	workers sync.WaitGroup
+	ctx       context.Context
+	work      Work[K]
+	semaphore chan struct{}
+	workers   sync.WaitGroup
 
 	mu sync.Mutex
 	// added has a channel for each key that is waiting, running or pausing.
@@ -55,10 +58,10 @@ type Queue[K comparable] struct {
 
 // New returns a queue that works on up to limit keys at once, until ctx ends.
 func New[K comparable](ctx context.Context, limit int, work Work[K]) *Queue[K] {
-	return &Queue[K]{ctx: ctx, work: work, slots: make(chan struct{}, limit), added: map[K]chan struct{}{}}
+	return &Queue[K]{ctx: ctx, work: work, semaphore: make(chan struct{}, limit), added: map[K]chan struct{}{}}
 }
 
-// Add asks for a call of Work that begins after this call.
+// Add guarantees that a call of Work for key begins after this call.
 func (q *Queue[K]) Add(key K) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -75,13 +78,14 @@ func (q *Queue[K]) Add(key K) {
 	}
 }
 
-// Wait returns when no work is left, as is soon the case after ctx ends.
+// Wait returns when no work is left, which is soon after the queue's context
+// ends.
 func (q *Queue[K]) Wait() { q.workers.Wait() }
 
 func (q *Queue[K]) process(key K, added chan struct{}) {
 	for failures := 0; q.ctx.Err() == nil; {
 		select {
-		case q.slots <- struct{}{}:
+		case q.semaphore <- struct{}{}:
 		case <-q.ctx.Done():
 			return
 		}
@@ -90,7 +94,7 @@ func (q *Queue[K]) process(key K, added chan struct{}) {
 		default:
 		}
 		again := q.work(q.ctx, key, failures)
-		<-q.slots
+		<-q.semaphore
 
 		if again.Failed {
 			failures++
@@ -104,13 +108,13 @@ func (q *Queue[K]) process(key K, added chan struct{}) {
 			case <-time.After(again.After):
 			case <-q.ctx.Done():
 			}
-		} else if q.retire(key, added) {
+		} else if q.removeIfIdle(key, added) {
 			return
 		}
 	}
 }
 
-func (q *Queue[K]) retire(key K, added chan struct{}) bool {
+func (q *Queue[K]) removeIfIdle(key K, added chan struct{}) bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if len(added) > 0 {

@@ -16,22 +16,23 @@ func TestQueue(t *testing.T) {
 	const s = time.Second
 	for name, tt := range map[string]struct {
 		limit int
-		// adds has the keys that are added in each second. Work takes 2.5.
+		// adds has the keys that are added in each second. Each call takes 2.5
+		// s.
 		adds    []string
 		answers []Again
 		// want lists the calls as key@start/failures.
 		want string
 	}{
-		"keys run in parallel":                  {2, []string{"a", "b"}, nil, "a@0s/0 b@1s/0"},
-		"but within the limit":                  {1, []string{"a", "b"}, nil, "a@0s/0 b@2.5s/0"},
-		"adds during work merge":                {2, []string{"a", "aa", "a"}, nil, "a@0s/0 a@2.5s/0"},
-		"adds before work merge":                {1, []string{"a", "b", "b"}, nil, "a@0s/0 b@2.5s/0"},
-		"a retired key comes back":              {1, []string{"a", "", "", "a"}, nil, "a@0s/0 a@3s/0"},
-		"work can ask to be repeated":           {1, []string{"a"}, []Again{{After: 10 * s}}, "a@0s/0 a@12.5s/0"},
-		"an add cuts that short":                {1, []string{"a", "", "", "a"}, []Again{{After: 10 * s}}, "a@0s/0 a@3s/0"},
-		"but not a pause, which frees its slot": {1, []string{"a", "b", "", "a"}, []Again{Retry(0, 10*s)}, "a@0s/0 b@2.5s/0 a@12.5s/1"},
-		"success clears the failures":           {1, []string{"a"}, []Again{Retry(0, s), Retry(1, s), {After: s}}, "a@0s/0 a@3.5s/1 a@7s/2 a@10.5s/0"},
-		"the context ends every pause":          {1, []string{"a", "b"}, []Again{Retry(0, time.Hour), {After: time.Hour}}, "a@0s/0 b@2.5s/0"},
+		"keys run in parallel":                         {2, []string{"a", "b"}, nil, "a@0s/0 b@1s/0"},
+		"but within the limit":                         {1, []string{"a", "b"}, nil, "a@0s/0 b@2.5s/0"},
+		"adds during work merge":                       {2, []string{"a", "aa", "a"}, nil, "a@0s/0 a@2.5s/0"},
+		"adds before work merge":                       {1, []string{"a", "b", "b"}, nil, "a@0s/0 b@2.5s/0"},
+		"a finished key can be added again":            {1, []string{"a", "", "", "a"}, nil, "a@0s/0 a@3s/0"},
+		"work can ask to be repeated":                  {1, []string{"a"}, []Again{{After: 10 * s}}, "a@0s/0 a@12.5s/0"},
+		"an add cuts that short":                       {1, []string{"a", "", "", "a"}, []Again{{After: 10 * s}}, "a@0s/0 a@3s/0"},
+		"but not a pause, during which other keys run": {1, []string{"a", "b", "", "a"}, []Again{Retry(0, 10*s)}, "a@0s/0 b@2.5s/0 a@12.5s/1"},
+		"success clears the failures":                  {1, []string{"a"}, []Again{Retry(0, s), Retry(1, s), {After: s}}, "a@0s/0 a@3.5s/1 a@7s/2 a@10.5s/0"},
+		"the context ends every pause":                 {1, []string{"a", "b"}, []Again{Retry(0, time.Hour), {After: time.Hour}}, "a@0s/0 b@2.5s/0"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {

@@ -2,14 +2,15 @@ package workqueue
 
 import "sync"
 
-// FailureCount counts, by key, the failures in a row that were the key's own fault
-// and not an outage's. The zero value is ready.
+// FailureCount counts consecutive failures by key. Callers add only the
+// failures that the key itself caused, not those caused by an outage. The zero
+// value is ready to use.
 type FailureCount[K comparable] struct {
 	mu     sync.Mutex
 	counts map[K]int
 }
 
-// Add counts a strike, and returns how many the key has.
+// Add records a failure, and returns the key's new count.
 func (s *FailureCount[K]) Add(key K) int {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -20,7 +21,7 @@ func (s *FailureCount[K]) Add(key K) int {
 	return s.counts[key]
 }
 
-// Count returns how many strikes a key has.
+// Count returns how many failures a key has.
 func (s *FailureCount[K]) Count(key K) int {
 	s.mu.Lock()
 	defer s.mu.Unlock()
