@@ -12,8 +12,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// WriteFile replaces path with data, readable by its owner alone. After a
-// crash the file is whole, old or new; after a nil return it is new.
+// WriteFile atomically replaces path with data, readable only by its owner.
+// After a crash the file has either its old or its new content. Once WriteFile
+// has returned nil, the new content is durable.
 func WriteFile(path string, data []byte) error {
 	dir := filepath.Dir(path)
 	// renameio.WriteFile would copy the mode of the file that it replaces.

@@ -71,7 +71,7 @@ func TestLockLastsAsLongAsItsLastHolder(t *testing.T) {
 	f.Close()
 }
 
-func TestLockWaitsItsTurnOrItsContext(t *testing.T) {
+func TestLockWaitsUntilFreeOrCancelled(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		path := filepath.Join(t.TempDir(), "lock")
 		holder, err := TryLock(path)
@@ -80,12 +80,12 @@ func TestLockWaitsItsTurnOrItsContext(t *testing.T) {
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
 		if _, err := Lock(ctx, path); !errors.Is(err, context.DeadlineExceeded) {
-			t.Errorf("the impatient call ended with %v", err)
+			t.Errorf("the call with a deadline ended with %v", err)
 		}
 		f, err := Lock(t.Context(), path)
 		check(t, err)
 		defer f.Close()
-		if !stillNamed(f, path) {
+		if !isAtPath(f, path) {
 			t.Error("the lock is on a file that was removed")
 		}
 	})

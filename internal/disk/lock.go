@@ -29,15 +29,16 @@ func TryLock(path string) (*os.File, error) {
 			}
 			return nil, &fs.PathError{Op: "lock", Path: path, Err: err}
 		}
-		if stillNamed(f, path) {
+		if isAtPath(f, path) {
 			return f, nil
 		}
 		_ = f.Close()
 	}
 }
 
-// stillNamed catches a lock taken on a file that its last holder removed.
-func stillNamed(f *os.File, path string) bool {
+// isAtPath reports whether path still refers to f. It does not if the lock's
+// previous holder removed the file.
+func isAtPath(f *os.File, path string) bool {
 	held, err := f.Stat()
 	if err != nil {
 		return false
