@@ -25,7 +25,7 @@ type sink struct{ to *slog.Logger }
 func (s sink) Accept(_ string, level hclog.Level, msg string, args ...any) {
 	l := slog.LevelDebug
 	switch {
-	case level >= hclog.Warn: // the library's errors are a peer's absence, which Atoll expects
+	case level >= hclog.Warn: // Raft logs an unreachable peer as an error, but Atoll expects that
 		l = slog.LevelWarn
 	case level == hclog.Info:
 		l = slog.LevelInfo

@@ -7,13 +7,14 @@ import (
 	"time"
 )
 
-// Within each quietPeriod, a warning or error is logged quietBurst times.
+// A warning or error is logged at most quietBurst times in each quietPeriod.
 const (
 	quietPeriod = 30 * time.Second
 	quietBurst  = 3
 )
 
-// Quiet returns a logger for loops that may fail for hours.
+// Quiet returns a logger that drops repeated warnings and errors. It is meant
+// for loops that may fail for hours.
 func Quiet(to *slog.Logger) *slog.Logger {
 	return slog.New(quiet{to.Handler(), &repeats{}})
 }
