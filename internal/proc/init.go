@@ -16,29 +16,32 @@ import (
 const (
 	// DrainVariable is set for a server that takes over from one that crashed while it was stopping.
 	DrainVariable = "ATOLL_RESUME_DRAIN"
-	// settledAfter tells a crash from a server that cannot start.
-	settledAfter = 10 * time.Second
-	restartPause = time.Second
+	// A server that exits within startupPeriod is taken to have failed to
+	// start. One that exits later has crashed.
+	startupPeriod = 10 * time.Second
+	restartPause  = time.Second
 )
 
-// Init is the main function of a container's first process, whose end would
-// kill every other. It runs this program again with the same arguments, reaps
-// orphans, and restarts that server when it crashes, so that its runs live on.
-// It returns the exit code of a server that was stopped, or that cannot start.
+// Init is the main function of a container's first process, whose exit would
+// kill every other process. It starts the server by running this program again
+// with the same arguments, reaps orphans, and restarts the server when it
+// crashes, so that the server's runs survive. It returns the exit code of a
+// server that was stopped or that cannot start.
 func Init(log io.Writer) (int, error) {
 	self, err := executable()
 	if err != nil {
 		return 0, err
 	}
-	stops, deaths := make(chan os.Signal, 2), make(chan os.Signal, 1)
+	stops, childExits := make(chan os.Signal, 2), make(chan os.Signal, 1)
 	signal.Notify(stops, syscall.SIGTERM, syscall.SIGINT)
-	signal.Notify(deaths, syscall.SIGCHLD)
-	for asked := 0; ; time.Sleep(restartPause) {
+	signal.Notify(childExits, syscall.SIGCHLD)
+	for stopRequests := 0; ; time.Sleep(restartPause) {
 		env := os.Environ()
-		if asked > 0 {
+		if stopRequests > 0 {
 			env = append(slices.Clip(env), DrainVariable+"=1")
 		}
-		// A session of its own keeps a terminal's Ctrl-C from reaching it twice.
+		// The server gets its own session, so that a terminal's Ctrl-C does not
+		// reach it twice.
 		server, err := syscall.ForkExec(self, os.Args, &syscall.ProcAttr{Env: env, Files: []uintptr{0, 1, 2}, Sys: &syscall.SysProcAttr{Setsid: true}})
 		if err != nil {
 			return 0, fmt.Errorf("start the server: %w", err)
@@ -49,9 +52,9 @@ func Init(log io.Writer) (int, error) {
 		for status == nil {
 			select {
 			case <-stops:
-				asked++
+				stopRequests++
 				_ = unix.Kill(server, unix.SIGTERM)
-			case <-deaths:
+			case <-childExits:
 				status, runsLeft = reap(server)
 			}
 		}
@@ -59,11 +62,11 @@ func Init(log io.Writer) (int, error) {
 		if status.Signaled() {
 			code = 128 + int(status.Signal())
 		}
-		if asked == 1 && !runsLeft && status.Signal() == unix.SIGTERM {
-			return 0, nil // it was too young to catch the signal, and there is nothing to drain
+		if stopRequests == 1 && !runsLeft && status.Signal() == unix.SIGTERM {
+			return 0, nil // it had no signal handler yet, and there is nothing to drain
 		}
-		crashed := status.Signaled() || time.Since(began) > settledAfter
-		if code == 0 || asked > 1 || !runsLeft && (asked > 0 || !crashed) {
+		crashed := status.Signaled() || time.Since(began) > startupPeriod
+		if code == 0 || stopRequests > 1 || !runsLeft && (stopRequests > 0 || !crashed) {
 			return code, nil
 		}
 		_, _ = fmt.Fprintf(log, "atoll: the server ended with code %d; starting it again\n", code)

@@ -23,10 +23,11 @@ type process struct {
 
 var terraformName = regexp.MustCompile(`^(terraform|tofu)([-_.]?v?\d.*|[-_.](bin|real))?$`)
 
-// terraforms lists the run's Terraform and OpenTofu processes. One whose child
-// has the same arguments is a version manager's shim, and is left out.
-func (d Dir) terraforms() (pids []int) {
-	named := slices.DeleteFunc(members(d.readID("session")), func(p process) bool {
+// terraformPIDs lists the run's Terraform and OpenTofu processes. A process
+// whose child has the same arguments is a version manager's shim, and is left
+// out.
+func (d Dir) terraformPIDs() (pids []int) {
+	named := slices.DeleteFunc(sessionProcesses(d.readID("session")), func(p process) bool {
 		return !terraformName.MatchString(filepath.Base(p.args[0]))
 	})
 	for _, p := range named {
@@ -38,30 +39,33 @@ func (d Dir) terraforms() (pids []int) {
 	return pids
 }
 
-// interrupt takes the next step in stopping a program, and is called until it
-// has ended. It reports whether it signalled a Terraform beneath the program.
+// interrupt takes the next step in stopping a program. The caller repeats it
+// until the program has ended. It reports whether it signalled a Terraform
+// process that the program started.
 //
-// While such a Terraform runs, it alone is signalled. Terragrunt, like other
-// wrappers, would pass its own SIGINT on as a second, which loses state, and
-// the end of a pipeline would die and take Terraform along by SIGPIPE. The
-// program's process group has its turn afterwards. Nothing follows that, since
-// there is no knowing to whom it is passed on.
-func (d Dir) interrupt(step int) (beneath bool) {
+// While such a Terraform runs, only that Terraform is signalled. A wrapper such
+// as Terragrunt would forward its own SIGINT, and a second SIGINT makes
+// Terraform lose state. The last command of a pipeline would die and kill
+// Terraform with SIGPIPE. The program's process group is signalled once
+// Terraform has ended. No signal is sent after that, because the group may
+// forward its signal to any process.
+func (d Dir) interrupt(step int) (signalledChild bool) {
 	if d.marked("signalled") {
 		return false
 	}
-	terraforms := d.terraforms()
-	if len(terraforms) == 0 || slices.Contains(terraforms, step) {
+	terraformPIDs := d.terraformPIDs()
+	if len(terraformPIDs) == 0 || slices.Contains(terraformPIDs, step) {
 		d.signalOnce("signalled", -step)
 		return false
 	}
-	for _, pid := range terraforms {
+	for _, pid := range terraformPIDs {
 		d.signalOnce(fmt.Sprint("signalled.", pid), pid)
 	}
 	return true
 }
 
-// signalOnce sends SIGINT unless the marker says that someone has.
+// signalOnce sends SIGINT unless the marker file shows that it was already
+// sent.
 func (d Dir) signalOnce(marker string, pid int) {
 	if d.marked(marker) {
 		return
@@ -71,18 +75,19 @@ func (d Dir) signalOnce(marker string, pid int) {
 	case errors.Is(err, fs.ErrExist):
 		return
 	case err != nil:
-		unwritten.Store(d.file(marker), true)
+		unwrittenMarkers.Store(d.file(marker), true)
 	default:
 		_ = f.Close()
 	}
 	_ = unix.Kill(pid, unix.SIGINT)
 }
 
-// unwritten has the markers for which a full disk had no room.
-var unwritten sync.Map
+// unwrittenMarkers remembers the markers that could not be written, for example
+// because the disk was full.
+var unwrittenMarkers sync.Map
 
 func (d Dir) marked(marker string) bool {
-	_, remembered := unwritten.Load(d.file(marker))
+	_, remembered := unwrittenMarkers.Load(d.file(marker))
 	_, err := os.Stat(d.file(marker))
 	return remembered || err == nil
 }
@@ -91,7 +96,7 @@ func (d Dir) writeID(name string, id int) error {
 	return os.WriteFile(d.file(name), fmt.Append(nil, id), 0o600)
 }
 
-// readID returns 0 if the file names no process.
+// readID reads a process id from a file. It returns 0 if the file has none.
 func (d Dir) readID(name string) int {
 	text, _ := os.ReadFile(d.file(name))
 	id, _ := strconv.Atoi(string(bytes.TrimSpace(text)))

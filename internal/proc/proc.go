@@ -1,16 +1,16 @@
 // Package proc runs work in a supervisor process that outlives the server.
 //
-// Server and supervisor share nothing but a directory, so a server that was
-// restarted is in the same position as the one that spawned it:
+// The server and the supervisor share only a directory, so a restarted server
+// can follow a run just as the server that spawned it could. The files are:
 //
 //	control    a FIFO that only the supervisor reads; a byte asks it to stop
 //	alive      locked by the supervisor and everything that it starts
 //	started    synced before anything is executed; forbids a second supervisor
 //	session    the id of the session in which all of the run executes
 //	step       the process id of the program that is running
-//	signalled  made with the one SIGINT, since a second loses Terraform's state; signalled.PID likewise
+//	signalled  records that SIGINT was sent, since a second one loses Terraform's state; also signalled.PID
 //	log        everything that was printed; a file, as a broken pipe would kill the writer
-//	result     the supervisor's last word
+//	result     what the supervisor stored before it exited
 package proc
 
 import (
@@ -46,8 +46,8 @@ func (d Dir) Spawn(args, env []string, lock *os.File) (exited <-chan struct{}, e
 	if err := unix.Mkfifo(d.file("control"), 0o600); err != nil {
 		return nil, fmt.Errorf("make %s: %w", d.file("control"), err)
 	}
-	// Both are taken here, so there is no moment at which the supervisor
-	// exists and cannot be seen.
+	// The FIFO is opened and the lock is taken before the supervisor starts, so
+	// that it can be detected from its first moment.
 	control, err := os.OpenFile(d.file("control"), os.O_RDWR, 0)
 	if err != nil {
 		return nil, err
@@ -83,9 +83,10 @@ func (d Dir) Spawn(args, env []string, lock *os.File) (exited <-chan struct{}, e
 	return done, nil
 }
 
-// Await returns when nothing of the run is left alive, or with ctx's error.
-// Closing stop interrupts the run; a step without a supervisor then has grace
-// to end. exited, which may be nil, only saves time.
+// Await returns when no process of the run is left, or with ctx's error.
+// Closing stop interrupts the run. A step that has lost its supervisor is then
+// killed if it has not ended within grace. exited may be nil; it only lets
+// Await return sooner than its next poll.
 func (d Dir) Await(ctx context.Context, stop, exited <-chan struct{}, grace time.Duration) error {
 	stopping, overdue := false, false
 	var graceOver <-chan time.Time
@@ -96,8 +97,8 @@ func (d Dir) Await(ctx context.Context, stop, exited <-chan struct{}, grace time
 		} else if !errors.Is(err, disk.ErrLocked) {
 			return err
 		}
-		if !d.callSupervisor(stopping) {
-			d.mindOrphans(stopping, overdue)
+		if !d.pingSupervisor(stopping) {
+			d.superviseOrphans(stopping, overdue)
 		}
 		select {
 		case <-stop:
@@ -113,8 +114,9 @@ func (d Dir) Await(ctx context.Context, stop, exited <-chan struct{}, grace time
 	}
 }
 
-// callSupervisor reports whether the supervisor lives, and may ask it to stop.
-func (d Dir) callSupervisor(stop bool) bool {
+// pingSupervisor reports whether the supervisor is alive. If stop is set, it
+// also asks the supervisor to stop.
+func (d Dir) pingSupervisor(stop bool) bool {
 	fd, err := unix.Open(d.file("control"), unix.O_WRONLY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return !errors.Is(err, unix.ENXIO) // the FIFO has no reader
@@ -126,18 +128,19 @@ func (d Dir) callSupervisor(stop bool) bool {
 	return true
 }
 
-// mindOrphans stands in for a supervisor that was killed. Its step, and any
-// Terraform, may finish; whatever still holds the lock after that is ended.
-func (d Dir) mindOrphans(stop, overdue bool) {
-	step, terraforms := d.readID("step"), d.terraforms()
-	orphans := holders(d.file("alive"), step)
-	if (slices.Contains(orphans, step) || len(terraforms) > 0) && !overdue {
+// superviseOrphans does the work of a supervisor that was killed. It lets the
+// running step and any Terraform finish, and then kills whatever still holds
+// the lock.
+func (d Dir) superviseOrphans(stop, overdue bool) {
+	step, terraformPIDs := d.readID("step"), d.terraformPIDs()
+	orphans := lockHolders(d.file("alive"), step)
+	if (slices.Contains(orphans, step) || len(terraformPIDs) > 0) && !overdue {
 		if stop && step > 1 {
 			d.interrupt(step)
 		}
 		return
 	}
-	for _, pid := range append(orphans, terraforms...) {
+	for _, pid := range append(orphans, terraformPIDs...) {
 		_ = unix.Kill(pid, unix.SIGKILL)
 	}
 }
@@ -148,7 +151,8 @@ func (d Dir) Started() bool {
 	return !errors.Is(err, fs.ErrNotExist)
 }
 
-// Result returns the supervisor's last word, or nothing if it had none.
+// Result returns the result that the supervisor stored. It is empty if there is
+// none.
 func (d Dir) Result() []byte {
 	data, _ := os.ReadFile(d.file("result"))
 	return bytes.TrimSpace(data)

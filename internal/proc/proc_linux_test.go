@@ -39,12 +39,13 @@ func TestMain(m *testing.M) {
 }
 
 const (
-	// begin notes the step's process and its supervisor's.
+	// begin records the process ids of the step and its supervisor.
 	begin = "echo $$ > self.pid; echo $PPID > supervisor.pid; echo ready; "
-	// linger waits for the test's leave. Its loop outlasts an interrupted sleep.
-	linger = "while [ ! -e go ]; do sleep 0.02; done; "
-	// leave starts three processes that would outlive the step.
-	leave = `sleep 300 & echo $! > background.pid
+	// waitForRelease waits until the test releases it. Its loop survives an
+	// interrupted sleep.
+	waitForRelease = "while [ ! -e go ]; do sleep 0.02; done; "
+	// startLeftovers starts three processes that would outlive the step.
+	startLeftovers = `sleep 300 & echo $! > background.pid
 		setsid sh -c 'echo $$ > setsid.pid; exec sleep 300' &
 		setsid sh -c 'echo $$ > closed.pid; exec sleep 300' 3>&- 4>&- <&- >&- 2>&- &
 		while [ ! -s setsid.pid ] || [ ! -s closed.pid ]; do sleep 0.02; done; `
@@ -65,7 +66,7 @@ func start(t *testing.T, grace string, scripts ...string) *run {
 	}
 	t.Cleanup(func() {
 		for _, name := range []string{"self", "background", "setsid", "closed"} {
-			if r.lives(name) {
+			if r.isAlive(name) {
 				r.kill(name)
 			}
 		}
@@ -93,7 +94,7 @@ func (r *run) read(name string) string {
 	return strings.TrimSpace(string(data))
 }
 
-func (r *run) lives(name string) bool {
+func (r *run) isAlive(name string) bool {
 	stat, err := os.ReadFile("/proc/" + r.read(name+".pid") + "/stat")
 	return r.read(name+".pid") != "" && err == nil && !strings.Contains(string(stat), ") Z ")
 }
@@ -116,8 +117,8 @@ func (r *run) release() {
 }
 
 // await waits as a restarted server does, which knows only the directory.
-func (r *run) await(stop bool, patience time.Duration) error {
-	ctx, cancel := context.WithTimeout(r.Context(), patience)
+func (r *run) await(stop bool, timeout time.Duration) error {
+	ctx, cancel := context.WithTimeout(r.Context(), timeout)
 	defer cancel()
 	stopped := make(chan struct{})
 	if stop {
@@ -128,7 +129,7 @@ func (r *run) await(stop bool, patience time.Duration) error {
 
 func (r *run) expectAlive(stop bool) {
 	r.Helper()
-	if err := r.await(stop, 250*time.Millisecond); !errors.Is(err, context.DeadlineExceeded) || !r.lives("self") {
+	if err := r.await(stop, 250*time.Millisecond); !errors.Is(err, context.DeadlineExceeded) || !r.isAlive("self") {
 		r.Fatalf("Await gave %v while the step should be running", err)
 	}
 }
@@ -144,7 +145,7 @@ func (r *run) expectEnd(stop bool, log, result string) {
 }
 
 func TestRunOutlivesItsWatcher(t *testing.T) {
-	r := start(t, "1m", begin+linger+"echo done >&2", "exit 3", "kill -KILL $$")
+	r := start(t, "1m", begin+waitForRelease+"echo done >&2", "exit 3", "kill -KILL $$")
 	r.awaitLog("ready")
 	r.expectAlive(false)
 	if _, err := disk.TryLock(r.file("checkout")); !errors.Is(err, disk.ErrLocked) || len(r.Result()) > 0 {
@@ -169,7 +170,7 @@ func TestApplyAtMostOnceInADirectory(t *testing.T) {
 }
 
 func TestStopInterruptsOnce(t *testing.T) {
-	r := start(t, "1m", "trap 'echo interrupted' INT; "+begin+linger+"exit 1", "echo next")
+	r := start(t, "1m", "trap 'echo interrupted' INT; "+begin+waitForRelease+"exit 1", "echo next")
 	r.awaitLog("ready")
 	r.expectAlive(true)
 	r.awaitLog("interrupted")
@@ -184,28 +185,28 @@ func TestStopInterruptsOnce(t *testing.T) {
 }
 
 func TestStopKillsAfterTheGrace(t *testing.T) {
-	r := start(t, "100ms", "trap '' INT; "+begin+linger)
+	r := start(t, "100ms", "trap '' INT; "+begin+waitForRelease)
 	r.awaitLog("ready")
 	r.expectEnd(true, "ready", "it was killed (SIGKILL)")
 }
 
-func TestLeftoversAreEnded(t *testing.T) {
-	r := start(t, "1m", leave)
+func TestLeftoversAreKilled(t *testing.T) {
+	r := start(t, "1m", startLeftovers)
 	r.expectEnd(false, "", "<nil>")
 	for _, name := range []string{"background", "setsid", "closed"} {
-		if r.read(name+".pid") == "" || r.lives(name) {
+		if r.read(name+".pid") == "" || r.isAlive(name) {
 			t.Errorf("the %s process never ran, or still does", name)
 		}
 	}
 }
 
 func TestStepOutlivesItsSupervisor(t *testing.T) {
-	r := start(t, "1m", "trap 'echo interrupted' INT; "+leave+begin+linger+"echo done")
+	r := start(t, "1m", "trap 'echo interrupted' INT; "+startLeftovers+begin+waitForRelease+"echo done")
 	r.awaitLog("ready")
 	r.kill("supervisor")
 	<-r.exited
 	r.expectAlive(false)
-	if !r.lives("background") || !r.lives("setsid") {
+	if !r.isAlive("background") || !r.isAlive("setsid") {
 		t.Error("a helper of the running step was ended")
 	}
 	r.expectAlive(true)
@@ -213,11 +214,11 @@ func TestStepOutlivesItsSupervisor(t *testing.T) {
 	r.expectAlive(true)
 	r.release()
 	r.expectEnd(true, "ready\ninterrupted\ndone", "")
-	harness.Eventually(t, "the orphans to end", func() bool { return !r.lives("background") && !r.lives("setsid") })
+	harness.Eventually(t, "the orphans to end", func() bool { return !r.isAlive("background") && !r.isAlive("setsid") })
 }
 
 func TestOrphanIsKilledAfterTheGrace(t *testing.T) {
-	r := start(t, "1m", "trap '' INT; "+begin+linger)
+	r := start(t, "1m", "trap '' INT; "+begin+waitForRelease)
 	r.awaitLog("ready")
 	r.kill("supervisor")
 	r.orphanGrace = 100 * time.Millisecond
@@ -226,7 +227,7 @@ func TestOrphanIsKilledAfterTheGrace(t *testing.T) {
 
 // A shutdown signals every process, the step included.
 func TestShutdownAddsNoInterruptOfItsOwn(t *testing.T) {
-	r := start(t, "1m", "trap 'echo interrupted' INT; "+begin+linger+"kill -TERM $PPID; sleep 0.3; exit 1", "echo next")
+	r := start(t, "1m", "trap 'echo interrupted' INT; "+begin+waitForRelease+"kill -TERM $PPID; sleep 0.3; exit 1", "echo next")
 	r.awaitLog("ready")
 	r.release()
 	r.expectEnd(false, "ready", "it was stopped\nit was stopped")

@@ -10,20 +10,21 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// relay is a pipe into the log. Scripts need one: `echo >/dev/stderr` opens
-// its target anew, and would truncate a file.
+// relay is a pipe whose content is copied to the log. Scripts need one, because
+// `echo >/dev/stderr` reopens its target and would truncate a regular file.
 type relay struct {
 	in *os.File
-	// lifeline is closed by the supervisor's death, and by nothing else.
-	lifeline *os.File
+	// keepalive is a pipe that closes only when the supervisor dies. That tells
+	// the standby process to take over.
+	keepalive *os.File
 
 	mu     sync.Mutex
 	out    *os.File
 	buffer []byte
 }
 
-// standby takes over the copying if the supervisor is killed, so that the
-// step meets no broken pipe.
+// standby is a script that takes over the copying if the supervisor is killed,
+// so that the step never writes to a broken pipe.
 const standby = `trap '' INT TERM HUP; read -r _ <&3; cat; exec cat >/dev/null`
 
 // startRelay returns a relay that lasts as long as this process, and the
@@ -33,7 +34,7 @@ func startRelay() (*relay, int, error) {
 	if err != nil {
 		return nil, 0, err
 	}
-	watch, lifeline, err := os.Pipe()
+	watch, keepalive, err := os.Pipe()
 	if err != nil {
 		return nil, 0, errors.Join(err, out.Close(), in.Close())
 	}
@@ -42,10 +43,10 @@ func startRelay() (*relay, int, error) {
 	cmd.Stdin, cmd.Stdout, cmd.ExtraFiles = out, os.Stdout, []*os.File{watch}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	if err := cmd.Start(); err != nil {
-		return nil, 0, errors.Join(err, out.Close(), in.Close(), lifeline.Close())
+		return nil, 0, errors.Join(err, out.Close(), in.Close(), keepalive.Close())
 	}
-	// One read takes all that a pipe can hold.
-	r := &relay{in: in, lifeline: lifeline, out: out, buffer: make([]byte, 1<<20)}
+	// The buffer is large enough to empty the pipe in one read.
+	r := &relay{in: in, keepalive: keepalive, out: out, buffer: make([]byte, 1<<20)}
 	go func() {
 		for {
 			r.readable(-1)

@@ -18,8 +18,8 @@ import (
 )
 
 var (
-	// ErrStopped means that a program was interrupted and ended by itself, or
-	// was not begun because the run had been stopped.
+	// ErrStopped means that a program was interrupted and then exited, or was
+	// not started because the run had been stopped.
 	ErrStopped = errors.New("it was stopped")
 	// ErrKilled means that a signal ended a program before it could clean up.
 	ErrKilled = errors.New("it was killed")
@@ -28,8 +28,8 @@ var (
 const (
 	// resultSize is reserved before the run, so that a full disk cannot lose its result.
 	resultSize = 16 << 10
-	// MaxLog is how much of a log stays on disk: its start and its end. What
-	// lies between reads as zeros.
+	// MaxLog is how many bytes of a log stay on disk. A longer log keeps its
+	// start and its end, and the part between them reads as zeros.
 	MaxLog = 64 << 20
 	// niceness keeps busy runs from starving Raft's heartbeats.
 	niceness = 10
@@ -40,11 +40,12 @@ type Session struct {
 	dir     Dir
 	inherit []*os.File
 	stop    chan struct{}
-	// halted is set when the system shuts down. That signals every process, so
-	// Terraform has its interrupt, and must not get a second from here.
-	halted atomic.Bool
-	groups []int
-	relay  *relay
+	// shuttingDown is set when the system shuts down. The system signals every
+	// process, so Terraform has already been interrupted, and the supervisor
+	// must not interrupt it again.
+	shuttingDown atomic.Bool
+	groups       []int
+	relay        *relay
 }
 
 // Supervise is the supervisor's main function. It calls work at most once for
@@ -79,7 +80,7 @@ func (d Dir) Supervise(work func(*Session) []byte) error {
 		return err
 	}
 	result := work(s)
-	endLeftovers(s.groups)
+	killLeftovers(s.groups)
 	_ = os.Stdout.Sync() // the result points into the log
 	return writeSynced(d.file("result"), 0, result)
 }
@@ -93,13 +94,13 @@ func writeSynced(path string, flags int, data []byte) error {
 	return errors.Join(err, f.Sync(), f.Close())
 }
 
-// listen watches for the server's request to stop, and for the system's.
+// listen watches for the server's request to stop, and for a system shutdown.
 func (s *Session) listen(control *os.File) {
 	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, syscall.SIGTERM, syscall.SIGINT)
 	go func() {
 		<-signals
-		s.halted.Store(true)
+		s.shuttingDown.Store(true)
 	}()
 	go func() {
 		if n, _ := control.Read(make([]byte, 1)); n > 0 {
@@ -108,7 +109,7 @@ func (s *Session) listen(control *os.File) {
 	}()
 }
 
-// trimLog frees the disk that the middle of a long log takes. Offsets stay valid.
+// trimLog frees the disk space of the middle of a long log. Offsets stay valid.
 func (s *Session) trimLog() {
 	if size := s.Offset(); size > MaxLog {
 		punchHole(os.Stdout, MaxLog/2, size-MaxLog)
@@ -153,7 +154,7 @@ func (s *Session) Run(cmd *exec.Cmd, grace time.Duration) error {
 		return ErrStopped
 	default:
 	}
-	if s.halted.Load() {
+	if s.shuttingDown.Load() {
 		return ErrStopped
 	}
 	defer s.trimLog()
@@ -178,14 +179,14 @@ func (s *Session) wait(cmd *exec.Cmd, grace time.Duration) error {
 	tick := time.NewTicker(100 * time.Millisecond)
 	defer tick.Stop()
 	var (
-		pid, stop        = cmd.Process.Pid, s.stop
-		kill             <-chan time.Time
-		err              error
-		cutShort, killed bool
+		pid, stop           = cmd.Process.Pid, s.stop
+		kill                <-chan time.Time
+		err                 error
+		interrupted, killed bool
 	)
-	for done != nil || len(s.dir.terraforms()) > 0 {
+	for done != nil || len(s.dir.terraformPIDs()) > 0 {
 		if stop == nil && s.dir.interrupt(pid) {
-			cutShort = true
+			interrupted = true
 		}
 		select {
 		case <-stop:
@@ -193,30 +194,31 @@ func (s *Session) wait(cmd *exec.Cmd, grace time.Duration) error {
 		case <-tick.C:
 			s.trimLog()
 		case <-kill:
-			for _, target := range append(s.dir.terraforms(), -pid) {
+			for _, target := range append(s.dir.terraformPIDs(), -pid) {
 				killed = unix.Kill(target, unix.SIGKILL) == nil || killed
 			}
 		case err = <-done:
 			done = nil
 		}
 	}
-	// A shell's status need not be that of the Terraform beneath it.
+	// A shell may exit with another status than the Terraform that it started.
 	switch {
 	case killed:
 		return fmt.Errorf("%w (SIGKILL)", ErrKilled)
-	case cutShort && err == nil:
+	case interrupted && err == nil:
 		return ErrStopped
 	}
-	return verdict(cmd.ProcessState, err, stop == nil || s.halted.Load())
+	return exitError(cmd.ProcessState, err, stop == nil || s.shuttingDown.Load())
 }
 
-// Stopping is closed once the run has been asked to stop.
+// Stopping returns a channel that is closed once the run has been asked to
+// stop.
 func (s *Session) Stopping() <-chan struct{} { return s.stop }
 
 // Stop stops the run as the server would.
-func (s *Session) Stop() { s.dir.callSupervisor(true) }
+func (s *Session) Stop() { s.dir.pingSupervisor(true) }
 
-func verdict(state *os.ProcessState, err error, stopped bool) error {
+func exitError(state *os.ProcessState, err error, stopped bool) error {
 	if err == nil || state == nil {
 		return err
 	}

@@ -14,14 +14,16 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// executable is this very program, even after an upgrade has replaced its file.
+// executable returns a path to the running program that stays valid after an
+// upgrade has replaced its file.
 func executable() (string, error) { return "/proc/self/exe", nil }
 
-// GuardMemory keeps other processes of this user, runs among them, from
-// reading this one's memory and environment.
+// GuardMemory prevents other processes of the same user, including runs, from
+// reading this process's memory and environment.
 func GuardMemory() { _ = unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0) }
 
-// Dependent is for a child in a process group of its own, which is killed if this process dies.
+// Dependent returns the attributes for a child that has its own process group
+// and is killed if this process dies.
 func Dependent() *syscall.SysProcAttr {
 	return &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
 }
@@ -30,12 +32,13 @@ func punchHole(f *os.File, offset, length int64) {
 	_ = unix.Fallocate(int(f.Fd()), unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, offset, length)
 }
 
-// adoptOrphans makes this process the parent of descendants that lose theirs.
+// adoptOrphans makes this process the parent of any descendant whose own parent
+// exits.
 func adoptOrphans() { _ = unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) }
 
-// endLeftovers kills every descendant, a generation at a time. It gives up on
+// killLeftovers kills every descendant, a generation at a time. It gives up on
 // those that it may not signal.
-func endLeftovers([]int) {
+func killLeftovers([]int) {
 	for deadline := time.Now().Add(10 * time.Second); time.Now().Before(deadline); {
 		reaped, err := unix.Wait4(-1, nil, unix.WNOHANG, nil)
 		if errors.Is(err, unix.ECHILD) {
@@ -57,7 +60,7 @@ func isChild(dir string) bool {
 }
 
 // members lists the living processes of a session.
-func members(session int) (found []process) {
+func sessionProcesses(session int) (found []process) {
 	if session <= 1 {
 		return nil
 	}
@@ -82,9 +85,9 @@ func members(session int) (found []process) {
 	return found
 }
 
-// holders lists the processes that hold the lock on a file. Having the file
+// lockHolders lists the processes that hold the lock on a file. Having the file
 // open is not enough: a server does, for a moment, when it tries the lock.
-func holders(path string, _ int) []int {
+func lockHolders(path string, _ int) []int {
 	file, err := os.Stat(path)
 	if err != nil {
 		return nil

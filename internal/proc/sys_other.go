@@ -9,8 +9,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Without /proc and subreapers, process groups are all there is to go by. A
-// process that leaves its group is not found, nor a Terraform beneath a step.
+// Without /proc and subreapers, processes can be found only through their
+// process groups. A process that leaves its group is not found, and neither is
+// a Terraform that a step has started.
 
 func executable() (string, error) { return os.Executable() }
 
@@ -19,18 +20,19 @@ func GuardMemory() {}
 
 func adoptOrphans() {}
 
-func members(int) []process { return nil }
+func sessionProcesses(int) []process { return nil }
 
 func punchHole(*os.File, int64, int64) {}
 
-func endLeftovers(groups []int) {
+func killLeftovers(groups []int) {
 	for _, group := range groups {
 		_ = unix.Kill(-group, unix.SIGKILL)
 	}
 }
 
-// holders returns the step while it lives, and then its group.
-func holders(_ string, step int) []int {
+// lockHolders returns the step while it is alive, and afterwards its process
+// group.
+func lockHolders(_ string, step int) []int {
 	switch {
 	case step <= 1:
 		return nil
@@ -40,5 +42,6 @@ func holders(_ string, step int) []int {
 	return []int{-step}
 }
 
-// Dependent is for a child in a process group of its own. Here it survives this process.
+// Dependent returns the attributes for a child that has its own process group.
+// On this system the child survives this process.
 func Dependent() *syscall.SysProcAttr { return &syscall.SysProcAttr{Setpgid: true} }
