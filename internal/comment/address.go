@@ -7,12 +7,12 @@ import (
 	"github.com/agext/levenshtein"
 )
 
-// tools are the programs that people name when they mean Atoll.
+// tools are the program names that people type by mistake instead of Atoll's.
 var tools = []string{"terraform", "tofu", "terragrunt"}
 
-// addressed returns nil if a line with these words is for Atoll. The less the
-// first word proves, the more the rest must look like a command.
-func (p Parser) addressed(words []string) error {
+// checkAddressee returns nil if a line with these words is meant for Atoll. The
+// more ambiguous the first word is, the more the rest must look like a command.
+func (p Parser) checkAddressee(words []string) error {
 	if len(words) == 0 {
 		return ErrNotCommand
 	}
@@ -24,7 +24,7 @@ func (p Parser) addressed(words []string) error {
 	sentence := len(rest) > 2 && !slices.ContainsFunc(rest, isFlag) && !takesOperands(verb)
 
 	switch {
-	case p.answersTo(trigger):
+	case p.hasName(trigger):
 		if _, near := nearest(verb, verbNames()); near || isVerb(verb) || !sentence {
 			return nil
 		}
@@ -34,26 +34,27 @@ func (p Parser) addressed(words []string) error {
 			return nil
 		}
 	case isVerb(verb) && (len(rest) == 1 || isFlag(rest[1])):
-		if name, ok := p.meant(trigger); ok {
-			return refusef("Commands start with %q, not %s. Did you mean %s?",
-				name, cite(words[0]), cite(name+" "+strings.Join(rest, " ")))
+		if name, ok := p.suggestName(trigger); ok {
+			return syntaxErrorf("Commands start with %q, not %s. Did you mean %s?",
+				name, excerpt(words[0]), excerpt(name+" "+strings.Join(rest, " ")))
 		}
 	}
 	return ErrNotCommand
 }
 
-func (p Parser) answersTo(word string) bool {
+func (p Parser) hasName(word string) bool {
 	return slices.ContainsFunc(p.names(), func(name string) bool { return strings.EqualFold(name, word) })
 }
 
-// meant finds the name for which word was a slip. Only the default names are
-// corrected: chosen ones, like infra-a and infra-b, tell servers apart.
-func (p Parser) meant(word string) (string, bool) {
+// suggestName returns the trigger word that word was probably meant to be. Only
+// typos of the default names are corrected, because custom names such as
+// infra-a and infra-b may belong to different servers.
+func (p Parser) suggestName(word string) (string, bool) {
 	if slices.Contains(tools, word) {
 		return p.Name(), true
 	}
 	name, ok := nearest(word, defaultNames)
-	return name, ok && p.answersTo(name)
+	return name, ok && p.hasName(name)
 }
 
 // nearest finds the choice closest to word, at most two edits away.

@@ -4,7 +4,7 @@
 //
 // A command is one line: a trigger word, a verb and flags, split as a shell
 // would but with nothing expanded. People also talk on pull requests, so a
-// comment that reads as prose draws no reply.
+// comment that reads as prose gets no reply.
 package comment
 
 import (
@@ -29,10 +29,11 @@ var defaultNames = []string{"atoll", "atlantis"}
 
 // Parser reads and writes the commands of one forge. The zero value is usable.
 type Parser struct {
-	// Names are the trigger words, in any case; nil means atoll and atlantis.
-	// "run" is always one.
+	// Names are the trigger words, matched without regard to case. Nil means
+	// atoll and atlantis. "run" is always a trigger word too.
 	Names []string
-	// Bot is the forge login that answers to @Bot, in any case.
+	// Bot is Atoll's login on the forge. @Bot, in upper or lower case, is a
+	// trigger word.
 	Bot string
 	// Regexp makes -p a regular expression.
 	Regexp bool
@@ -57,35 +58,36 @@ func Marker(id string) string { return markerPrefix + url.PathEscape(id) + " -->
 func Marked(body string) bool { return strings.Contains(body, markerPrefix) }
 
 // Parse reads a comment. Any error but ErrNotCommand is one paragraph of plain
-// text for the comment's author, and a Forbidden if the grammar is not at fault.
+// text for the comment's author. The error is a Forbidden if the command is
+// well formed but the Rules do not allow it.
 func (p Parser) Parse(body string) (fsm.Request, error) {
-	line, ok := soleLine(body)
+	line, ok := singleLine(body)
 	if !ok || Marked(body) {
 		return fsm.Request{}, ErrNotCommand
 	}
-	if err := p.addressed(strings.FieldsFunc(line[:min(len(line), maxLine)], isBlank)); err != nil {
+	if err := p.checkAddressee(strings.FieldsFunc(line[:min(len(line), maxLine)], isBlank)); err != nil {
 		return fsm.Request{}, err
 	}
 	if len(line) > maxLine {
-		return fsm.Request{}, p.explain(nil, refusef("The command is longer than %d KiB.", maxLine>>10))
+		return fsm.Request{}, p.withUsage(nil, syntaxErrorf("The command is longer than %d KiB.", maxLine>>10))
 	}
 	words, err := split(line)
 	if err != nil {
-		return fsm.Request{}, p.explain(nil, err)
+		return fsm.Request{}, p.withUsage(nil, err)
 	}
 	if len(words) < 2 || isHelpFlag(words[1]) {
 		return fsm.Request{Verb: fsm.VerbHelp}, nil
 	}
 	v, err := p.verb(words[1])
 	if err != nil {
-		return fsm.Request{}, p.explain(nil, err)
+		return fsm.Request{}, p.withUsage(nil, err)
 	}
 	if !p.Allows(v.name) {
 		return fsm.Request{}, p.notAllowed(v.name)
 	}
 	cmd, err := p.parseWords(v, words[2:])
 	if err != nil {
-		return fsm.Request{}, p.explain(v, err)
+		return fsm.Request{}, p.withUsage(v, err)
 	}
 	return cmd, p.check(cmd)
 }
@@ -130,15 +132,16 @@ func (p Parser) Format(c fsm.Request) string {
 	return strings.Join(words, " ")
 }
 
-// refusal is an error written in whole sentences, for a comment's author.
-type refusal string
+// syntaxError is an error written in whole sentences, for a comment's author.
+type syntaxError string
 
-func (r refusal) Error() string { return string(r) }
+func (r syntaxError) Error() string { return string(r) }
 
-func refusef(format string, args ...any) error { return refusal(fmt.Sprintf(format, args...)) }
+func syntaxErrorf(format string, args ...any) error { return syntaxError(fmt.Sprintf(format, args...)) }
 
-// cite shows the author's own text in a refusal, short and on one line.
-func cite(text string) string {
+// excerpt quotes the author's own text for an error message, short and on one
+// line.
+func excerpt(text string) string {
 	const limit = 80
 	if runes := []rune(text); len(runes) > limit {
 		text = string(runes[:limit]) + "…"

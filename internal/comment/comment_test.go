@@ -154,7 +154,7 @@ func TestMistakes(t *testing.T) {
 	}
 }
 
-func TestChosenNamesLeaveOtherServersAlone(t *testing.T) {
+func TestCustomNamesIgnoreCommandsForOtherServers(t *testing.T) {
 	p := Parser{Names: []string{"Infra-A", "terraform"}}
 	for _, body := range []string{"infra-a plan", "terraform plan", "run plan", p.Format(plan("", ""))} {
 		if _, err := p.Parse(body); err != nil {

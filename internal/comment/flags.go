@@ -10,16 +10,17 @@ import (
 	"github.com/atoll/atoll/fsm"
 )
 
-// longDashes are what phones make of "--", and word processors of "-".
+// longDashes are the characters with which phones replace "--", and word
+// processors replace "-".
 const longDashes = "—–−"
 
 // flag is one flag of the grammar.
 type flag struct {
 	short, long string
 	// value names the flag's value in the help, and is empty for a switch.
-	value   string
-	meaning string
-	set     func(p Parser, r *fsm.Request, value string) error
+	value       string
+	description string
+	set         func(p Parser, r *fsm.Request, value string) error
 }
 
 func (f *flag) name() string { return cmp.Or(f.short, f.long) }
@@ -27,7 +28,7 @@ func (f *flag) name() string { return cmp.Or(f.short, f.long) }
 func toggle(field func(*fsm.Request) *bool) func(Parser, *fsm.Request, string) error {
 	return func(_ Parser, r *fsm.Request, value string) (err error) {
 		if *field(r), err = strconv.ParseBool(value); err != nil {
-			return refusef("%s is neither true nor false.", cite(value))
+			return syntaxErrorf("%s is neither true nor false.", excerpt(value))
 		}
 		return nil
 	}
@@ -74,7 +75,7 @@ var (
 		"", "--policy-set", "NAME", "For `approve_policies`: only this set.",
 		func(_ Parser, r *fsm.Request, value string) error {
 			if r.PolicySet = value; value == "" {
-				return refusal("The policy set's name is empty.")
+				return syntaxError("The policy set's name is empty.")
 			}
 			return nil
 		},
@@ -88,7 +89,8 @@ var (
 	allFlags      = slices.Concat(selectorFlags, []*flag{flagVerbose, flagNoAutomerge, flagMergeMethod, flagPolicySet, flagClear})
 )
 
-// terraformFlags would otherwise be unknown, or pass for -d or -p with a value attached.
+// terraformFlags are recognized so that they get a helpful error. Otherwise
+// they would be unknown flags, or be read as -d or -p with a value attached.
 var terraformFlags = []string{
 	"-destroy", "-detailed-exitcode", "-parallelism", "-target", "-replace", "-refresh", "-refresh-only",
 	"-var", "-var-file", "-lock", "-lock-timeout", "-dry-run", "-plugin-dir",
@@ -98,13 +100,13 @@ var terraformFlags = []string{
 func (p Parser) parseWords(v *verb, words []string) (fsm.Request, error) {
 	r, seen := fsm.Request{Verb: v.name}, map[*flag]bool{}
 	for len(words) > 0 && v.name != fsm.VerbHelp {
-		word, rest := straighten(words[0]), words[1:]
+		word, rest := normalizeDashes(words[0]), words[1:]
 		switch {
 		case isHelpFlag(word):
 			return fsm.Request{Verb: fsm.VerbHelp}, nil
 		case word == "--":
 			if len(rest) > 0 && v.name.RunKind() == "" {
-				return r, refusef("The command %q passes nothing to Terraform.", v.name)
+				return r, syntaxErrorf("The command %q passes nothing to Terraform.", v.name)
 			}
 			r.Args, words = append(r.Args, rest...), nil
 			continue
@@ -118,12 +120,12 @@ func (p Parser) parseWords(v *verb, words []string) (fsm.Request, error) {
 		case err != nil:
 			return r, err
 		case seen[f]:
-			return r, refusef("The flag %s is given twice; write one comment for each project.", name)
+			return r, syntaxErrorf("The flag %s is given twice; write one comment for each project.", name)
 		case attached:
 		case f.value == "":
 			value = "true"
 		case len(rest) == 0:
-			return r, refusef("The flag %s needs a value.", name)
+			return r, syntaxErrorf("The flag %s needs a value.", name)
 		default:
 			value, rest = rest[0], rest[1:]
 		}
@@ -134,29 +136,30 @@ func (p Parser) parseWords(v *verb, words []string) (fsm.Request, error) {
 	}
 	switch {
 	case seen[flagProject] && (seen[flagDir] || seen[flagWorkspace]):
-		return r, refusal("The flag -p names a project whole, so it cannot go with -d or -w.")
+		return r, syntaxError("The flag -p already identifies a project, so it cannot go with -d or -w.")
 	case r.NoAutomerge && r.MergeMethod != "":
-		return r, refusal("The flags --auto-merge-disabled and --auto-merge-method contradict each other.")
+		return r, syntaxError("The flags --auto-merge-disabled and --auto-merge-method contradict each other.")
 	}
 	return r, checkOperands(&r)
 }
 
-// checkOperands also takes the "rm" off those of state.
+// checkOperands validates the operands. For the state command it also removes
+// the leading "rm".
 func checkOperands(r *fsm.Request) error {
 	switch n := len(r.Operands); {
 	case r.Verb == fsm.VerbImport && n != 2:
-		return refusal("An import takes an address and an id.")
+		return syntaxError("An import takes an address and an id.")
 	case r.Verb == fsm.VerbState && (n == 0 || r.Operands[0] != "rm"):
-		return refusal(`The only state command is "rm".`)
+		return syntaxError(`The only state command is "rm".`)
 	case r.Verb == fsm.VerbState && n == 1:
-		return refusal("Name at least one address to remove.")
+		return syntaxError("Name at least one address to remove.")
 	case r.Verb == fsm.VerbState:
 		r.Operands = r.Operands[1:]
 	case r.Verb == fsm.VerbImport, n == 0:
 	case n == 1 && r.Selector.All() && r.Verb != fsm.VerbCancel:
-		return refusef("Unexpected word %s. Did you mean %s or %s?", cite(r.Operands[0]), cite("-d "+quote(r.Operands[0])), cite("-p "+quote(r.Operands[0])))
+		return syntaxErrorf("Unexpected word %s. Did you mean %s or %s?", excerpt(r.Operands[0]), excerpt("-d "+quote(r.Operands[0])), excerpt("-p "+quote(r.Operands[0])))
 	default:
-		return refusef("Unexpected word %s.", cite(r.Operands[0]))
+		return syntaxErrorf("Unexpected word %s.", excerpt(r.Operands[0]))
 	}
 	return nil
 }
@@ -167,27 +170,27 @@ func (v *verb) flag(name string) (*flag, error) {
 	case i >= 0:
 		return v.flags[i], nil
 	case len(v.flags) == 0:
-		return nil, refusef("The command %q takes no flags: it covers the whole pull request.", v.name)
+		return nil, syntaxErrorf("The command %q takes no flags: it covers the whole pull request.", v.name)
 	case slices.ContainsFunc(allFlags, named):
-		return nil, refusef("The command %q does not take %s.", v.name, name)
+		return nil, syntaxErrorf("The command %q does not take %s.", v.name, name)
 	case slices.Contains(terraformFlags, name):
-		return nil, refusef(`The flag %s is Terraform's, so it goes after "--".`, name)
+		return nil, syntaxErrorf(`The flag %s is Terraform's, so it goes after "--".`, name)
 	}
 	var longs []string
 	for _, f := range v.flags {
 		if lower := strings.ToLower(name); f.short != "" && (lower == f.short || lower == "-"+f.short || lower == "--directory") {
-			return nil, refusef("Unknown flag %s. Did you mean %s?", cite(name), f.short)
+			return nil, syntaxErrorf("Unknown flag %s. Did you mean %s?", excerpt(name), f.short)
 		}
 		longs = append(longs, f.long)
 	}
-	if meant, ok := nearest(strings.ToLower(name), longs); ok {
-		return nil, refusef("Unknown flag %s. Did you mean %s?", cite(name), meant)
+	if suggestion, ok := nearest(strings.ToLower(name), longs); ok {
+		return nil, syntaxErrorf("Unknown flag %s. Did you mean %s?", excerpt(name), suggestion)
 	}
-	return nil, refusef("Unknown flag %s.", cite(name))
+	return nil, syntaxErrorf("Unknown flag %s.", excerpt(name))
 }
 
-// cutFlag takes apart "--dir=x", "-d=x" and "-dx". It does not take "-dir" for
-// the directory "ir".
+// cutFlag splits "--dir=x", "-d=x" and "-dx" into name and value. It does not
+// read "-dir" as -d with the value "ir".
 func cutFlag(arg string) (name, value string, attached bool) {
 	name, value, attached = strings.Cut(arg, "=")
 	long := slices.ContainsFunc(allFlags, func(f *flag) bool { return f.long == "-"+name })
@@ -201,7 +204,7 @@ func cutFlag(arg string) (name, value string, attached bool) {
 }
 
 // straighten turns a leading long dash back into the hyphens that were typed.
-func straighten(arg string) string {
+func normalizeDashes(arg string) string {
 	rest := strings.TrimLeft(arg, longDashes)
 	if rest == arg {
 		return arg
@@ -213,11 +216,11 @@ func straighten(arg string) string {
 }
 
 func isFlag(arg string) bool {
-	arg = straighten(arg)
+	arg = normalizeDashes(arg)
 	return strings.HasPrefix(arg, "-") && strings.Trim(arg, "-") != ""
 }
 
 func isHelpFlag(arg string) bool {
-	arg = straighten(arg)
+	arg = normalizeDashes(arg)
 	return arg == "-h" || arg == "--help"
 }

@@ -17,7 +17,7 @@ type Rules struct {
 	BlockedArgs []string
 	// VarFileRoots are the directories outside a project from which -var-file may read.
 	VarFileRoots []string
-	// NoApplyAll makes an apply name its projects.
+	// NoApplyAll refuses an apply that does not name its projects.
 	NoApplyAll bool
 }
 
@@ -29,7 +29,8 @@ const (
 
 const allVerbs fsm.Verb = "all"
 
-// Forbidden is a well-formed command's refusal by the Rules, in whole sentences.
+// Forbidden is the error for a well-formed command that the Rules do not allow.
+// Its text is in whole sentences.
 type Forbidden string
 
 func (f Forbidden) Error() string { return string(f) }
@@ -41,7 +42,7 @@ func ParseAllowed(names []string) ([]fsm.Verb, error) {
 	allowed := []fsm.Verb{}
 	for _, name := range names {
 		switch name = strings.ToLower(name); {
-		case name == "policy_check": // follows a plan, and is no comment
+		case name == "policy_check": // runs after a plan, and is not a comment command
 		case name == string(allVerbs) || isVerb(name):
 			allowed = append(allowed, fsm.Verb(name))
 		default:
@@ -94,11 +95,11 @@ func (r Rules) check(c fsm.Request) error {
 		}
 		switch {
 		case slices.Contains(blocked, arg) || slices.Contains(blocked, name) || slices.ContainsFunc(blocked, is):
-			return forbidf("This server does not allow the argument %s (--blocked-extra-args).", cite(name))
+			return forbidf("This server does not allow the argument %s (--blocked-extra-args).", excerpt(name))
 		case is("target") && c.Verb == fsm.VerbApply:
 			return Forbidden("An apply carries out its whole plan, so it cannot take -target. Give that to the plan.")
 		case is("var-file") && !r.mayRead(value):
-			return forbidf("The file %s is outside the project, and not below any directory of --var-file-allowlist.", cite(value))
+			return forbidf("The file %s is outside the project, and not below any directory of --var-file-allowlist.", excerpt(value))
 		}
 	}
 	return nil

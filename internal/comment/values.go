@@ -16,12 +16,13 @@ const globChars = "*?["
 
 func readDir(value string) (dir string, glob bool, err error) {
 	if value == "" {
-		return "", false, refusal(`The directory is empty; the root of the repository is ".".`)
+		return "", false, syntaxError(`The directory is empty; the root of the repository is ".".`)
 	}
 	if strings.ContainsFunc(value, unicode.IsControl) {
-		return "", false, refusef("The directory %s holds a control character.", cite(value))
+		return "", false, syntaxErrorf("The directory %s holds a control character.", excerpt(value))
 	}
-	// Cleaning comes before, too: it can remove a wildcard.
+	// The path is also cleaned before it is unescaped, because cleaning can
+	// remove a wildcard.
 	clean := path.Clean(strings.TrimLeft(value, "/"))
 	dir, literal := unescapeGlob(clean)
 	if !literal {
@@ -30,22 +31,22 @@ func readDir(value string) (dir string, glob bool, err error) {
 	dir = path.Clean(strings.TrimLeft(dir, "/"))
 	switch {
 	case dir == ".." || strings.HasPrefix(dir, "../"):
-		return "", false, refusef("The directory %s is outside the repository.", cite(value))
+		return "", false, syntaxErrorf("The directory %s is outside the repository.", excerpt(value))
 	case !literal && !doublestar.ValidatePattern(dir):
-		return "", false, refusef("The directory %s is not a valid glob.", cite(value))
+		return "", false, syntaxErrorf("The directory %s is not a valid glob.", excerpt(value))
 	}
 	return dir, !literal, nil
 }
 
 func readName(value string, asRegexp bool) (name string, pattern bool, err error) {
 	if value == "" || strings.ContainsFunc(value, unicode.IsControl) {
-		return "", false, refusal("The project's name is empty, or holds a control character.")
+		return "", false, syntaxError("The project's name is empty, or holds a control character.")
 	}
 	if !asRegexp {
 		return value, false, nil
 	}
 	if _, err := regexp.Compile(value); err != nil {
-		return "", false, refusef("The project %s is not a valid regular expression.", cite(value))
+		return "", false, syntaxErrorf("The project %s is not a valid regular expression.", excerpt(value))
 	}
 	if plain := strings.ReplaceAll(value, `\`, ""); regexp.QuoteMeta(plain) == value {
 		return plain, false, nil
@@ -58,7 +59,7 @@ func ParseMergeMethod(value string) (fsm.MergeMethod, error) {
 	if m := fsm.MergeMethod(value); m == fsm.MergeCommit || m == fsm.MergeRebase || m == fsm.MergeSquash {
 		return m, nil
 	}
-	return "", refusef("The merge method %s is none of merge, rebase and squash.", cite(value))
+	return "", syntaxErrorf("The merge method %s is none of merge, rebase and squash.", excerpt(value))
 }
 
 func readWorkspace(value string) (string, error) {
@@ -67,9 +68,9 @@ func readWorkspace(value string) (string, error) {
 	case value == "":
 		return fsm.DefaultWorkspace, nil
 	case strings.ContainsFunc(value, forbidden), strings.Contains(value, ".."):
-		return "", refusef(`The workspace %s may not hold "/", "\", "..", "$", blanks or control characters.`, cite(value))
+		return "", syntaxErrorf(`The workspace %s may not hold "/", "\", "..", "$", blanks or control characters.`, excerpt(value))
 	case value == ".", value[0] == '-', value[0] == '~':
-		return "", refusef(`The workspace %s may not be "." or start with "-" or "~".`, cite(value))
+		return "", syntaxErrorf(`The workspace %s may not be "." or start with "-" or "~".`, excerpt(value))
 	}
 	return value, nil
 }

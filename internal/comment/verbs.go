@@ -16,20 +16,20 @@ type verb struct {
 	summary  string
 }
 
-func targeted(more ...*flag) []*flag {
+func projectFlags(more ...*flag) []*flag {
 	return slices.Concat(selectorFlags, []*flag{flagVerbose}, more)
 }
 
 var verbs = []*verb{
-	{fsm.VerbPlan, targeted(), "", "Plans the projects that this pull request changes."},
-	{fsm.VerbApply, targeted(flagNoAutomerge, flagMergeMethod), "", "Applies the plans shown on this pull request."},
+	{fsm.VerbPlan, projectFlags(), "", "Plans the projects that this pull request changes."},
+	{fsm.VerbApply, projectFlags(flagNoAutomerge, flagMergeMethod), "", "Applies the plans shown on this pull request."},
 	{fsm.VerbUnlock, selectorFlags, "", "Frees this pull request's locks and discards its plans."},
 	{fsm.VerbCancel, nil, "", "Cancels this pull request's unfinished commands."},
 	{fsm.VerbResolve, selectorFlags, "", "Confirms that an interrupted apply is no longer running, or that a doubtful plan was never applied."},
-	{fsm.VerbApprove, targeted(flagPolicySet, flagClear), "", "Waives the failed policy sets that you own."},
-	{fsm.VerbImport, targeted(), " ADDRESS ID", "Imports a resource into a project's state, and discards its plan."},
-	{fsm.VerbState, targeted(), " rm ADDRESS…", "Removes resources from a project's state, and discards its plan."},
-	{fsm.VerbVersion, targeted(), "", "Shows each project's Terraform version."},
+	{fsm.VerbApprove, projectFlags(flagPolicySet, flagClear), "", "Waives the failed policy sets that you own."},
+	{fsm.VerbImport, projectFlags(), " ADDRESS ID", "Imports a resource into a project's state, and discards its plan."},
+	{fsm.VerbState, projectFlags(), " rm ADDRESS…", "Removes resources from a project's state, and discards its plan."},
+	{fsm.VerbVersion, projectFlags(), "", "Shows each project's Terraform version."},
 	{fsm.VerbHelp, nil, "", "Shows this help."},
 }
 
@@ -44,10 +44,10 @@ func (p Parser) verb(word string) (*verb, error) {
 	if i := slices.Index(verbNames(), name); i >= 0 {
 		return verbs[i], nil
 	}
-	if meant, ok := nearest(name, verbNames()); ok {
-		return nil, refusef("Unknown command %s. Did you mean %q?", cite(word), p.Name()+" "+meant)
+	if suggestion, ok := nearest(name, verbNames()); ok {
+		return nil, syntaxErrorf("Unknown command %s. Did you mean %q?", excerpt(word), p.Name()+" "+suggestion)
 	}
-	return nil, refusef("Unknown command %s.", cite(word))
+	return nil, syntaxErrorf("Unknown command %s.", excerpt(word))
 }
 
 func (v *verb) usage() string {
@@ -61,8 +61,9 @@ func (v *verb) usage() string {
 	return usage
 }
 
-// explain follows a refusal with the usage of v, or of every verb if v is nil.
-func (p Parser) explain(v *verb, cause error) error {
+// withUsage appends the usage of v to an error, or that of every verb if v is
+// nil.
+func (p Parser) withUsage(v *verb, cause error) error {
 	usage := strings.Join(p.allowedNames(), "|")
 	if v != nil {
 		usage = v.usage()
@@ -88,7 +89,7 @@ func (p Parser) Help() string {
 	b.WriteString("| Flag | Meaning |\n|---|---|\n")
 	for _, f := range allFlags {
 		if used[f] {
-			fmt.Fprintf(&b, "| `%s` | %s |\n", strings.Trim(f.short+", "+f.long+" "+f.value, ", "), f.meaning)
+			fmt.Fprintf(&b, "| `%s` | %s |\n", strings.Trim(f.short+", "+f.long+" "+f.value, ", "), f.description)
 		}
 	}
 	return b.String()

@@ -14,9 +14,10 @@ const (
 // isBlank includes the invisible characters that come along with pasted text.
 func isBlank(r rune) bool { return unicode.IsSpace(r) || r == '\ufeff' || r == '\u200b' }
 
-// soleLine returns a comment's one line, less the HTML comments that tools
-// append and the backticks of inline code. It fails if there are more lines.
-func soleLine(body string) (string, bool) {
+// singleLine returns a comment's only line, without the HTML comments that
+// tools append and the backticks of inline code. It fails if there are more
+// lines.
+func singleLine(body string) (string, bool) {
 	line := strings.TrimFunc(body, isBlank)
 	for strings.HasSuffix(line, "-->") {
 		start := strings.LastIndex(line, "<!--")
@@ -76,9 +77,9 @@ func split(line string) ([]string, error) {
 	}
 	switch {
 	case closers != "":
-		return nil, refusal("A quote is never closed.")
+		return nil, syntaxError("A quote is never closed.")
 	case escaped:
-		return nil, refusal("The command ends in a backslash.")
+		return nil, syntaxError("The command ends in a backslash.")
 	case inWord:
 		words = append(words, word.String())
 	}
@@ -97,8 +98,9 @@ func closersOf(r rune) string {
 	return ""
 }
 
-// quoted also breaks up "<!--", so that no word can pass for a marker.
-var quoted = strings.NewReplacer(`'`, `'\''`, `<!--`, `<!''--`)
+// quoteEscaper also breaks up "<!--", so that no word can be mistaken for a
+// marker.
+var quoteEscaper = strings.NewReplacer(`'`, `'\''`, `<!--`, `<!''--`)
 
 // quote writes word so that split returns it whole.
 func quote(word string) string {
@@ -108,5 +110,5 @@ func quote(word string) string {
 	if word != "" && !strings.ContainsFunc(word, special) {
 		return word
 	}
-	return "'" + quoted.Replace(word) + "'"
+	return "'" + quoteEscaper.Replace(word) + "'"
 }
