@@ -1,15 +1,15 @@
 // Package providers is a node's cache of Terraform providers.
 //
-// Terraform never writes to it. Each init gets a private plugin cache that
-// holds links to the entries which it will accept as they are, and what it
-// downloads is moved here afterwards. Processes share nothing but the directory:
+// Terraform never writes to the cache. Each init gets a private plugin cache
+// with links to the entries that Terraform will accept unchanged. Whatever the
+// init downloads is moved here afterwards. Processes share only the directory:
 //
 //	packages/ID/package     an unpacked provider, which never changes
-//	packages/ID/entry.json  what it is
+//	packages/ID/entry.json  its address, checksums and size
 //	packages/ID/pin         hard-linked by each run that uses it; its time is the last use
-//	answers/KEY             the entries with which an init last met a need
-//	flights/KEY             locked by the init that is fetching for a need
-//	lock                    shared while entries are pinned, exclusive while they come and go
+//	answers/KEY             the entries that last satisfied a requirement
+//	flights/KEY             locked by the init that is downloading for a requirement
+//	lock                    shared while entries are pinned, exclusive while they are added or removed
 //	trash/                  what is being removed
 package providers
 
@@ -30,7 +30,8 @@ import (
 	"github.com/atoll/atoll/internal/disk"
 )
 
-// Cache names a cache. The zero value stands for none.
+// Cache is the location and size limit of a cache. The zero value disables
+// caching.
 type Cache struct {
 	// Dir must be on the file system of the runs' scratch directories.
 	Dir string `json:"dir"`
@@ -38,8 +39,9 @@ type Cache struct {
 	Limit int64 `json:"limit"`
 }
 
-// answerRetention bounds the answers. Losing one costs one init's wait.
-const answerRetention = 30 * 24 * time.Hour
+// recordRetention is how long the records in answers/ are kept. Losing one only
+// makes one init wait.
+const recordRetention = 30 * 24 * time.Hour
 
 func (c Cache) path(names ...string) string { return filepath.Join(c.Dir, filepath.Join(names...)) }
 
@@ -54,7 +56,8 @@ func (c Cache) create() (err error) {
 	return err
 }
 
-// locked does brief work under the cache's lock. how is unix.LOCK_SH or unix.LOCK_EX.
+// locked does brief work under the cache's lock. how is unix.LOCK_SH or
+// unix.LOCK_EX.
 func (c Cache) locked(how int, work func() error) error {
 	f, err := os.OpenFile(c.path("lock"), os.O_RDWR|os.O_CREATE, 0o600)
 	if err != nil {
@@ -70,7 +73,8 @@ func (c Cache) locked(how int, work func() error) error {
 	}
 }
 
-// entries lists the cache, the last used first. An entry that cannot be read has only its dir.
+// entries lists the cache, most recently used first. For an entry that cannot
+// be read, only dir is set.
 func (c Cache) entries() []entry {
 	dirs, _ := os.ReadDir(c.path("packages"))
 	entries := make([]entry, len(dirs))
@@ -81,7 +85,7 @@ func (c Cache) entries() []entry {
 	return entries
 }
 
-// discardLocked takes an entry out in one step.
+// discardLocked removes an entry atomically, by moving it to the trash.
 func (c Cache) discardLocked(e entry) error {
 	if err := os.Rename(e.dir, c.path("trash", rand.Text())); !errors.Is(err, fs.ErrNotExist) {
 		return err
@@ -89,8 +93,9 @@ func (c Cache) discardLocked(e entry) error {
 	return nil
 }
 
-// Trim removes what is damaged, and the least recently used entries beyond the
-// limit. It spares those of any run whose scratch directory still exists.
+// Trim removes damaged entries, and the least recently used ones while the
+// cache is over its limit. It keeps the entries of any run whose scratch
+// directory still exists.
 func (c Cache) Trim() error {
 	if _, err := os.Stat(c.Dir); errors.Is(err, fs.ErrNotExist) {
 		return nil
@@ -100,10 +105,10 @@ func (c Cache) Trim() error {
 	for _, item := range trash {
 		_ = disk.RemoveAll(c.path("trash", item.Name())) // another Trim may be at it too
 	}
-	answers, _ := os.ReadDir(c.path("answers"))
-	for _, answer := range answers {
-		if info, err := answer.Info(); err == nil && time.Since(info.ModTime()) > answerRetention {
-			_ = os.Remove(c.path("answers", answer.Name()))
+	records, _ := os.ReadDir(c.path("answers"))
+	for _, record := range records {
+		if info, err := record.Info(); err == nil && time.Since(info.ModTime()) > recordRetention {
+			_ = os.Remove(c.path("answers", record.Name()))
 		}
 	}
 	if err != nil {

@@ -19,34 +19,35 @@ import (
 	"github.com/atoll/atoll/internal/disk"
 )
 
-// place is where a package lies below any of Terraform's provider directories:
-// host/namespace/type/version/platform.
-type place string
+// packagePath is the path of a package below any of Terraform's provider
+// directories: host/namespace/type/version/platform.
+type packagePath string
 
-func (p place) provider() string { return path.Dir(path.Dir(string(p))) }
-func (p place) version() string  { return path.Base(path.Dir(string(p))) }
-func (p place) kind() string     { return path.Base(p.provider()) }
+func (p packagePath) provider() string { return path.Dir(path.Dir(string(p))) }
+func (p packagePath) version() string  { return path.Base(path.Dir(string(p))) }
+func (p packagePath) kind() string     { return path.Base(p.provider()) }
 
-func (p place) in(dir string) string { return filepath.Join(dir, filepath.FromSlash(string(p))) }
+func (p packagePath) in(dir string) string { return filepath.Join(dir, filepath.FromSlash(string(p))) }
 
-// placesIn lists the packages below dir, and the links to packages.
-func placesIn(dir string) (places []place) {
+// packagesIn lists the packages below dir, and the links to packages.
+func packagesIn(dir string) (packages []packagePath) {
 	names, _ := fs.Glob(os.DirFS(dir), "*/*/*/*/*")
 	for _, name := range names {
-		if info, err := os.Stat(place(name).in(dir)); err == nil && info.IsDir() {
-			places = append(places, place(name))
+		if info, err := os.Stat(packagePath(name).in(dir)); err == nil && info.IsDir() {
+			packages = append(packages, packagePath(name))
 		}
 	}
-	return places
+	return packages
 }
 
 // entry is one package in the cache.
 type entry struct {
-	Place place `json:"place"`
+	Place packagePath `json:"place"`
 	// H1 is the checksum of the unpacked files, as lock files give it.
 	H1 string `json:"h1"`
-	// Zips are sets of zh checksums, of each of which one is known to be that
-	// of this package's archive. Terraform does not say which.
+	// Zips holds sets of zh checksums. Each set is known to contain the
+	// checksum of this package's archive, but Terraform does not say which
+	// member it is.
 	Zips [][]string `json:"zips,omitempty"`
 	Size int64      `json:"size"`
 	// Stamp changes when a file is written, added or removed.
@@ -82,19 +83,20 @@ func (e entry) save() error {
 
 // intact reports whether the files are as they were when they were hashed.
 func (e entry) intact() bool {
-	_, _, stamp, err := survey(e.files())
+	_, _, stamp, err := listFiles(e.files())
 	return err == nil && stamp == e.Stamp
 }
 
-// zippedAsOneOf reports whether the package's archive is known to have one of the checksums.
-func (e entry) zippedAsOneOf(hashes []string) bool {
+// archiveMatches reports whether the package's archive is known to have one of
+// the checksums.
+func (e entry) archiveMatches(hashes []string) bool {
 	return slices.ContainsFunc(e.Zips, func(set []string) bool {
 		return !slices.ContainsFunc(set, func(zh string) bool { return !slices.Contains(hashes, zh) })
 	})
 }
 
 // survey lists a package's files in order, without reading them.
-func survey(dir string) (names []string, size int64, stamp string, err error) {
+func listFiles(dir string) (names []string, size int64, stamp string, err error) {
 	var marks []string
 	err = fs.WalkDir(os.DirFS(dir), ".", func(name string, d fs.DirEntry, err error) error {
 		if err != nil || d.IsDir() {
@@ -114,15 +116,16 @@ func survey(dir string) (names []string, size int64, stamp string, err error) {
 	return names, size, digest(marks...), err
 }
 
-// seal makes a package's files read-only and durable, and describes them.
-func seal(p place, dir string) (entry, error) {
-	names, size, stamp, err := survey(dir)
+// finalizePackage makes a package's files read-only and durable, and returns
+// the entry that describes them.
+func finalizePackage(p packagePath, dir string) (entry, error) {
+	names, size, stamp, err := listFiles(dir)
 	if err != nil {
 		return entry{}, err
 	}
 	listing := sha256.New()
 	for _, name := range names {
-		sum, err := sealFile(filepath.Join(dir, name))
+		sum, err := finalizeFile(filepath.Join(dir, name))
 		if err != nil {
 			return entry{}, err
 		}
@@ -131,7 +134,7 @@ func seal(p place, dir string) (entry, error) {
 	return entry{Place: p, H1: "h1:" + base64.StdEncoding.EncodeToString(listing.Sum(nil)), Size: size, Stamp: stamp}, nil
 }
 
-func sealFile(name string) ([]byte, error) {
+func finalizeFile(name string) ([]byte, error) {
 	f, err := os.Open(name)
 	if err != nil {
 		return nil, err

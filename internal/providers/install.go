@@ -13,8 +13,9 @@ import (
 // Run is one run's access to a cache.
 type Run struct {
 	Cache
-	// Scratch is a directory of the run's own. Its modules' providers are links
-	// that lead through there, and are safe from eviction until it is removed.
+	// Scratch is a directory that only this run uses. The providers of its
+	// modules are linked through this directory, and are safe from eviction
+	// until it is removed.
 	Scratch string
 }
 
@@ -22,31 +23,32 @@ type Run struct {
 type installation struct {
 	Cache
 	invocation
-	say func(string)
+	logLine func(string)
 	// private holds this init's plugin cache and its pins.
 	private string
 	// lock is the lock file as it was before the init.
-	lock  lockFile
-	needs []need
+	lock         lockFile
+	requirements []requirement
 	// offered has the entries that the plugin cache links to.
-	offered map[place]entry
-	flights []*os.File
+	offered       map[packagePath]entry
+	downloadLocks []*os.File
 }
 
 func (in *installation) plugins() string { return filepath.Join(in.private, "plugins") }
 
-// Init gives cmd, an init that has not been started, the use of the cache, and
-// calls execute to run it. It may first wait for another init's download. Its
-// error is execute's, or ctx's if that ends the wait. Trouble with the cache is
-// only said, and costs a download.
-func (r Run) Init(ctx context.Context, cmd *exec.Cmd, say func(string), execute func() error) error {
+// Init sets up cmd, an init that has not been started, to use the cache, and
+// calls execute to run it. It may first wait for another init's download. It
+// returns execute's error, or ctx's if ctx ends during the wait. A problem with
+// the cache is only passed to logLine, and costs a download.
+func (r Run) Init(ctx context.Context, cmd *exec.Cmd, logLine func(string), execute func() error) error {
 	root := filepath.Join(r.Scratch, "providers")
-	// A wrapper may come back through a shim, and must not wait for itself.
+	// A wrapper may run init again through a shim, and must not wait for its
+	// own locks.
 	if r.Dir == "" || strings.HasPrefix(lookup(cmd.Environ(), CacheVariable), root+string(filepath.Separator)) {
 		return execute()
 	}
-	in := &installation{Cache: r.Cache, invocation: interpret(cmd), say: say, offered: map[place]entry{}}
-	defer in.land()
+	in := &installation{Cache: r.Cache, invocation: parseInvocation(cmd), logLine: logLine, offered: map[packagePath]entry{}}
+	defer in.unlockDownloads()
 	cmd.Env = append(cmd.Environ(), CacheVariable+"=")
 	if in.pluginDir {
 		return execute()
@@ -55,19 +57,20 @@ func (r Run) Init(ctx context.Context, cmd *exec.Cmd, say func(string), execute 
 	if ctx.Err() != nil {
 		return ctx.Err()
 	} else if err != nil {
-		say(fmt.Sprintf("Atoll's provider cache is not used: %v", err))
+		logLine(fmt.Sprintf("Atoll's provider cache is not used: %v", err))
 		return execute()
 	}
-	// The second lets a provider that the lock file does not name come from the
-	// cache. It weakens no checksum, since only matching entries are offered.
+	// The second variable lets a provider that the lock file does not name come
+	// from the cache. It weakens no checksum, since only matching entries are
+	// offered.
 	cmd.Env = append(cmd.Env, CacheVariable+"="+in.plugins(), "TF_PLUGIN_CACHE_MAY_BREAK_DEPENDENCY_LOCK_FILE=true")
 	outcome := execute()
-	grown, err := in.harvest(outcome == nil)
-	if in.land(); grown {
+	grown, err := in.storeDownloads(outcome == nil)
+	if in.unlockDownloads(); grown {
 		err = errors.Join(err, in.Trim())
 	}
 	if err != nil {
-		say(fmt.Sprintf("Atoll's provider cache could not keep everything: %v", err))
+		logLine(fmt.Sprintf("Atoll's provider cache could not keep everything: %v", err))
 	}
 	return outcome
 }
@@ -85,11 +88,11 @@ func (in *installation) prepare(ctx context.Context, root string) (err error) {
 	if in.lock, err = readLockFile(in.dir); err != nil {
 		return err
 	}
-	if in.needs = needsOf(in.dir, in.lock, in.upgrade); len(in.needs) == 0 {
+	if in.requirements = findRequirements(in.dir, in.lock, in.upgrade); len(in.requirements) == 0 {
 		return nil
 	}
-	if err := in.awaitTurn(ctx); err != nil {
+	if err := in.lockDownloads(ctx); err != nil {
 		return err
 	}
-	return in.seed()
+	return in.linkEntries()
 }

@@ -40,9 +40,9 @@ func TestWarmInitsWaitForNothing(t *testing.T) {
 	n := newNode(t, "terraform")
 	n.module("local").succeeds()
 	h1 := n.entries()[0].H1
-	cold := &installation{Cache: n.Cache, needs: []need{{kind: "local", version: "99.0.0"}}}
-	must(t, cold.awaitTurn(t.Context()))
-	defer cold.land()
+	cold := &installation{Cache: n.Cache, requirements: []requirement{{kind: "local", version: "99.0.0"}}}
+	must(t, cold.lockDownloads(t.Context()))
+	defer cold.unlockDownloads()
 	n.module("local").succeeds("-upgrade")
 	n.module("local").locked(h1).succeeds("-lockfile=readonly")
 	n.downloaded(1)
@@ -58,7 +58,7 @@ func TestLockFiles(t *testing.T) {
 		n.downloaded(2)
 
 		// This one shares a checksum with those, but not the one that matched.
-		if err := n.module("local").locked(otherPlatform, otherZip).alone(); err == nil || !strings.Contains(err.Error(), "checksums") {
+		if err := n.module("local").locked(otherPlatform, otherZip).initQuietly(); err == nil || !strings.Contains(err.Error(), "checksums") {
 			n.Errorf("wrong checksums: %v", err)
 		}
 		n.downloaded(3)
@@ -84,7 +84,7 @@ func TestProvidersOnDiskAreLeftThere(t *testing.T) {
 	})
 }
 
-func TestEvictionSparesLiveRuns(t *testing.T) {
+func TestEvictionKeepsEntriesOfLiveRuns(t *testing.T) {
 	n := newNode(t, "tofu")
 	first, second := n.module("local").succeeds(), n.module("archive").succeeds()
 	n.Limit = 40 << 20 // room for one
@@ -98,7 +98,7 @@ func TestEvictionSparesLiveRuns(t *testing.T) {
 	n.downloaded(1)
 }
 
-func TestDamageIsNotPassedOn(t *testing.T) {
+func TestDamagedEntriesAreNotUsed(t *testing.T) {
 	n := newNode(t, "terraform")
 	n.module("local").succeeds().sh("f=$(echo .terraform/providers/*/*/*/*/*/*); chmod u+w $f; echo >$f")
 	n.module("local").succeeds()

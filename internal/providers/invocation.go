@@ -12,18 +12,21 @@ import (
 // CacheVariable names the plugin cache to Terraform.
 const CacheVariable = "TF_PLUGIN_CACHE_DIR"
 
-// invocation is what an init's arguments and environment mean to the cache.
+// invocation holds what the cache needs to know of an init's arguments and
+// environment.
 type invocation struct {
 	// dir is the root module, and dataDir its .terraform.
 	dir, dataDir string
 	// program is the name of the executable, less any version.
 	program string
-	// origin tells apart inits that may find different packages for one need.
+	// origin distinguishes inits that may find different packages for the same
+	// requirement.
 	origin            string
 	upgrade, readonly bool
 	// pluginDir is set if the providers come from a given directory and no other.
 	pluginDir bool
-	// fromModule is set if the configuration, and any lock file, is yet to come.
+	// fromModule is set if the init has yet to download the configuration and
+	// any lock file.
 	fromModule bool
 }
 
@@ -36,14 +39,14 @@ func lookup(env []string, name string) string {
 	return ""
 }
 
-func below(dir, path string) string {
+func joinRelative(dir, path string) string {
 	if filepath.IsAbs(path) {
 		return path
 	}
 	return filepath.Join(dir, path)
 }
 
-func interpret(cmd *exec.Cmd) invocation {
+func parseInvocation(cmd *exec.Cmd) invocation {
 	env := cmd.Environ()
 	v := invocation{dir: cmp.Or(cmd.Dir, ".")}
 	implicit := strings.NewReplacer(`"`, "", "'", "").Replace(lookup(env, "TF_CLI_ARGS") + " " + lookup(env, "TF_CLI_ARGS_init"))
@@ -54,7 +57,7 @@ func interpret(cmd *exec.Cmd) invocation {
 		}
 		switch name, value, joined := strings.Cut(strings.TrimLeft(arg, "-"), "="); name {
 		case "chdir":
-			v.dir = below(v.dir, value)
+			v.dir = joinRelative(v.dir, value)
 		case "upgrade":
 			v.upgrade, _ = strconv.ParseBool(cmp.Or(value, "true"))
 		case "lockfile":
@@ -65,18 +68,18 @@ func interpret(cmd *exec.Cmd) invocation {
 			v.fromModule = true
 		}
 	}
-	v.dataDir = below(v.dir, cmp.Or(lookup(env, "TF_DATA_DIR"), ".terraform"))
+	v.dataDir = joinRelative(v.dir, cmp.Or(lookup(env, "TF_DATA_DIR"), ".terraform"))
 	v.program = strings.TrimRight(filepath.Base(cmd.Path), "0123456789.")
 	v.origin = digest(v.program, lookup(env, "TF_CLI_CONFIG_FILE"), strconv.FormatBool(v.readonly))
 	return v
 }
 
 // installed maps the module's providers to their paths, which are often links.
-func (v invocation) installed() map[place]string {
-	paths := map[place]string{}
+func (v invocation) installed() map[packagePath]string {
+	paths := map[packagePath]string{}
 	for _, name := range []string{"plugins", "providers"} { // the first is Terraform 0.13's
 		dir := filepath.Join(v.dataDir, name)
-		for _, p := range placesIn(dir) {
+		for _, p := range packagesIn(dir) {
 			paths[p] = p.in(dir)
 		}
 	}

@@ -26,7 +26,8 @@ type lockFile struct {
 type selection struct {
 	version string
 	hashes  []string
-	// list is the offset in the text that follows the bracket before the hashes.
+	// list is the offset in the text just after the opening bracket of the
+	// hashes.
 	list int
 }
 
@@ -70,13 +71,14 @@ func readLockFile(dir string) (lockFile, error) {
 }
 
 // of returns the selection that Terraform checks a package against, if there is one.
-func (l lockFile) of(p place) (selection, bool) {
+func (l lockFile) of(p packagePath) (selection, bool) {
 	s := l.selections[p.provider()]
 	return s, s.version == p.version() && len(s.hashes) > 0
 }
 
-// vouchFor adds the entries' h1 checksums, as Terraform would after a download.
-func (l lockFile) vouchFor(entries []entry) error {
+// addChecksums adds the entries' h1 checksums, as Terraform would after a
+// download.
+func (l lockFile) addChecksums(entries []entry) error {
 	if len(entries) == 0 {
 		return nil
 	}

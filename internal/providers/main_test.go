@@ -100,24 +100,25 @@ func (m *module) locked(hashes ...string) *module {
 }
 
 // initialize is what the built-in step does.
-func (m *module) initialize(ctx context.Context, say func(string), args ...string) error {
+func (m *module) initialize(ctx context.Context, logLine func(string), args ...string) error {
 	var output bytes.Buffer
 	cmd := exec.Command(harness.Tool(m.T, m.program), append([]string{"init", "-no-color"}, args...)...)
 	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = m.dir, m.env, &output, &output
-	if err := m.run.Init(ctx, cmd, say, cmd.Run); err != nil {
+	if err := m.run.Init(ctx, cmd, logLine, cmd.Run); err != nil {
 		return fmt.Errorf("%w: %s", err, &output)
 	}
 	return nil
 }
 
-// alone is an init that has no reason to wait or to complain.
-func (m *module) alone(args ...string) error {
+// initQuietly runs an init that is expected neither to wait nor to print a
+// warning.
+func (m *module) initQuietly(args ...string) error {
 	return m.initialize(m.Context(), func(text string) { m.Error(text) }, args...)
 }
 
 func (m *module) succeeds(args ...string) *module {
 	m.Helper()
-	must(m.T, m.alone(args...))
+	must(m.T, m.initQuietly(args...))
 	return m
 }
 

@@ -21,7 +21,8 @@ const ShimCommand = "cached-init"
 
 var programName = regexp.MustCompile(`^(terraform|tofu)(\d[\w.+-]*)?$`)
 
-// The script takes itself off PATH, where a version manager would find it again.
+// shimScript removes its own directory from PATH, where a version manager would
+// otherwise find it again.
 const shimScript = `#!%[1]s
 PATH=:$PATH:
 while :; do
@@ -52,8 +53,8 @@ func interpreter() string {
 	return "/bin/sh"
 }
 
-// Intercept returns a value for PATH that finds the same programs as path, but
-// on which every Terraform and OpenTofu does its init through the cache.
+// Intercept returns a value for PATH that finds the same programs as path,
+// except that every Terraform and OpenTofu runs its init through the cache.
 func (r Run) Intercept(path string) (string, error) {
 	dir := filepath.Join(r.Scratch, "shims")
 	if r.Dir == "" || path == "" || strings.ContainsRune(dir, os.PathListSeparator) {
@@ -68,7 +69,8 @@ func (r Run) Intercept(path string) (string, error) {
 	}
 	args := strings.Join([]string{ShimCommand, quote(r.Dir), strconv.FormatInt(r.Limit, 10), quote(r.Scratch)}, " ")
 	script := fmt.Appendf(nil, shimScript, interpreter(), quote(dir), quote(self), args)
-	// Only what exists gets a shim, since scripts choose a program by looking for it.
+	// Only installed programs get a shim, since scripts choose a program by
+	// checking whether it exists.
 	for _, name := range programsOn(path) {
 		if _, err := os.Stat(filepath.Join(dir, name)); !errors.Is(err, fs.ErrNotExist) {
 			continue
@@ -97,12 +99,13 @@ func programsOn(path string) (names []string) {
 // Shim runs an init for a shim, and returns the exit code. Its arguments are
 // the cache's directory and limit, the scratch directory and the command line.
 //
-// It passes no signal on: whoever stops a run signals Terraform itself, or the
-// whole process group, and a second interrupt would end Terraform at once.
+// Shim does not forward signals. Whoever stops a run signals Terraform itself
+// or the whole process group, and a second interrupt would end Terraform at
+// once.
 func Shim(args []string) int {
-	say := func(text string) { _, _ = fmt.Fprintln(os.Stderr, text) }
+	logLine := func(text string) { _, _ = fmt.Fprintln(os.Stderr, text) }
 	if len(args) < 4 {
-		say("atoll: " + ShimCommand + " is only for Atoll's own use")
+		logLine("atoll: " + ShimCommand + " is only for Atoll's own use")
 		return 2
 	}
 	limit, _ := strconv.ParseInt(args[1], 10, 64)
@@ -113,7 +116,7 @@ func Shim(args []string) int {
 		cmd.Err = nil // a shell would run it
 	}
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
-	err := Run{Cache{args[0], limit}, args[2]}.Init(ctx, cmd, say, func() error {
+	err := Run{Cache{args[0], limit}, args[2]}.Init(ctx, cmd, logLine, func() error {
 		err := cmd.Run()
 		if errors.Is(err, syscall.ENOEXEC) { // a script without #!, which a shell would run too
 			script := exec.Command("/bin/sh", append([]string{cmd.Path}, cmd.Args[1:]...)...)
@@ -129,7 +132,7 @@ func Shim(args []string) int {
 	case errors.Is(err, context.Canceled):
 		return 128 + int(syscall.SIGINT)
 	case !ran:
-		say("atoll: " + err.Error())
+		logLine("atoll: " + err.Error())
 		return 127
 	case exit.Exited():
 		return exit.ExitCode()

@@ -14,9 +14,10 @@ import (
 	hcljson "github.com/hashicorp/hcl/v2/json"
 )
 
-// need is a reason for which an init may download a provider. Needs are a
-// guess: a wrong one costs a wait or a download, and never a wrong provider.
-type need struct {
+// requirement is something for which an init may download a provider.
+// Requirements are a guess. A wrong guess costs a wait or a download, but never
+// installs a wrong provider.
+type requirement struct {
 	// kind is a provider's type, such as aws. It is empty for a remote module,
 	// which may bring any.
 	kind            string
@@ -27,34 +28,35 @@ type need struct {
 
 var exactVersion = regexp.MustCompile(`^\s*=?\s*v?\d[\w.+-]*\s*$`)
 
-// floats reports whether a new release could change what meets the need.
-func (n need) floats() bool { return !exactVersion.MatchString(n.version) }
+// isUnpinned reports whether a new release could change what satisfies the
+// requirement.
+func (n requirement) isUnpinned() bool { return !exactVersion.MatchString(n.version) }
 
-// needsOf lists the needs of the root module in dir.
-func needsOf(dir string, lock lockFile, upgrade bool) (needs []need) {
+// findRequirements lists the requirements of the root module in dir.
+func findRequirements(dir string, lock lockFile, upgrade bool) (requirements []requirement) {
 	s := scan{visited: map[string]bool{}}
 	s.module(dir)
 	locked := map[string]bool{}
 	for address, selected := range lock.selections {
 		if !upgrade {
 			locked[path.Base(address)] = true
-			needs = append(needs, need{kind: path.Base(address), source: address, version: selected.version, locked: true})
+			requirements = append(requirements, requirement{kind: path.Base(address), source: address, version: selected.version, locked: true})
 		}
 	}
-	for _, n := range s.needs {
+	for _, n := range s.requirements {
 		// A lock file has the providers of remote modules too.
-		if covered := locked[n.kind] || n.kind == "" && len(locked) > 0; !covered && !slices.Contains(needs, n) {
-			needs = append(needs, n)
+		if covered := locked[n.kind] || n.kind == "" && len(locked) > 0; !covered && !slices.Contains(requirements, n) {
+			requirements = append(requirements, n)
 		}
 	}
-	return needs
+	return requirements
 }
 
-// scan gathers what a module and its local modules ask for. Mistakes in them
-// are left for Terraform to report.
+// scan collects the requirements of a module and its local modules. It ignores
+// errors in them, which Terraform will print.
 type scan struct {
-	visited map[string]bool
-	needs   []need
+	visited      map[string]bool
+	requirements []requirement
 }
 
 const maxModules = 256
@@ -89,7 +91,7 @@ func (s *scan) module(dir string) {
 				attributes, _ := required.Body.JustAttributes()
 				for name, attribute := range attributes {
 					declared[name] = true
-					s.needs = append(s.needs, requirement(name, attribute.Expr))
+					s.requirements = append(s.requirements, parseRequirement(name, attribute.Expr))
 				}
 			}
 		case "module":
@@ -102,14 +104,14 @@ func (s *scan) module(dir string) {
 	for _, name := range implied {
 		if !declared[name] {
 			declared[name] = true
-			s.needs = append(s.needs, need{kind: name})
+			s.requirements = append(s.requirements, requirement{kind: name})
 		}
 	}
 }
 
 func (s *scan) call(dir string, body hcl.Body) {
 	content, _, _ := body.PartialContent(moduleSchema)
-	var n need
+	var n requirement
 	if source := content.Attributes["source"]; source != nil {
 		n.source = literal(source.Expr)
 	}
@@ -119,12 +121,12 @@ func (s *scan) call(dir string, body hcl.Body) {
 	if strings.HasPrefix(n.source, "./") || strings.HasPrefix(n.source, "../") {
 		s.module(filepath.Join(dir, n.source))
 	} else {
-		s.needs = append(s.needs, n)
+		s.requirements = append(s.requirements, n)
 	}
 }
 
-func requirement(name string, expr hcl.Expression) need {
-	n := need{version: literal(expr)}
+func parseRequirement(name string, expr hcl.Expression) requirement {
+	n := requirement{version: literal(expr)}
 	pairs, _ := hcl.ExprMap(expr)
 	for _, pair := range pairs {
 		switch literal(pair.Key) {

@@ -7,7 +7,7 @@ import (
 	"testing"
 )
 
-func TestNeeds(t *testing.T) {
+func TestFindRequirements(t *testing.T) {
 	dir := t.TempDir()
 	must(t, os.Mkdir(filepath.Join(dir, "child"), 0o755))
 	for name, text := range map[string]string{
@@ -27,12 +27,12 @@ module "far" { source = "git::https://forge.test/vpc" }
 	} {
 		must(t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o644))
 	}
-	dog, aws := need{kind: "datadog", source: "datadog/datadog", version: "~> 3"}, need{kind: "aws"}
+	dog, aws := requirement{kind: "datadog", source: "datadog/datadog", version: "~> 3"}, requirement{kind: "aws"}
 	lock := lockFile{selections: map[string]selection{"r/hashicorp/aws": {version: "6.0.0"}}}
-	if got, want := needsOf(dir, lock, true), []need{dog, aws, {source: "git::https://forge.test/vpc"}}; !slices.Equal(got, want) {
+	if got, want := findRequirements(dir, lock, true), []requirement{dog, aws, {source: "git::https://forge.test/vpc"}}; !slices.Equal(got, want) {
 		t.Errorf("with -upgrade: %v, want %v", got, want)
 	}
-	if got, want := needsOf(dir, lock, false), []need{{"aws", "r/hashicorp/aws", "6.0.0", true}, dog}; !slices.Equal(got, want) {
+	if got, want := findRequirements(dir, lock, false), []requirement{{"aws", "r/hashicorp/aws", "6.0.0", true}, dog}; !slices.Equal(got, want) {
 		t.Errorf("with a lock file: %v, want %v", got, want)
 	}
 }

@@ -8,15 +8,15 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// accepts reports whether Terraform will take an entry as it is. Any other it
-// would refuse, or overwrite through the link.
+// accepts reports whether Terraform will use an entry unchanged. Terraform
+// would refuse any other entry, or overwrite it through the link.
 func (in *installation) accepts(e entry) bool {
 	selected, checked := in.lock.of(e.Place)
-	return !checked || slices.Contains(selected.hashes, e.H1) || !in.readonly && e.zippedAsOneOf(selected.hashes)
+	return !checked || slices.Contains(selected.hashes, e.H1) || !in.readonly && e.archiveMatches(selected.hashes)
 }
 
 // seed links the entries that the init may ask for into its plugin cache.
-func (in *installation) seed() error {
+func (in *installation) linkEntries() error {
 	var unlisted []entry
 	err := in.locked(unix.LOCK_SH, func() error {
 		var total int64
@@ -40,7 +40,7 @@ func (in *installation) seed() error {
 	if err != nil {
 		return err
 	}
-	if err := in.lock.vouchFor(unlisted); err != nil {
+	if err := in.lock.addChecksums(unlisted); err != nil {
 		return err
 	}
 	in.preinstall()
@@ -48,8 +48,8 @@ func (in *installation) seed() error {
 }
 
 // preinstall makes the links that Terraform would make for locked providers.
-// It hashes a package twice if it finds it installed, and four times if it
-// takes it from a cache. OpenTofu is quicker without.
+// Terraform hashes a package twice if it is already installed, and four times
+// if it comes from a cache. OpenTofu is faster without these links.
 func (in *installation) preinstall() {
 	if in.program != "terraform" || in.upgrade {
 		return
@@ -62,13 +62,16 @@ func (in *installation) preinstall() {
 	}
 }
 
-// mayAskFor also allows for what only remote modules or the state require,
-// unless it is due for eviction: overlapping inits would pin that for ever.
-func (in *installation) mayAskFor(p place, withinLimit bool) bool {
+// mayAskFor reports whether the init may need a package. Without a locked
+// version, any package within the cache's limit counts, because remote modules
+// or the state may require it. One that is due for eviction counts only if the
+// configuration names it; otherwise overlapping inits would keep it pinned
+// forever.
+func (in *installation) mayAskFor(p packagePath, withinLimit bool) bool {
 	if selected, ok := in.lock.selections[p.provider()]; ok && !in.upgrade {
 		return selected.version == p.version()
 	}
-	return withinLimit || slices.ContainsFunc(in.needs, func(n need) bool { return n.kind == p.kind() })
+	return withinLimit || slices.ContainsFunc(in.requirements, func(n requirement) bool { return n.kind == p.kind() })
 }
 
 func (in *installation) pinOf(e entry) string { return filepath.Join(in.private, e.id()) }

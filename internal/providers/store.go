@@ -12,21 +12,22 @@ import (
 	"github.com/atoll/atoll/internal/disk"
 )
 
-// harvest moves what the init downloaded into the cache, and lets go of the
+// storeDownloads moves what the init downloaded into the cache, and unpins the
 // entries that it did not use.
-func (in *installation) harvest(succeeded bool) (grown bool, err error) {
+func (in *installation) storeDownloads(succeeded bool) (grown bool, err error) {
 	var used []entry
-	// What was there before says nothing of what an init has to fetch.
-	telling := succeeded
+	// If a provider was installed before this init, the init does not show what
+	// has to be downloaded, so nothing is recorded.
+	conclusive := succeeded
 	for p, path := range in.installed() {
 		private := p.in(in.plugins())
 		// Terraform links a package only once it is whole and verified.
 		if !sameFile(path, private) {
-			telling = false
+			conclusive = false
 			continue
 		}
 		if info, statErr := os.Lstat(private); statErr == nil && info.IsDir() {
-			grown, err = true, errors.Join(err, in.admit(p))
+			grown, err = true, errors.Join(err, in.addEntry(p))
 		}
 		if e, ok := in.offered[p]; ok { // or else it is a link into a mirror
 			delete(in.offered, p)
@@ -37,8 +38,8 @@ func (in *installation) harvest(succeeded bool) (grown bool, err error) {
 	for _, e := range in.offered {
 		err = errors.Join(err, os.Remove(in.pinOf(e)))
 	}
-	if telling {
-		err = errors.Join(err, in.answer(used))
+	if conclusive {
+		err = errors.Join(err, in.recordSatisfied(used))
 	}
 	return grown, err
 }
@@ -49,18 +50,19 @@ func sameFile(a, b string) bool {
 	return errA == nil && errB == nil && os.SameFile(infoA, infoB)
 }
 
-// admit replaces a downloaded package with a link to an equal entry.
-func (in *installation) admit(p place) error {
-	private, spare := p.in(in.plugins()), filepath.Join(in.private, "spare")
-	e, err := seal(p, private)
+// addEntry moves a downloaded package into the cache, unless an identical entry
+// exists, and leaves a link to the entry in its place.
+func (in *installation) addEntry(p packagePath) error {
+	private, duplicate := p.in(in.plugins()), filepath.Join(in.private, "spare")
+	e, err := finalizePackage(p, private)
 	if err != nil {
 		return err
 	}
 	e.dir = in.path("packages", e.id())
 	zips := in.zipsOf(e)
-	defer func() { _ = disk.RemoveAll(spare) }()
+	defer func() { _ = disk.RemoveAll(duplicate) }()
 	return in.locked(unix.LOCK_EX, func() error {
-		destination := spare
+		destination := duplicate
 		if known := readEntry(e.dir); known.intact() {
 			e = known
 		} else if destination = e.files(); in.discardLocked(known) != nil {
@@ -68,10 +70,11 @@ func (in *installation) admit(p place) error {
 		} else if err := errors.Join(os.Mkdir(e.dir, 0o700), os.WriteFile(e.pinFile(), nil, 0o600)); err != nil {
 			return err
 		}
-		if len(zips) > 0 && !e.zippedAsOneOf(zips) {
+		if len(zips) > 0 && !e.archiveMatches(zips) {
 			e.Zips = append(e.Zips[max(len(e.Zips)+1-maxZips, 0):], zips)
 		}
-		// The package moves last, so that a failure leaves the run its provider.
+		// The package is moved last, so that the run still has its provider
+		// after a failure.
 		if err := errors.Join(e.save(), in.pin(e)); err != nil {
 			return err
 		}
@@ -82,12 +85,13 @@ func (in *installation) admit(p place) error {
 	})
 }
 
-// zipsOf returns checksums of which the archive just downloaded must have had one.
+// zipsOf returns a set of checksums that must contain that of the archive just
+// downloaded.
 func (in *installation) zipsOf(e entry) []string {
 	before, checked := in.lock.of(e.Place)
 	switch {
 	case in.fromModule, checked && slices.Contains(before.hashes, e.H1):
-		return nil // nothing need have looked at them
+		return nil // Terraform may not have checked the zh checksums
 	case checked:
 		return before.zips()
 	}
