@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/atoll/atoll/fsm"
+	"github.com/atoll/atoll/internal/runner"
 )
 
 const (
@@ -79,7 +80,7 @@ func (d *dispatcher) schedule(v *fsm.View) (ops []fsm.Op, busy bool) {
 		}
 		busy = true
 		if unreachable := d.unreachableFor(run.Node); unreachable >= d.NodeTimeout {
-			d.Log.Warn("node lost with a run", "node", run.NodeName, "run", run.ID, "kind", run.Kind, "silence", unreachable.Round(time.Millisecond))
+			d.Log.Warn("node lost with a run", "node", run.NodeName, "run", run.ID, "kind", runner.KindName(run.Kind), "silence", unreachable.Round(time.Millisecond))
 			losses[run.Node] = fsm.LossTimedOut
 		} else if unreachable >= reassignAfter && run.State == fsm.RunAssigned && losses[run.Node] == "" {
 			losses[run.Node] = fsm.LossSilent

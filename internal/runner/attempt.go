@@ -15,42 +15,46 @@ import (
 	"github.com/atoll/atoll/store"
 )
 
-// attempt is this node's work on one assignment. Its methods return an error
-// only if the cluster could not be told the outcome.
+// attempt is this node's work on one assignment of a run. The methods that carry it out
+// return an error only if the outcome could not be committed. A failure of the run
+// itself is an outcome.
 type attempt struct {
 	record
-	r   *Runner
-	dir proc.Dir
-	log *slog.Logger
+	runner *Runner
+	dir    proc.Dir
+	log    *slog.Logger
 
-	// stopped ends when a person or the pull request wants the run stopped.
+	// stopped is cancelled when the run is asked to stop, by a person or because the
+	// pull request changed.
 	stopped context.Context
 	stop    context.CancelFunc
-	// wanted also ends when the assignment is no longer current. That does not
-	// stop an apply: one that was given up for lost is better finished.
-	wanted context.Context
-	revoke context.CancelFunc
-	// drained is set if the node's draining ended wanted.
+	// assigned is cancelled with stopped, and also when the run is no longer assigned
+	// to this node. That alone does not stop a running apply: even if the cluster
+	// considers the node lost, it is safer to let the apply finish.
+	assigned context.Context
+	revoke   context.CancelFunc
+	// drained is set if the attempt was stopped or revoked because the node is draining.
 	drained atomic.Bool
-	// executing is set while the run's processes may live, and over once nothing is left to do.
-	executing, over atomic.Bool
+	// executing is set while the run's processes may be alive. finished is set once the
+	// attempt has nothing left to do.
+	executing, finished atomic.Bool
 	// committed is set once the outcome is committed.
 	committed bool
 }
 
 func (r *Runner) newAttempt(ctx context.Context, rec record) *attempt {
-	a := &attempt{record: rec, r: r, dir: dirOf(r.cfg.DataDir, rec.Assignment), log: r.log.With("run", rec.Run, "kind", rec.Kind)}
+	a := &attempt{record: rec, runner: r, dir: dirOf(r.cfg.DataDir, rec.Assignment), log: r.log.With("run", rec.Run, "kind", KindName(rec.Kind))}
 	a.stopped, a.stop = context.WithCancel(ctx)
-	a.wanted, a.revoke = context.WithCancel(a.stopped)
+	a.assigned, a.revoke = context.WithCancel(a.stopped)
 	return a
 }
 
-// checkoutToken tells this attempt's checkout from any other's on the host.
+// checkoutToken identifies this attempt as the owner of a checkout. It is unique on the host.
 func (a *attempt) checkoutToken() string {
-	return fmt.Sprintf("%s/%d/%d", a.r.store.ID(), a.Run, a.Token)
+	return fmt.Sprintf("%s/%d/%d", a.runner.store.ID(), a.Run, a.Token)
 }
 
-// execute carries out a run that has no directory yet.
+// execute carries out a new attempt from preparation to outcome.
 func (a *attempt) execute(ctx context.Context, run fsm.Run) error {
 	switch {
 	case run.State != fsm.RunAssigned:
@@ -70,8 +74,10 @@ func (a *attempt) execute(ctx context.Context, run fsm.Run) error {
 		return err
 	}
 	if run.Kind.Mutates() {
-		// The leave to start may be a partition old, and the run resolved since.
-		err := a.r.store.Read(ctx, func(v *fsm.View) { run, _ = v.Run(run.ID) })
+		// The start may have been committed long ago if this node was cut off while it
+		// waited for the result, and someone may have resolved the run since. Confirm
+		// with a quorum that it should still run.
+		err := a.runner.store.Read(ctx, func(v *fsm.View) { run, _ = v.Run(run.ID) })
 		if err != nil || run.State != fsm.RunRunning || run.Stop {
 			if a.release(co); err != nil {
 				return err
@@ -92,13 +98,17 @@ func (a *attempt) execute(ctx context.Context, run fsm.Run) error {
 	return a.collect(ctx, co)
 }
 
-// start commits the start. It must learn the answer, so only ctx ends it.
+// start commits the run's start, and reports whether this node may execute it. The node
+// must learn the result even if the run is stopped meanwhile, so start uses the
+// server's ctx and not the attempt's.
 func (a *attempt) start(ctx context.Context) (bool, error) {
-	result, err := a.r.store.Propose(ctx, fsm.Start{Assignment: a.Assignment})
-	return result.Started, unlessRefused(err)
+	result, err := a.runner.store.Propose(ctx, fsm.Start{Assignment: a.Assignment})
+	return result.Started, ignoreRefusal(err)
 }
 
-func unlessRefused(err error) error {
+// ignoreRefusal returns nil if the state machine refused a command, which here means
+// that the assignment is no longer current.
+func ignoreRefusal(err error) error {
 	if store.Refused(err) {
 		return nil
 	}
@@ -111,54 +121,57 @@ func (a *attempt) spawn(co *checkout.Checkout) (<-chan struct{}, error) {
 			return nil, err
 		}
 	}
-	return a.dir.Spawn([]string{SuperviseCommand, string(a.dir)}, a.r.cfg.Env, co.LockFile())
+	return a.dir.Spawn([]string{SuperviseCommand, string(a.dir)}, a.runner.cfg.Env, co.LockFile())
 }
 
-// await returns when the run's processes are gone.
+// await waits until all of the run's processes have exited.
 func (a *attempt) await(ctx context.Context, exited <-chan struct{}) error {
 	a.executing.Store(true)
 	defer a.executing.Store(false)
-	cause := a.stopped
+	stopOn := a.stopped
 	if !a.Kind.Mutates() && a.Kind != "" {
-		// The supervisor keeps the time limit, unless it has been killed.
+		// The supervisor enforces the time limit. This deadline is for the case that it was killed.
 		var cancel context.CancelFunc
-		cause, cancel = context.WithDeadline(a.wanted, a.Began.Add(a.Stage.Limit+retryLimit))
+		stopOn, cancel = context.WithDeadline(a.assigned, a.Began.Add(a.Stage.Limit+retryLimit))
 		defer cancel()
 	}
-	// Both also end with the server, which is no reason to stop the run.
+	// stopOn is also cancelled when the server shuts down, which must not stop the run.
 	stop := make(chan struct{})
-	defer context.AfterFunc(cause, func() {
+	defer context.AfterFunc(stopOn, func() {
 		if ctx.Err() == nil {
 			close(stop)
 		}
 	})()
-	var chores sync.WaitGroup
-	running, ended := context.WithCancel(ctx)
-	defer chores.Wait()
-	defer ended()
-	chores.Go(func() { a.renewCredentials(running) })
+	var background sync.WaitGroup
+	running, stopBackground := context.WithCancel(ctx)
+	defer background.Wait()
+	defer stopBackground()
+	background.Go(func() { a.renewCredentials(running) })
 	if a.Kind.Mutates() {
-		chores.Go(func() { a.checkpointLog(running) })
+		background.Go(func() { a.checkpointLog(running) })
 	}
 	return a.retryUntilDone(ctx, "watch the run", func() error { return a.dir.Await(ctx, stop, exited, a.Stage.Grace) })
 }
 
-// retryUntilDone repeats a step that a live run cannot do without, until ctx ends.
+// retryUntilDone repeats a step until it succeeds or ctx ends. It is for steps that
+// cannot be given up while the run's processes may be alive.
 func (a *attempt) retryUntilDone(ctx context.Context, what string, try func() error) error {
 	for failures := 0; ; failures++ {
 		err := try()
 		if err == nil || ctx.Err() != nil {
 			return ctx.Err()
 		}
-		a.r.quiet.Warn("cannot "+what+" yet", "run", a.Run, "error", err)
+		a.runner.quiet.Warn("cannot "+what+" yet", "run", a.Run, "error", err)
 		workqueue.Sleep(ctx, workqueue.Backoff(failures))
 	}
 }
 
-// resume carries on with an attempt that an earlier server began.
+// resume continues an attempt that began before the server restarted.
 func (a *attempt) resume(ctx context.Context) error {
 	if a.Kind == fsm.RunDiscover {
-		a.revoke() // its hooks are of the config that the earlier server had
+		// The hooks came from the config that the server had before the restart, so the
+		// discovery has to start again.
+		a.revoke()
 	}
 	if err := a.await(ctx, nil); err != nil {
 		return err
@@ -168,7 +181,7 @@ func (a *attempt) resume(ctx context.Context) error {
 	}
 	var co *checkout.Checkout
 	err := a.retryUntilDone(ctx, "take the checkout back", func() (err error) {
-		if co, err = a.r.area.Reclaim(ctx, a.Stage.Checkout, a.checkoutToken()); errors.Is(err, checkout.ErrLost) {
+		if co, err = a.runner.checkouts.Reclaim(ctx, a.Stage.Checkout, a.checkoutToken()); errors.Is(err, checkout.ErrLost) {
 			return nil
 		}
 		return err
@@ -192,30 +205,32 @@ func (a *attempt) release(co *checkout.Checkout) {
 	}
 }
 
-// giveBack ends an assignment for which this node has no outcome. The run is
-// given back, unless it is an apply whose start was committed: that one ends
-// in the given state.
-func (a *attempt) giveBack(ctx context.Context, state fsm.RunState, why string) error {
-	// If a full disk is the cause, the run must not come straight back.
-	if err := a.r.register(ctx); err != nil {
+// giveBack ends an assignment for which this node has no outcome, so that the run can
+// be assigned again. An apply whose start was committed must never run again, so it
+// ends in the given state instead.
+func (a *attempt) giveBack(ctx context.Context, state fsm.RunState, reason string) error {
+	// Update the node's record first. If its disk is full, the leader then does not
+	// assign the run straight back to it.
+	if err := a.runner.register(ctx); err != nil {
 		return err
 	}
-	_, err := a.r.store.Propose(ctx, fsm.GiveBack{Assignment: a.Assignment, Drained: a.drained.Load()})
+	_, err := a.runner.store.Propose(ctx, fsm.GiveBack{Assignment: a.Assignment, Drained: a.drained.Load()})
 	if store.RefusedAs(err, fsm.Conflict) {
-		return a.commitOutcome(ctx, fsm.Outcome{State: state, Error: why})
+		return a.commitOutcome(ctx, fsm.Outcome{State: state, Error: reason})
 	}
-	return unlessRefused(err)
+	return ignoreRefusal(err)
 }
 
-// fail reports an error of Atoll's own. If the cause is this node's disk,
-// another node gets the run where that is possible.
+// fail ends the attempt after an error in Atoll itself. If the attempt was revoked or
+// this node is unschedulable, as with a full disk, the run is given back for another
+// node to try.
 func (a *attempt) fail(ctx context.Context, cause error) error {
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
-	why := fmt.Sprintf("on node %s: %v", a.r.cfg.Node.Name, cause)
-	if a.wanted.Err() != nil || a.r.whyUnschedulable() != "" {
-		return a.giveBack(ctx, fsm.RunFailed, why)
+	reason := fmt.Sprintf("on node %s: %v", a.runner.cfg.Node.Name, cause)
+	if a.assigned.Err() != nil || a.runner.whyUnschedulable() != "" {
+		return a.giveBack(ctx, fsm.RunFailed, reason)
 	}
-	return a.commitOutcome(ctx, fsm.Outcome{State: fsm.RunFailed, Error: why})
+	return a.commitOutcome(ctx, fsm.Outcome{State: fsm.RunFailed, Error: reason})
 }

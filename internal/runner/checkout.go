@@ -8,13 +8,13 @@ import (
 )
 
 func (a *attempt) source(ctx context.Context, job fsm.Job, merge fsm.Merge) (checkout.Source, error) {
-	f, err := a.r.cfg.Forges.For(job.Pull.Repo)
+	f, err := a.runner.cfg.Forges.For(job.Pull.Repo)
 	if err != nil {
 		return checkout.Source{}, err
 	}
 	remote, err := f.Remote(ctx, job.Pull.Repo)
 	src := checkout.Source{
-		Pull: job.Pull, Remote: remote, HeadRef: f.HeadRef(job.Pull.Number), Merge: merge, Blobs: a.r.store.Blobs(),
+		Pull: job.Pull, Remote: remote, HeadRef: f.HeadRef(job.Pull.Number), Merge: merge, Blobs: a.runner.store.Blobs(),
 		Head: job.State.Head, HeadBranch: job.State.HeadBranch, BaseBranch: job.State.BaseBranch,
 	}
 	if job.Pull.IsRef() {
@@ -25,18 +25,20 @@ func (a *attempt) source(ctx context.Context, job fsm.Job, merge fsm.Merge) (che
 	return src, err
 }
 
-// layers say what a checkout is made of, from the bottom up.
-type layers struct {
+// checkoutLayers lists what goes into a checkout: the head or the merge commit, and
+// then each bundle in order.
+type checkoutLayers struct {
 	merge fsm.Merge
-	// withBase adds the base branch, for hooks that compare with it.
+	// withBase also fetches the base branch, for hooks that compare against it.
 	withBase bool
 	bundles  []fsm.Bundle
-	// path is where it has to be, if a plan has chosen that. Otherwise project chooses.
+	// path is set for an apply, which must use the same path as its plan. If it is
+	// empty, the path is derived from project.
 	path    string
 	project fsm.Project
 }
 
-func (a *attempt) checkOut(job fsm.Job, l layers) (c *checkout.Checkout, err error) {
+func (a *attempt) checkOut(job fsm.Job, l checkoutLayers) (c *checkout.Checkout, err error) {
 	err = a.retry(retryLimit, func(ctx context.Context) error {
 		src, err := a.source(ctx, job, l.merge)
 		if err != nil {
@@ -46,16 +48,16 @@ func (a *attempt) checkOut(job fsm.Job, l layers) (c *checkout.Checkout, err err
 			src.Base = job.State.Base
 		}
 		if l.path != "" {
-			c, err = a.r.area.ClaimPath(ctx, l.path, a.checkoutToken())
+			c, err = a.runner.checkouts.ClaimPath(ctx, l.path, a.checkoutToken())
 		} else {
-			c, err = a.r.area.Claim(ctx, job.Pull, l.project, a.checkoutToken())
+			c, err = a.runner.checkouts.Claim(ctx, job.Pull, l.project, a.checkoutToken())
 		}
 		if err != nil {
 			return err
 		}
-		err = c.Populate(ctx, a.r.mirrors, src)
+		err = c.Populate(ctx, a.runner.mirrors, src)
 		for i := 0; i < len(l.bundles) && err == nil; i++ {
-			err = c.Restore(ctx, a.r.store.Blobs(), l.bundles[i])
+			err = c.Restore(ctx, a.runner.store.Blobs(), l.bundles[i])
 		}
 		if err == nil {
 			err = c.Mark()

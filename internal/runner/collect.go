@@ -16,8 +16,8 @@ import (
 	"github.com/atoll/atoll/internal/workqueue"
 )
 
-// collect turns what a dead run left into an outcome, and reports it.
-// checkout is nil if it did not survive a restart.
+// collect builds the outcome of a run whose processes have exited, and commits it. co
+// is nil if the checkout did not survive a restart.
 func (a *attempt) collect(ctx context.Context, co *checkout.Checkout) error {
 	if !a.dir.Started() {
 		a.release(co)
@@ -29,24 +29,25 @@ func (a *attempt) collect(ctx context.Context, co *checkout.Checkout) error {
 	return a.collectRepeatable(ctx, co, a.result())
 }
 
-// result is the supervisor's last word, or what its silence means.
+// result returns the result that the supervisor wrote. If it wrote none, it was killed.
 func (a *attempt) result() (result workflow.Result) {
 	if json.Unmarshal(a.dir.Result(), &result) != nil {
-		return a.Stage.Killed(fmt.Sprintf("the run's process on node %s was killed, or the machine restarted", a.r.cfg.Node.Name))
+		return a.Stage.Killed(fmt.Sprintf("the run's process on node %s was killed, or the machine restarted", a.runner.cfg.Node.Name))
 	}
 	return result
 }
 
-// collectRepeatable gives back a run that was cut short.
+// collectRepeatable collects a run that is safe to repeat, such as a plan. If the run
+// was cut short, it is given back.
 func (a *attempt) collectRepeatable(ctx context.Context, co *checkout.Checkout, result workflow.Result) error {
-	if co == nil || a.wanted.Err() != nil || result.State == fsm.RunCancelled || result.State == fsm.RunInterrupted {
+	if co == nil || a.assigned.Err() != nil || result.State == fsm.RunCancelled || result.State == fsm.RunInterrupted {
 		a.release(co)
 		return a.giveBack(ctx, fsm.RunFailed, result.Error)
 	}
 	outcome, err := a.outcomeOf(ctx, result)
 	if err == nil && a.Kind == fsm.RunPlan && result.State == fsm.RunSucceeded {
-		outcome.Artifact = fsm.Artifact{Site: a.r.cfg.Node.Site, Path: co.Path(), Tool: a.Stage.Binary.Tool}
-		outcome.Artifact.Bundle, err = co.Capture(ctx, a.r.store.Blobs())
+		outcome.Artifact = fsm.Artifact{Site: a.runner.cfg.Node.Site, Path: co.Path(), Tool: a.Stage.Binary.Tool}
+		outcome.Artifact.Bundle, err = co.Capture(ctx, a.runner.store.Blobs())
 	} else if err == nil {
 		a.keepFiles(ctx, co, &outcome)
 	}
@@ -61,26 +62,27 @@ func (a *attempt) collectRepeatable(ctx context.Context, co *checkout.Checkout, 
 	switch {
 	case err != nil:
 		return a.fail(ctx, fmt.Errorf("keep the run's files: %w", err))
-	case result.State == fsm.RunFailed && a.r.whyUnschedulable() != "":
+	case result.State == fsm.RunFailed && a.runner.whyUnschedulable() != "":
 		return a.fail(ctx, errors.New(result.Error))
 	}
 	return a.commitOutcome(ctx, outcome)
 }
 
-// keepFiles serves post hooks, which are no reason to fail a run.
+// keepFiles bundles the run's files for the post hooks. A failure only adds a note, and
+// does not fail the run.
 func (a *attempt) keepFiles(ctx context.Context, co *checkout.Checkout, outcome *fsm.Outcome) {
 	if !a.KeepFiles {
 		return
 	}
-	if bundle, err := co.Capture(ctx, a.r.store.Blobs()); err != nil {
+	if bundle, err := co.Capture(ctx, a.runner.store.Blobs()); err != nil {
 		outcome.Note = fmt.Sprintf("The post-workflow hooks will not see this run's files: %v", err)
 	} else {
 		outcome.Artifact.Bundle = bundle
 	}
 }
 
-// collectMutation never gives the run back, and never removes a checkout whose
-// state files are not safe elsewhere.
+// collectMutation collects an apply, an import or a state rm. It never gives the run
+// back, and it removes the checkout only after any state files in it are stored.
 func (a *attempt) collectMutation(ctx context.Context, co *checkout.Checkout, result workflow.Result) error {
 	for failures := 0; ; failures++ {
 		outcome, err := a.saveOutcome(ctx, co, result)
@@ -88,9 +90,9 @@ func (a *attempt) collectMutation(ctx context.Context, co *checkout.Checkout, re
 			a.release(co)
 			return a.commitOutcome(ctx, outcome)
 		}
-		a.r.quiet.Warn("cannot store an apply's outcome", "run", a.Run, "error", err)
-		hopeless := failures >= 5 && !errors.Is(err, syscall.ENOSPC) && !errors.Is(err, syscall.EDQUOT)
-		if !hopeless && workqueue.Sleep(ctx, workqueue.Backoff(failures)) {
+		a.runner.quiet.Warn("cannot store an apply's outcome", "run", a.Run, "error", err)
+		giveUp := failures >= 5 && !errors.Is(err, syscall.ENOSPC) && !errors.Is(err, syscall.EDQUOT)
+		if !giveUp && workqueue.Sleep(ctx, workqueue.Backoff(failures)) {
 			continue
 		}
 		if co != nil {
@@ -99,7 +101,7 @@ func (a *attempt) collectMutation(ctx context.Context, co *checkout.Checkout, re
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}
-		outcome.Note = fmt.Sprintf("Node %s could not store all that the apply left (%v). Look for state files in %s there.", a.r.cfg.Node.Name, err, a.Stage.Checkout)
+		outcome.Note = fmt.Sprintf("Node %s could not store all that the apply left (%v). Look for state files in %s there.", a.runner.cfg.Node.Name, err, a.Stage.Checkout)
 		return a.commitOutcome(ctx, outcome)
 	}
 }
@@ -110,11 +112,11 @@ func (a *attempt) saveOutcome(ctx context.Context, co *checkout.Checkout, result
 	if co == nil {
 		outcome.Note = "The checkout did not survive the node's restart. Any state that the backend did not take was lost with it."
 	} else {
-		files, salvageErr := co.StoreStateFiles(ctx, a.r.store.Blobs())
+		files, storeErr := co.StoreStateFiles(ctx, a.runner.store.Blobs())
 		for _, f := range files {
 			outcome.StateFiles = append(outcome.StateFiles, fsm.StateFile(f))
 		}
-		if err = errors.Join(err, salvageErr); err == nil {
+		if err = errors.Join(err, storeErr); err == nil {
 			a.keepFiles(ctx, co, &outcome)
 		}
 	}
@@ -124,7 +126,8 @@ func (a *attempt) saveOutcome(ctx context.Context, co *checkout.Checkout, result
 	return outcome, save(a.dir, outcomeFile, outcome)
 }
 
-// outcomeOf stores the run's log, and the parts of it for the comment.
+// outcomeOf builds an outcome from a result. It stores the run's log, and the parts of
+// the log that the comment shows, as blobs.
 func (a *attempt) outcomeOf(ctx context.Context, result workflow.Result) (fsm.Outcome, error) {
 	outcome := fsm.Outcome{State: result.State, Error: result.Error, Hooks: result.Hooks, Verdicts: result.Verdicts}
 	file, err := os.Open(a.dir.Log())
@@ -153,16 +156,16 @@ func (a *attempt) outcomeOf(ctx context.Context, result workflow.Result) (fsm.Ou
 	}
 	outcome.Output = output
 	outcome.Output.Shown, outcome.Output.Policies = shown, policies
-	outcome.Output.Log, err = a.r.store.Blobs().Put(ctx, workflow.Clip(log()))
+	outcome.Output.Log, err = a.runner.store.Blobs().Put(ctx, workflow.Clip(log()))
 	return outcome, err
 }
 
-// storeText streams what write writes into a blob.
+// storeText stores the output of write as a blob.
 func (a *attempt) storeText(ctx context.Context, write func(io.Writer) error) (fsm.BlobID, error) {
 	text, w := io.Pipe()
 	var writer sync.WaitGroup
 	writer.Go(func() { w.CloseWithError(write(w)) })
 	defer writer.Wait()
 	defer text.Close()
-	return a.r.store.Blobs().Put(ctx, text)
+	return a.runner.store.Blobs().Put(ctx, text)
 }

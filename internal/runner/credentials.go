@@ -13,18 +13,19 @@ import (
 	"github.com/atoll/atoll/internal/workqueue"
 )
 
-// credentialRenewal is well inside the time for which a forge.Remote holds.
+// credentialRenewal is much shorter than the time for which a forge.Remote stays valid.
 const credentialRenewal = time.Minute
 
-// lendCredentials lets a run's git reach its own forge, as private modules need,
-// and returns the variables that tell git so. The secret is a file in the
-// attempt's directory: it can be renewed, and it goes when the run does.
-func (a *attempt) lendCredentials(ctx context.Context) (env []string, err error) {
-	if !a.r.cfg.GitCredentials {
+// writeCredentials gives the run's git commands access to the forge, which private
+// modules need, and returns the environment variables that configure git. The secret is
+// in a file in the attempt's directory, so that it can be renewed and is deleted with
+// the attempt.
+func (a *attempt) writeCredentials(ctx context.Context) (env []string, err error) {
+	if !a.runner.cfg.GitCredentials {
 		return nil, nil
 	}
 	count := 0
-	for _, entry := range a.r.cfg.Env {
+	for _, entry := range a.runner.cfg.Env {
 		if given, ok := strings.CutPrefix(entry, "GIT_CONFIG_COUNT="); ok {
 			count, _ = strconv.Atoi(given)
 		}
@@ -34,7 +35,7 @@ func (a *attempt) lendCredentials(ctx context.Context) (env []string, err error)
 		count++
 	}
 	repo := a.Stage.Facts.Pull.Repo
-	f, err := a.r.cfg.Forges.For(repo)
+	f, err := a.runner.cfg.Forges.For(repo)
 	if err != nil {
 		return nil, err
 	}
@@ -52,19 +53,20 @@ func (a *attempt) lendCredentials(ctx context.Context) (env []string, err error)
 		return nil, err
 	}
 	helper := "credential." + u.Scheme + "://" + u.Host + ".helper"
-	set(helper, "") // no other helper is to store it
+	set(helper, "") // clears other helpers, which might store the secret
 	set(helper, `!f() { test "$1" != get || cat '`+strings.ReplaceAll(file, `'`, `'\''`)+`'; }; f`)
 	set("url."+root+".insteadOf", "ssh://git@"+u.Hostname()+"/")
 	return append(env, "GIT_CONFIG_COUNT="+strconv.Itoa(count)), nil
 }
 
-// renewCredentials keeps them good until ctx ends, since an App's last an hour.
+// renewCredentials rewrites the credentials at intervals until ctx ends, because a
+// GitHub App's token expires after an hour.
 func (a *attempt) renewCredentials(ctx context.Context) {
-	every := min(credentialRenewal, a.r.cfg.JanitorInterval)
-	// After a restart of the server they may be overdue.
+	every := min(credentialRenewal, a.runner.cfg.JanitorInterval)
+	// The first renewal may be due at once if the server has restarted.
 	for pause := max(time.Until(a.Began.Add(every)), 0); len(a.Stage.Env) > 0 && workqueue.Sleep(ctx, pause); pause = every {
-		if _, err := a.lendCredentials(ctx); err != nil && ctx.Err() == nil {
-			a.r.quiet.Warn("cannot renew a run's git credentials", "run", a.Run, "error", err)
+		if _, err := a.writeCredentials(ctx); err != nil && ctx.Err() == nil {
+			a.runner.quiet.Warn("cannot renew a run's git credentials", "run", a.Run, "error", err)
 		}
 	}
 }

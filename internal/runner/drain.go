@@ -11,24 +11,25 @@ import (
 
 const (
 	drainPoll = 50 * time.Millisecond
-	// leaderlessWait outlasts an election. An outcome that is not committed by
-	// then stays on disk, and is reported after the next start.
+	// leaderlessWait is how long Drain waits to commit outcomes when there is no
+	// leader. It is longer than an election. An outcome that is not committed by then
+	// stays on disk, and is committed after the next start.
 	leaderlessWait = 5 * time.Second
-	// commitWait bounds the same wait when there is a leader.
+	// commitWait is how long Drain waits to commit outcomes when there is a leader.
 	commitWait = time.Minute
 )
 
-// Drain makes the node take no new runs and give its plans back, and returns
-// once its applies have ended and are reported. After timeout it interrupts
-// them, as a cancel would. Run must go on meanwhile.
+// Drain stops the node from taking new runs and gives its plans back. It returns once
+// the node's applies have ended and their outcomes are committed. After timeout it
+// interrupts them, as a cancel would. Run must keep running meanwhile.
 func (r *Runner) Drain(ctx context.Context, timeout time.Duration) {
 	r.stopping.Store(true)
 	<-r.recovered
 	r.wake()
 	r.announce(ctx)
 	began := time.Now()
-	for executed, led := began, began; ; {
-		if time.Since(began) >= timeout && !r.overdue.Swap(true) {
+	for lastBusy, lastHadLeader := began, began; ; {
+		if time.Since(began) >= timeout && !r.drainTimedOut.Swap(true) {
 			r.log.Warn("--drain-timeout has passed; interrupting what is still running")
 			r.announce(ctx)
 			r.interruptAll()
@@ -36,24 +37,24 @@ func (r *Runner) Drain(ctx context.Context, timeout time.Duration) {
 		attempts, executing := r.countAttempts()
 		var busy bool
 		if r.store.Leader() != "" {
-			led = time.Now()
-			_ = r.store.View(func(v *fsm.View) { busy = v.Busy(r.store.ID()) }) // an error ends ctx
+			lastHadLeader = time.Now()
+			_ = r.store.View(func(v *fsm.View) { busy = v.Busy(r.store.ID()) }) // a failed read also cancels ctx
 		}
-		if executing > 0 || busy && !r.overdue.Load() {
-			executed = time.Now()
+		if executing > 0 || busy && !r.drainTimedOut.Load() {
+			lastBusy = time.Now()
 		}
-		idle := time.Since(executed)
-		if attempts == 0 && !busy || min(idle, time.Since(led)) > leaderlessWait || idle > commitWait || !workqueue.Sleep(ctx, drainPoll) {
+		idle := time.Since(lastBusy)
+		if attempts == 0 && !busy || min(idle, time.Since(lastHadLeader)) > leaderlessWait || idle > commitWait || !workqueue.Sleep(ctx, drainPoll) {
 			return
 		}
 	}
 }
 
-// announce tells the cluster of a change in this node's record, unless there is
-// neither a leader nor any work to wait for one.
+// announce publishes this node's updated record. It does nothing if there is no leader
+// and no assigned run, so that stopping an idle cluster does not wait for an election.
 func (r *Runner) announce(ctx context.Context) {
 	var working bool
-	_ = r.store.View(func(v *fsm.View) { working = len(v.PlacedRuns()) > 0 }) // an error ends ctx
+	_ = r.store.View(func(v *fsm.View) { working = len(v.PlacedRuns()) > 0 }) // a failed read also cancels ctx
 	if r.store.Leader() == "" && !working {
 		return
 	}
@@ -64,7 +65,8 @@ func (r *Runner) announce(ctx context.Context) {
 	}
 }
 
-// interruptAll does not go through the reconciler, which needs a quorum to begin.
+// interruptAll stops every attempt directly. It cannot rely on reconcile, which does
+// not start until there is a quorum.
 func (r *Runner) interruptAll() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -73,26 +75,27 @@ func (r *Runner) interruptAll() {
 	}
 }
 
-// countAttempts counts the attempts that have yet to be reported, and those whose processes live.
-func (r *Runner) countAttempts() (unreported, executing int) {
+// countAttempts counts the unfinished attempts, and those whose processes may be alive.
+func (r *Runner) countAttempts() (unfinished, executing int) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, a := range r.attempts {
-		if !a.over.Load() {
-			unreported++
+		if !a.finished.Load() {
+			unfinished++
 		}
 		if a.executing.Load() {
 			executing++
 		}
 	}
-	return unreported, executing
+	return unfinished, executing
 }
 
-// stopForDrain ends as much of an attempt as a draining node should. Post hooks cannot
-// be repeated, and a pinned apply job cannot go on elsewhere.
+// stopForDrain revokes an attempt if its run can move to another node. Post hooks
+// cannot be repeated, and an apply job that is pinned here cannot continue elsewhere,
+// so those are stopped only once the drain has timed out.
 func (a *attempt) stopForDrain(run fsm.Run) {
 	switch {
-	case a.r.overdue.Load():
+	case a.runner.drainTimedOut.Load():
 		a.drained.Store(true)
 		a.stop()
 	case run.Kind != fsm.RunPostHooks && !fsm.Draining.Allows(run):
@@ -101,10 +104,11 @@ func (a *attempt) stopForDrain(run fsm.Run) {
 	}
 }
 
-// explainDrain says why an apply that nobody cancelled has stopped.
+// explainDrain adds a note to an apply that was stopped by the drain timeout, since no
+// person cancelled it.
 func (a *attempt) explainDrain(o *fsm.Outcome) {
-	if a.r.overdue.Load() && o.State == fsm.RunCancelled {
+	if a.runner.drainTimedOut.Load() && o.State == fsm.RunCancelled {
 		o.Note = fmt.Sprintf("Node %s was shutting down, and interrupted this run when its `--drain-timeout` had passed. "+
-			"Terraform had time to save its state, but some changes may not have been made: plan again to see which.", a.r.cfg.Node.Name)
+			"Terraform had time to save its state, but some changes may not have been made: plan again to see which.", a.runner.cfg.Node.Name)
 	}
 }

@@ -15,36 +15,39 @@ import (
 	"github.com/atoll/atoll/internal/workflow"
 )
 
-// prepare gets everything ready that could fail, so that a failure costs no plan.
+// prepare makes the checkout and finds the binaries. Everything that can fail happens
+// here, before the start is committed, so that a failure does not use up an apply's
+// plan.
 func (a *attempt) prepare(run fsm.Run) (*checkout.Checkout, error) {
 	var job fsm.Job
 	var ws fsm.Workspace
 	var earlier []fsm.Run
-	var seen []fsm.Bundle
-	err := a.r.store.View(func(v *fsm.View) {
+	var hookFiles []fsm.Bundle
+	err := a.runner.store.View(func(v *fsm.View) {
 		job, _ = v.Job(run.Job)
 		if ws, _ = v.Workspace(run.Pull, run.Project); run.Kind == fsm.RunPostHooks {
 			earlier = v.RunsOf(run.Job)
-			seen = filesForPostHooks(job, earlier, v.WorkspacesOf(run.Pull))
+			hookFiles = filesForPostHooks(job, earlier, v.WorkspacesOf(run.Pull))
 		}
 	})
 	if err != nil {
 		return nil, err
 	}
 	inputs := job.Config.Inputs
-	l := layers{merge: inputs.Merge, bundles: []fsm.Bundle{inputs.Hooks}, project: run.Project}
+	l := checkoutLayers{merge: inputs.Merge, bundles: []fsm.Bundle{inputs.Hooks}, project: run.Project}
 	switch run.Kind {
 	case fsm.RunPostHooks:
-		l.bundles, l.withBase = seen, true
+		l.bundles, l.withBase = hookFiles, true
 	case fsm.RunApply:
 		if ws.Plan == nil || ws.Plan.Run != run.Plan {
 			return nil, errors.New("the plan is gone")
 		}
-		l = layers{merge: ws.Plan.Inputs.Merge, bundles: []fsm.Bundle{ws.Plan.Inputs.Hooks, inputs.Hooks, ws.Plan.Bundle}, path: ws.Plan.Path}
+		l = checkoutLayers{merge: ws.Plan.Inputs.Merge, bundles: []fsm.Bundle{ws.Plan.Inputs.Hooks, inputs.Hooks, ws.Plan.Bundle}, path: ws.Plan.Path}
 	case fsm.RunPlan:
-		job.Args = ws.Args // a grant's are those of the command that had to wait
+		// A plan that waited for a lock uses the arguments of the command that had to wait.
+		job.Args = ws.Args
 	}
-	own, err := a.loadSpec(inputs.Spec)
+	jobSpec, err := a.loadSpec(inputs.Spec)
 	if err != nil {
 		return nil, err
 	}
@@ -54,13 +57,13 @@ func (a *attempt) prepare(run fsm.Run) (*checkout.Checkout, error) {
 	}
 	if run.Kind == fsm.RunPostHooks {
 		a.Stage = workflow.NewStage(run.Kind, config.Workflow{})
-		a.Stage.Hooks, a.Stage.Facts.HasErrors = own.PostHooks, hasErrors(job, earlier)
+		a.Stage.Hooks, a.Stage.Facts.HasErrors = jobSpec.PostHooks, hasErrors(job, earlier)
 	} else {
 		a.KeepFiles = len(job.Config.PostHooks) > 0
-		err = a.stageProject(run, ws.Plan, own, co)
+		err = a.stageProject(run, ws.Plan, jobSpec, co)
 	}
 	if err == nil {
-		err = a.stage(job, co, own)
+		err = a.saveStage(job, co, jobSpec)
 	}
 	if err != nil {
 		a.release(co)
@@ -69,13 +72,14 @@ func (a *attempt) prepare(run fsm.Run) (*checkout.Checkout, error) {
 	return co, nil
 }
 
-// filesForPostHooks layers what hooks left, the plans of earlier commands that
-// still stand, and then what the job's own runs left.
+// filesForPostHooks lists the bundles that post hooks see, in order: the files from pre
+// hooks, the still valid plans of earlier commands, and the files from the job's own
+// runs.
 func filesForPostHooks(job fsm.Job, runs []fsm.Run, workspaces []fsm.Workspace) []fsm.Bundle {
-	resolve := runs[0]
-	bundles := append(slices.Clone(resolve.LeftFiles), job.Config.Inputs.Hooks)
+	discoverRun := runs[0]
+	bundles := append(slices.Clone(discoverRun.LeftFiles), job.Config.Inputs.Hooks)
 	for _, ws := range workspaces {
-		if ws.Plan != nil && ws.Plan.Run < resolve.ID && ws.Commit == job.State.Head {
+		if ws.Plan != nil && ws.Plan.Run < discoverRun.ID && ws.Commit == job.State.Head {
 			bundles = append(bundles, ws.Plan.Bundle)
 		}
 	}
@@ -95,13 +99,13 @@ func hasErrors(job fsm.Job, runs []fsm.Run) bool {
 
 func (a *attempt) loadSpec(id fsm.BlobID) (s *spec, err error) {
 	err = a.retry(retryLimit, func(ctx context.Context) (err error) {
-		s, err = a.r.specs.get(ctx, id)
+		s, err = a.runner.specs.get(ctx, id)
 		return err
 	})
 	return s, err
 }
 
-// stageProject chooses a project's steps and programs. An apply takes its plan's.
+// stageProject chooses a project's workflow steps and binaries. An apply uses those of its plan.
 func (a *attempt) stageProject(run fsm.Run, plan *fsm.Plan, from *spec, co *checkout.Checkout) (err error) {
 	if !co.HasDir(run.Project.Dir) {
 		return fmt.Errorf("there is no directory %q inside the repository", run.Project.Dir)
@@ -123,28 +127,29 @@ func (a *attempt) stageProject(run fsm.Run, plan *fsm.Plan, from *spec, co *chec
 	}
 	err = a.retry(downloadRetryLimit, func(ctx context.Context) (err error) {
 		if plan != nil && plan.Tool.Version != "" && (run.Kind == fsm.RunApply || run.Kind == fsm.RunVersion) {
-			a.Stage.Binary, err = a.r.binaries.Find(ctx, plan.Tool)
+			a.Stage.Binary, err = a.runner.binaries.Find(ctx, plan.Tool)
 		} else {
-			a.Stage.Binary, err = a.r.binaries.Select(ctx, workflow.Choice{
+			a.Stage.Binary, err = a.runner.binaries.Select(ctx, workflow.Choice{
 				Distribution: p.Tool.Distribution, Version: p.Tool.Version, Default: from.DefaultVersion,
 				Dir: filepath.Join(co.Path(), filepath.FromSlash(p.Dir)),
 			})
 		}
 		return err
 	})
-	// A workflow of run steps, such as Pulumi's, may have no use for Terraform.
+	// A workflow that has only run steps, as for Pulumi, may not need Terraform.
 	if errors.Is(err, workflow.ErrNoBinary) && !a.Stage.NeedsBinary() {
 		return nil
 	}
 	return err
 }
 
-// policyStage leaves a missing conftest to the check, which then is no pass.
+// policyStage sets up a plan's policy check. If conftest is not available, the plan
+// still runs and its policy check does not pass.
 func (a *attempt) policyStage(steps []config.Step, policies config.Policies, custom bool) *workflow.PolicyStage {
 	stage := &workflow.PolicyStage{Steps: steps}
 	stage.Sets, stage.Custom = policies.For(steps, custom)
 	err := a.retry(downloadRetryLimit, func(ctx context.Context) (err error) {
-		stage.Conftest, err = a.r.binaries.Conftest(ctx, policies.ConftestVersion)
+		stage.Conftest, err = a.runner.binaries.Conftest(ctx, policies.ConftestVersion)
 		return err
 	})
 	if err != nil {
@@ -153,14 +158,15 @@ func (a *attempt) policyStage(steps []config.Step, policies config.Policies, cus
 	return stage
 }
 
-// stage completes the Stage, and records it in the attempt's directory.
-func (a *attempt) stage(job fsm.Job, co *checkout.Checkout, own *spec) error {
+// saveStage fills in the rest of a.Stage, and saves it in the attempt's directory for
+// the supervisor.
+func (a *attempt) saveStage(job fsm.Job, co *checkout.Checkout, jobSpec *spec) error {
 	s := &a.Stage
-	errs := s.Facts.HasErrors
-	s.Facts = facts(job, own)
-	s.Facts.HasErrors, s.Checkout, s.BinDir = errs, co.Path(), a.r.binaries.Dir
+	hadErrors := s.Facts.HasErrors
+	s.Facts = facts(job, jobSpec)
+	s.Facts.HasErrors, s.Checkout, s.BinDir = hadErrors, co.Path(), a.runner.binaries.Dir
 	s.Scratch = filepath.Join(string(a.dir), "scratch")
-	s.Providers = a.r.providerCache()
+	s.Providers = a.runner.providerCache()
 	if err := s.Check(); err != nil {
 		return err
 	}
@@ -168,7 +174,7 @@ func (a *attempt) stage(job fsm.Job, co *checkout.Checkout, own *spec) error {
 		return err
 	}
 	err := a.retry(retryLimit, func(ctx context.Context) (err error) {
-		s.Env, err = a.lendCredentials(ctx)
+		s.Env, err = a.writeCredentials(ctx)
 		return err
 	})
 	if err != nil {

@@ -15,15 +15,15 @@ import (
 // grows with the apply's age, so that a long one leaves few blobs behind.
 const checkpointInterval = 2 * time.Second
 
-// LogPath is where the node of that data directory writes an attempt's log.
+// LogPath returns the path of an attempt's log under a node's data directory.
 func LogPath(dataDir string, a fsm.Assignment) string { return dirOf(dataDir, a).Log() }
 
-// checkpointLog keeps a copy of an apply's log on a majority, until ctx ends. If
-// the node is lost, that is all there is to say how far the apply got.
+// checkpointLog copies an apply's log to a majority of the voters at intervals, until
+// ctx ends. If the node is lost, that copy is the only record of how far the apply got.
 func (a *attempt) checkpointLog(ctx context.Context) {
 	for copied := int64(0); workqueue.Sleep(ctx, max(checkpointInterval, time.Since(a.Began)/20)); {
 		info, err := os.Stat(a.dir.Log())
-		if err != nil || info.Size() == copied || a.r.whyUnschedulable() != "" {
+		if err != nil || info.Size() == copied || a.runner.whyUnschedulable() != "" {
 			continue
 		}
 		if err := a.copyLog(ctx, info.Size()); err == nil {
@@ -40,13 +40,13 @@ func (a *attempt) copyLog(ctx context.Context, size int64) error {
 		return err
 	}
 	defer func() { _ = file.Close() }()
-	blobs := a.r.store.Blobs()
+	blobs := a.runner.store.Blobs()
 	id, err := blobs.Put(ctx, workflow.Clip(io.NewSectionReader(file, 0, size)))
 	if err == nil {
 		err = blobs.Replicate(ctx, []fsm.BlobID{id})
 	}
 	if err == nil {
-		_, err = a.r.store.Propose(ctx, fsm.KeepLog{Assignment: a.Assignment, Log: id})
+		_, err = a.runner.store.Propose(ctx, fsm.KeepLog{Assignment: a.Assignment, Log: id})
 	}
 	return err
 }

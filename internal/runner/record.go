@@ -22,7 +22,8 @@ const (
 	dirFormat   = "%d-%d"
 )
 
-// record is what a restarted server, and the supervisor, need to know of an attempt.
+// record describes an attempt on disk. The supervisor reads it to execute the run, and
+// a restarted server reads it to resume the attempt.
 type record struct {
 	Format int `json:"format"`
 	fsm.Assignment
@@ -58,7 +59,7 @@ func load[V record | fsm.Outcome](dir proc.Dir, name string) (value V, err error
 // saveRecord makes the attempt's directory and its record durable.
 func (a *attempt) saveRecord() error {
 	a.Format = fsm.Format
-	return errors.Join(save(a.dir, recordFile, a.record), disk.SyncDir(runsDir(a.r.cfg.DataDir)))
+	return errors.Join(save(a.dir, recordFile, a.record), disk.SyncDir(runsDir(a.runner.cfg.DataDir)))
 }
 
 func (a *attempt) removeDir() {
@@ -67,7 +68,7 @@ func (a *attempt) removeDir() {
 	}
 }
 
-// recoverAttempts picks up what an earlier server left.
+// recoverAttempts resumes the attempts that were under way when the server last stopped.
 func (r *Runner) recoverAttempts(ctx context.Context) error {
 	entries, err := os.ReadDir(runsDir(r.cfg.DataDir))
 	if err != nil {
@@ -91,7 +92,7 @@ func (r *Runner) recoverAttempts(ctx context.Context) error {
 			rec = record{Assignment: named}
 		}
 		a := r.newAttempt(ctx, rec)
-		a.log.Info("picking up a run")
+		a.log.Info("resuming a run")
 		r.launchLocked(ctx, a, func() error { return a.resume(ctx) })
 	}
 	return nil
@@ -100,7 +101,7 @@ func (r *Runner) recoverAttempts(ctx context.Context) error {
 // SuperviseCommand is the hidden subcommand that must call Supervise with its argument.
 const SuperviseCommand = "supervise"
 
-// Supervise is the main function of a run's own process.
+// Supervise is the main function of the supervisor, the child process that executes a run's steps.
 func Supervise(dir string) error {
 	rec, err := load[record](proc.Dir(dir), recordFile)
 	if err != nil {

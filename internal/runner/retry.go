@@ -15,32 +15,31 @@ import (
 )
 
 const (
-	// retryLimit is how long a run waits for a forge or a peer that is away, before
-	// it answers with the error.
+	// retryLimit is how long a run retries an unreachable forge or peer before it fails.
 	retryLimit = 30 * time.Minute
-	// downloadRetryLimit is short, since a node may never be meant to reach the makers.
+	// downloadRetryLimit is short, because a node may have no internet access by design.
 	downloadRetryLimit = 20 * time.Second
 )
 
-// isTransient reports whether waiting may mend an error.
+// isTransient reports whether an error may go away on a retry.
 func isTransient(err error) bool {
 	return forge.Is(err, forge.Unavailable) || forge.Is(err, forge.RateLimited) ||
 		slices.ContainsFunc([]error{checkout.ErrUnreachable, workflow.ErrUnreachable, store.ErrUnavailable, blob.ErrCorrupt},
 			func(kind error) bool { return errors.Is(err, kind) })
 }
 
-// retry calls try until it succeeds, or fails in a way that waiting does not mend.
+// retry calls try until it succeeds, fails with a permanent error, or limit has passed.
 func (a *attempt) retry(limit time.Duration, try func(context.Context) error) error {
 	const maxBroken, maxDenied = 4, 8
 	deadline := time.Now().Add(limit)
 	for failures := 0; ; failures++ {
-		err := try(a.wanted)
+		err := try(a.assigned)
 		again := isTransient(err) || forge.Is(err, forge.Broken) && failures < maxBroken || checkout.Denied(err) && failures < maxDenied
 		if !again || time.Now().After(deadline) {
 			return err
 		}
-		a.r.quiet.Warn("a run cannot get ready yet", "run", a.Run, "error", err)
-		if !workqueue.Sleep(a.wanted, max(workqueue.Backoff(failures), forge.RetryAfter(err))) {
+		a.runner.quiet.Warn("cannot prepare a run yet", "run", a.Run, "error", err)
+		if !workqueue.Sleep(a.assigned, max(workqueue.Backoff(failures), forge.RetryAfter(err))) {
 			return err
 		}
 	}

@@ -1,9 +1,11 @@
 // Package runner executes the runs that are assigned to this node.
 //
-// A run goes through prepare, commit the start, spawn, collect, and commit the
-// outcome. Each attempt has a directory in the data directory, made before the
-// start is committed and removed after the outcome is, from which a restarted
-// server carries on. Nothing is ever spawned from a directory found at start.
+// Each run goes through five steps: prepare the checkout and tools, commit the start to
+// the Raft log, spawn the process, collect what it produced, and commit the outcome. An
+// attempt has its own directory under the data directory, which is created before the
+// start is committed and removed after the outcome is. A restarted server uses it to
+// resume the attempt, but never spawns a process from it, so a restart cannot execute a
+// run twice.
 package runner
 
 import (
@@ -27,16 +29,17 @@ import (
 
 // Config configures a Runner.
 type Config struct {
-	// Node describes this node to the cluster, less its ID, Troubles and Unfit.
+	// Node describes this node to the cluster. The runner fills in its ID, ForgeErrors
+	// and Unschedulable.
 	Node    fsm.Node
 	DataDir string
 	Rules   Rules
-	// Distribution is the default one, which is looked for at start.
+	// Distribution is the default distribution. The runner looks for its binary at startup.
 	Distribution fsm.Distribution
 	// Download allows binaries to be fetched, from the mirrors if those are set.
 	Download                 bool
 	DownloadURL, ConftestURL string
-	// GitCredentials lends each run its forge's credential.
+	// GitCredentials gives each run the git credentials for its forge.
 	GitCredentials bool
 	// Env is the environment of runs.
 	Env []string
@@ -44,34 +47,35 @@ type Config struct {
 	MinFreeDisk uint64
 	// ProviderCacheSize is in bytes. With 0 there is no cache.
 	ProviderCacheSize int64
-	// JanitorInterval is how often waste is removed, and how old it must be.
+	// JanitorInterval is how often unused files are removed, and how old they must be.
 	JanitorInterval time.Duration
 	Forges          forge.Set
-	// ForgeErrors are those of the Forges, which the node's record repeats.
+	// ForgeErrors holds recent errors from the Forges. They are published in the node's record.
 	ForgeErrors *forge.ErrorLog
-	// OnOutcome is called once for each outcome that this server commits, with a state that has it.
+	// OnOutcome is called once for each outcome that this server commits, with a view
+	// that already includes the outcome.
 	OnOutcome func(*fsm.View, fsm.Run)
 	Log       *slog.Logger
 }
 
-// Runner is one node's executor.
+// Runner executes the runs of one node.
 type Runner struct {
-	cfg      Config
-	log      *slog.Logger
-	quiet    *slog.Logger
-	store    *store.Store
-	mirrors  *checkout.Mirrors
-	area     *checkout.Area
-	binaries *workflow.Binaries
-	specs    *specs
-	// recovered is closed once attempts has what an earlier server left.
+	cfg       Config
+	log       *slog.Logger
+	quiet     *slog.Logger
+	store     *store.Store
+	mirrors   *checkout.Mirrors
+	checkouts *checkout.Area
+	binaries  *workflow.Binaries
+	specs     *specStore
+	// recovered is closed once the attempts from before a restart have been loaded.
 	recovered   chan struct{}
 	ready       chan struct{}
-	woken       chan struct{}
+	wakeups     chan struct{}
 	registering chan struct{}
-	// stopping is set by Drain, and overdue when its time has passed.
-	stopping, overdue atomic.Bool
-	tasks             sync.WaitGroup
+	// stopping is set by Drain, and drainTimedOut once Drain's timeout has passed.
+	stopping, drainTimedOut atomic.Bool
+	tasks                   sync.WaitGroup
 
 	mu       sync.Mutex
 	attempts map[fsm.Assignment]*attempt
@@ -81,31 +85,31 @@ type Runner struct {
 func New(s *store.Store, cfg Config) (*Runner, error) {
 	cfg.Node.ID = s.ID()
 	r := &Runner{
-		cfg: cfg, log: cfg.Log, quiet: logs.Quiet(cfg.Log), store: s, specs: &specs{store: s},
+		cfg: cfg, log: cfg.Log, quiet: logs.Quiet(cfg.Log), store: s, specs: &specStore{store: s},
 		binaries: &workflow.Binaries{
 			Env: cfg.Env, Dir: filepath.Join(cfg.DataDir, "bin"), Log: cfg.Log,
 			Download: cfg.Download, DownloadURL: cfg.DownloadURL, ConftestURL: cfg.ConftestURL,
 		},
-		recovered: make(chan struct{}), ready: make(chan struct{}), woken: make(chan struct{}, 1), registering: make(chan struct{}, 1), attempts: map[fsm.Assignment]*attempt{},
+		recovered: make(chan struct{}), ready: make(chan struct{}), wakeups: make(chan struct{}, 1), registering: make(chan struct{}, 1), attempts: map[fsm.Assignment]*attempt{},
 	}
 	var err error
 	if r.mirrors, err = checkout.OpenMirrors(filepath.Join(cfg.DataDir, "mirrors"), cfg.Log); err != nil {
 		return nil, err
 	}
-	if r.area, err = checkout.OpenArea(cfg.Node.Site.WorkDir, cfg.Node.MaxRuns); err != nil {
+	if r.checkouts, err = checkout.OpenArea(cfg.Node.Site.WorkDir, cfg.Node.MaxRuns); err != nil {
 		return nil, fmt.Errorf("open the work directory (--work-dir): %w", err)
 	}
 	return r, os.MkdirAll(runsDir(r.cfg.DataDir), 0o700)
 }
 
-// Ready is closed once the node has caught up and told the cluster of itself.
+// Ready is closed once the node has caught up with the log and registered itself.
 func (r *Runner) Ready() <-chan struct{} { return r.ready }
 
-// Run works until ctx ends. Runs that are executing then carry on, and the
-// next Run picks them up.
+// Run executes assigned runs until ctx ends. Processes that are running at that moment
+// keep running, and the next call to Run resumes watching them.
 func (r *Runner) Run(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)
-	defer r.area.Close()
+	defer r.checkouts.Close()
 	defer r.tasks.Wait()
 	defer cancel()
 	err := r.recoverAttempts(ctx)
@@ -113,7 +117,8 @@ func (r *Runner) Run(ctx context.Context) error {
 		return err
 	}
 	r.tasks.Go(func() { r.checkBinary(ctx) })
-	// A state that is behind could make a live run look revoked.
+	// Catch up with the log first. In a stale state, a run that is still assigned to
+	// this node could look as if it had been taken away.
 	if r.store.Sync(ctx) != nil || r.register(ctx) != nil {
 		return nil
 	}
@@ -126,7 +131,7 @@ func (r *Runner) Run(ctx context.Context) error {
 	for {
 		select {
 		case <-w.Ready():
-		case <-r.woken:
+		case <-r.wakeups:
 		case <-ctx.Done():
 			return nil
 		}
@@ -136,7 +141,8 @@ func (r *Runner) Run(ctx context.Context) error {
 	}
 }
 
-// checkBinary fetches the default version early, or warns of what would fail plans.
+// checkBinary downloads the default Terraform version ahead of the first plan, and
+// warns if it is not available.
 func (r *Runner) checkBinary(ctx context.Context) {
 	if r.cfg.Node.MaxRuns == 0 {
 		return
@@ -146,10 +152,11 @@ func (r *Runner) checkBinary(ctx context.Context) {
 	}
 }
 
-// reconcile brings the attempts into line with the state.
+// reconcile starts an attempt for each run that is newly assigned to this node, and
+// stops or revokes the attempts that should not go on.
 func (r *Runner) reconcile(ctx context.Context) error {
-	// Held across the read, so that an attempt which ends meanwhile is not
-	// taken for a run that has none.
+	// The mutex is held across the read. Otherwise an attempt could end in between, and
+	// its run would look as if it still needed one.
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	var runs []fsm.Run
@@ -183,24 +190,26 @@ func (r *Runner) reconcile(ctx context.Context) error {
 	return nil
 }
 
-// launchLocked runs an attempt. If work fails, the attempt's directory stays.
+// launchLocked runs an attempt in a new goroutine. If work fails, the attempt's
+// directory is kept so that a restart can resume it.
 func (r *Runner) launchLocked(ctx context.Context, a *attempt, work func() error) {
 	r.attempts[a.Assignment] = a
 	r.tasks.Go(func() {
 		defer a.stop()
 		err := work()
-		if a.over.Store(true); err != nil {
+		if a.finished.Store(true); err != nil {
 			if ctx.Err() == nil && !errors.Is(err, store.ErrUnavailable) {
-				a.log.Error("cannot report the run until the server restarts", "error", err)
+				a.log.Error("cannot commit the run's outcome until the server restarts", "error", err)
 			}
 			return
 		}
 		a.removeDir()
-		// Until this node's state shows the outcome, the run would look forgotten.
+		// Keep the attempt in the map until this node's state shows the outcome.
+		// Otherwise reconcile would start another attempt for the same run.
 		if r.store.Sync(ctx) != nil {
 			return
 		}
-		_ = r.store.View(func(v *fsm.View) { // an error stops the node
+		_ = r.store.View(func(v *fsm.View) { // a failed read also stops the node
 			if run, ok := v.Run(a.Run); ok && a.committed && r.cfg.OnOutcome != nil {
 				r.cfg.OnOutcome(v, run)
 			}
@@ -212,15 +221,15 @@ func (r *Runner) launchLocked(ctx context.Context, a *attempt, work func() error
 	})
 }
 
-// wake has the reconciler look again.
+// wake makes Run call reconcile again.
 func (r *Runner) wake() {
 	select {
-	case r.woken <- struct{}{}:
+	case r.wakeups <- struct{}{}:
 	default:
 	}
 }
 
-// oldestAttempt is when the oldest attempt began, or now if there is none.
+// oldestAttempt returns when the oldest attempt began, or the current time if there is none.
 func (r *Runner) oldestAttempt() time.Time {
 	r.mu.Lock()
 	defer r.mu.Unlock()

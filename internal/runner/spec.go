@@ -12,8 +12,9 @@ import (
 	"github.com/atoll/atoll/store"
 )
 
-// spec is all that a job's runs take from the configs. The resolve writes it as
-// a blob, so that every node goes by the same, and an apply by its plan's.
+// spec is everything that a job's runs need from the configs. The discovery run stores
+// it as a blob, so that every node uses the same settings and an apply uses those of
+// its plan.
 type spec struct {
 	Format    int                        `json:"format"`
 	Projects  []projectSpec              `json:"projects,omitempty"`
@@ -22,7 +23,7 @@ type spec struct {
 	PostHooks []config.Hook              `json:"post_hooks,omitempty"`
 	// DefaultVersion is --default-tf-version.
 	DefaultVersion string `json:"default_version,omitempty"`
-	// Approved and Mergeable are only for steps' variables.
+	// Approved and Mergeable are used only for the environment variables of custom steps.
 	Approved  bool `json:"approved,omitempty"`
 	Mergeable bool `json:"mergeable,omitempty"`
 }
@@ -52,8 +53,9 @@ func (s *spec) project(p fsm.Project) (projectSpec, error) {
 	return projectSpec{}, fmt.Errorf("the job's record lacks the project %s", p)
 }
 
-// specs stores specs, and spares the many runs of a job the reading of theirs.
-type specs struct {
+// specStore reads and writes specs. It caches recent ones, because all the runs of a
+// job read the same spec.
+type specStore struct {
 	store *store.Store
 
 	mu     sync.Mutex
@@ -62,14 +64,14 @@ type specs struct {
 
 const maxRecentSpecs = 16
 
-func (c *specs) put(ctx context.Context, s *spec) (fsm.BlobID, error) {
+func (c *specStore) put(ctx context.Context, s *spec) (fsm.BlobID, error) {
 	s.Format = fsm.Format
 	data, _ := json.Marshal(s) // plain data
 	return c.store.Blobs().Put(ctx, bytes.NewReader(data))
 }
 
 // get returns a spec that the caller must not change.
-func (c *specs) get(ctx context.Context, id fsm.BlobID) (*spec, error) {
+func (c *specStore) get(ctx context.Context, id fsm.BlobID) (*spec, error) {
 	c.mu.Lock()
 	s := c.recent[id]
 	c.mu.Unlock()

@@ -109,7 +109,7 @@ repos:
   - {run: 'echo secret; exit 3', description: second}
 `, "--run-slots", "1")
 	pull := r.open(t, "feature", "a", "b", "c")
-	answer := pull.Answer(t, 1, "Ran Plan for 3 projects", "hook failed, and the command ran all the same")
+	answer := pull.Answer(t, 1, "Ran Plan for 3 projects", "hook failed, and the command ran anyway")
 	equal(t, "plans with the hook's file", strings.Count(answer, `from = "hook"`), 3)
 	pull.AwaitStatus(t, pull.Head(t), "atlantis/pre_workflow_hook: second", "failure")
 	contains(t, r.cli(t, "runs", "log", r.runs(t, "resolve")[0].ID), "secret")
