@@ -171,7 +171,7 @@ func (s *server) atlantisResult(ctx context.Context, p wire.PlanProject, applied
 	}
 	switch {
 	case run == nil:
-		out.Failure = cmp.Or(p.Error, explain(fsm.Reason{Cause: fsm.CauseIncomplete}))
+		out.Failure = cmp.Or(p.Error, describeForRef(fsm.Reason{Cause: fsm.CauseIncomplete}))
 	case run.Cause == string(fsm.CauseError):
 		out.Error = new(strings.TrimSpace(p.Error + "\n" + s.outputOf(ctx, run.ID)))
 	case p.Error != "":

@@ -15,7 +15,8 @@ import (
 
 const maxWebhook = 25 << 20
 
-// webhook answers 2xx only for an event that is on a disk, or that needs nothing.
+// webhook checks a forge's webhook and queues its event. It answers 2xx only once the
+// event is on disk, or if there is nothing to queue.
 func (s *server) webhook(w http.ResponseWriter, r *http.Request) (err error) {
 	began, receipt := time.Now(), wire.Receipt{Result: "ignored"}
 	defer func() {
@@ -38,32 +39,33 @@ func (s *server) webhook(w http.ResponseWriter, r *http.Request) (err error) {
 		return problem(http.StatusUnauthorized, "%v", err)
 	} else if err != nil {
 		// Sending it again would not help, and GitLab suspends a webhook that fails.
-		s.quiet.Warn("webhook unreadable; catch-up finds what it stood for", "forge", s.Forges[i].Host(), "error", err)
+		s.quiet.Warn("cannot parse a webhook; catch-up will find any event that it held", "forge", s.Forges[i].Host(), "error", err)
 		return reply(w, http.StatusOK, wire.Receipt{Result: "ignored", Reason: err.Error()})
 	}
 
-	verdict := s.Filter.Decide(s.Forges[i], delivery, s.Store.Now())
+	decision := s.Filter.Decide(s.Forges[i], delivery, s.Store.Now())
 	status := http.StatusOK
-	receipt.Reason = verdict.Ignored
-	if verdict.Event.Kind == "" {
-		s.Log.Debug("webhook ignored", "reason", verdict.Ignored)
+	receipt.Reason = decision.Ignored
+	if decision.Event.Kind == "" {
+		s.Log.Debug("webhook ignored", "reason", decision.Ignored)
 		return reply(w, status, receipt)
 	}
-	// A forge that hangs up early never sends the event again.
-	stored, err := s.Store.Submit(context.WithoutCancel(r.Context()), verdict.Event)
+	// Store the event even if the forge closes the connection early, because it will
+	// not send the event again.
+	stored, err := s.Store.Submit(context.WithoutCancel(r.Context()), decision.Event)
 	switch {
 	case err != nil:
 		return err
 	case stored == store.Spooled:
 		status, receipt.Result = http.StatusAccepted, "spooled"
-	case verdict.Ignored != "":
-		s.quiet.Warn("webhook ignored", "reason", verdict.Ignored)
+	case decision.Ignored != "":
+		s.quiet.Warn("webhook ignored", "reason", decision.Ignored)
 	case stored == store.Duplicate:
 		receipt.Result = "duplicate"
 	default:
 		receipt.Result = "queued"
 	}
-	s.Log.Info("webhook taken", "pull", verdict.Event.Pull.String(), "kind", verdict.Event.Kind, "result", receipt.Result)
+	s.Log.Info("webhook taken", "pull", decision.Event.Pull.String(), "kind", decision.Event.Kind, "result", receipt.Result)
 	return reply(w, status, receipt)
 }
 
@@ -72,7 +74,7 @@ func readBody(w http.ResponseWriter, r *http.Request, limit int64) ([]byte, erro
 	if r.ContentLength > limit {
 		return nil, tooLarge
 	}
-	// The length is only a claim, so it reserves little.
+	// Content-Length comes from the client, so only a small buffer is allocated in advance.
 	body := bytes.NewBuffer(make([]byte, 0, min(max(r.ContentLength, 0), 64<<10)+bytes.MinRead))
 	_, err := body.ReadFrom(http.MaxBytesReader(w, r.Body, limit))
 	if _, over := errors.AsType[*http.MaxBytesError](err); over {

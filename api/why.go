@@ -11,17 +11,21 @@ import (
 
 	"github.com/atoll/atoll/api/wire"
 	"github.com/atoll/atoll/fsm"
+	"github.com/atoll/atoll/internal/dispatch"
+	"github.com/atoll/atoll/internal/report"
+	"github.com/atoll/atoll/internal/runner"
 	"github.com/atoll/atoll/store"
 )
 
-// why also answers without a quorum, since that is one of the answers.
+// why explains what a pull request is waiting for. It also works without a quorum,
+// because a lost quorum is one of the possible reasons.
 func (s *server) why(ctx context.Context, q *wire.Scope) (out wire.Why, err error) {
 	if q.Repo == "" || q.Pull == 0 {
 		return out, problem(http.StatusBadRequest, "name a pull request, with repo and pull")
 	}
 	d := &diagnosis{}
 	if err := s.read(ctx, func(*fsm.View) {}); errors.Is(err, store.ErrUnavailable) {
-		d.say("The cluster has no quorum, so nothing new starts: %s. What follows may be out of date.", cmp.Or(s.Store.WhyNoLeader(), "the leader does not answer"))
+		d.add("The cluster has no quorum, so nothing new starts: %s. What follows may be out of date.", cmp.Or(s.Store.WhyNoLeader(), "the leader does not answer"))
 	} else if err != nil {
 		return out, err
 	}
@@ -38,7 +42,7 @@ func (s *server) why(ctx context.Context, q *wire.Scope) (out wire.Why, err erro
 	return wire.Why{Subject: subject(fsm.PullID(scope)), Reasons: d.reasons}, cmp.Or(failure, err)
 }
 
-// diagnosis gathers what holds up one pull request.
+// diagnosis collects the reasons why one pull request is waiting.
 type diagnosis struct {
 	*fsm.View
 	pull    fsm.PullID
@@ -46,7 +50,7 @@ type diagnosis struct {
 	reasons []string
 }
 
-func (d *diagnosis) say(format string, args ...any) {
+func (d *diagnosis) add(format string, args ...any) {
 	d.reasons = append(d.reasons, fmt.Sprintf(format, args...))
 }
 
@@ -61,27 +65,28 @@ func (d *diagnosis) examine(allowed bool) {
 	d.events(pull)
 	d.runs(pull.Job)
 	d.workspaces(pull)
-	switch _, heard := d.Repo(d.pull.Repo); {
+	switch _, repoKnown := d.Repo(d.pull.Repo); {
 	case len(d.reasons) > before:
 	case !allowed:
-		d.say("%s is not in --repo-allowlist.", d.pull.Repo)
-	case !heard:
-		d.say("No webhook of %s has ever been taken. Check the name, and on the forge the webhook's URL, secret and recent deliveries.", d.pull.Repo)
+		d.add("%s is not in --repo-allowlist.", d.pull.Repo)
+	case !repoKnown:
+		d.add("No webhook of %s has ever been accepted. Check the name, and on the forge the webhook's URL, secret and recent deliveries.", d.pull.Repo)
 	case !known:
-		d.say("Atoll has not heard of it, or it was closed over a week ago. A missed webhook is found within --catch-up-interval, or comment `atoll plan`.")
+		d.add("Atoll has not heard of it, or it was closed over a week ago. A missed webhook is found within --catch-up-interval, or comment `atoll plan`.")
 	case !pull.State.Open:
-		d.say("Nothing: it is closed.")
+		d.add("Nothing: it is closed.")
 	default:
 		d.lastJob(pull)
 	}
 }
 
-// troubles ends a sentence with what the nodes say of the forge.
-func (d *diagnosis) troubles() string {
+// forgeErrors returns a sentence with a node's recent error from the pull request's
+// forge, or "" if there is none.
+func (d *diagnosis) forgeErrors() string {
 	for _, m := range d.members {
 		for line := range strings.Lines(m.ForgeErrors) {
 			if m.Alive && strings.Contains(line, d.pull.Repo.Host) {
-				return fmt.Sprintf(" Node %s reports: %s", m.Name, strings.TrimSpace(line))
+				return fmt.Sprintf(" Node %s got this error: %s", m.Name, strings.TrimSpace(line))
 			}
 		}
 	}
@@ -89,14 +94,14 @@ func (d *diagnosis) troubles() string {
 }
 
 func (d *diagnosis) outbox() {
-	if m, owed := d.NextMessage(d.pull); owed {
-		d.say("The answer to job %d is ready, and the forge has yet to take it.%s", m.Job, d.troubles())
+	if m, pending := d.NextMessage(d.pull); pending {
+		d.add("The answer to job %d is ready, and the forge has not accepted it yet.%s", m.Job, d.forgeErrors())
 	} else if len(d.Tasks(d.pull)) > 0 {
-		d.say("A merge or a notice is in the outbox.%s", d.troubles())
+		d.add("A merge or a notice is in the outbox.%s", d.forgeErrors())
 	}
 	for _, a := range d.DeadLetters(fsm.Page{Limit: maxScan, Reverse: true}).Items {
 		if a.Pull == d.pull {
-			d.say("Its %s was set aside (`atoll set-aside retry %d`): %s", deadLetterToWire(a).Kind, a.ID, a.Error)
+			d.add("Its %s was set aside (`atoll set-aside retry %d`): %s", deadLetterToWire(a).Kind, a.ID, a.Error)
 			return
 		}
 	}
@@ -106,28 +111,28 @@ func (d *diagnosis) events(pull fsm.Pull) {
 	for _, e := range d.Queue(fsm.Page{Limit: 5, Scope: fsm.Scope(d.pull)}).Items {
 		what := "A push or another change"
 		if e.Kind == fsm.EventGrant {
-			what = "The plan for a lock that came free"
+			what = "The plan that was waiting for a lock"
 		} else if e.Request.Verb != "" {
 			what = fmt.Sprintf("The %s of %s", e.Request.Verb, e.User)
 		}
 		switch {
 		case !e.Examined:
-			d.say("%s (event %d) waits for the forge to say how the pull request stands.%s", what, e.ID, d.troubles())
+			d.add("%s (event %d) waits for the forge to return the pull request's current state.%s", what, e.ID, d.forgeErrors())
 		case pull.Job != 0:
-			d.say("%s (event %d) waits for job %d to end.", what, e.ID, pull.Job)
+			d.add("%s (event %d) waits for job %d to end.", what, e.ID, pull.Job)
 		default:
-			d.say("%s (event %d) waits for what came before it.", what, e.ID)
+			d.add("%s (event %d) waits for earlier events.", what, e.ID)
 		}
 	}
 }
 
-// group says each thing once, with the projects that it holds for.
-type group struct {
+// projectGroups groups projects that have the same message, so that each message is given once.
+type projectGroups struct {
 	order    []string
 	projects map[string][]string
 }
 
-func (g *group) add(what, project string) {
+func (g *projectGroups) add(what, project string) {
 	if g.projects == nil {
 		g.projects = map[string][]string{}
 	}
@@ -137,81 +142,65 @@ func (g *group) add(what, project string) {
 	g.projects[what] = append(g.projects[what], project)
 }
 
-func (g *group) tell(d *diagnosis) {
-	const most = 3
+func (g *projectGroups) addTo(d *diagnosis) {
+	const maxNames = 3
 	for _, what := range g.order {
 		names := g.projects[what]
-		if len(names) > most+1 {
-			names = append(names[:most:most], fmt.Sprintf("and %d more", len(names)-most))
+		if len(names) > maxNames+1 {
+			names = append(names[:maxNames:maxNames], fmt.Sprintf("and %d more", len(names)-maxNames))
 		}
-		d.say("%s: %s.", strings.Join(names, ", "), what)
+		d.add("%s: %s.", strings.Join(names, ", "), what)
 	}
 }
 
 func (d *diagnosis) runs(job fsm.JobID) {
-	var g group
+	var g projectGroups
 	for _, run := range d.RunsOf(job) {
 		if name := fmt.Sprintf("%s (run %d)", run.Project, run.ID); !run.State.Ended() {
 			if run.Project == (fsm.Project{}) {
 				name = fmt.Sprintf("Job %d (run %d)", job, run.ID)
 			}
-			g.add(fmt.Sprintf("the %s %s", run.Kind, d.waitOf(run)), name)
+			g.add(nameOfRun(run.Kind)+" "+d.describeRun(run), name)
 		}
 	}
-	g.tell(d)
+	g.addTo(d)
 }
 
-func (d *diagnosis) waitOf(run fsm.Run) string {
-	able := slices.DeleteFunc(slices.Clone(d.members), func(m store.Member) bool { return !m.Alive || m.MaxRuns == 0 || !run.Accepts(m.Node) })
+// nameOfRun returns a run's kind as the subject of a sentence, such as "the apply".
+func nameOfRun(kind fsm.RunKind) string {
+	if kind == fsm.RunDiscover {
+		return fmt.Sprintf("the %q run", runner.KindName(kind))
+	}
+	return "the " + runner.KindName(kind)
+}
+
+func (d *diagnosis) describeRun(run fsm.Run) string {
 	switch {
 	case run.Node != "" && !slices.ContainsFunc(d.members, func(m store.Member) bool { return m.ID == run.Node && m.Alive }):
-		return "is on " + run.NodeName + ", which is down; it is given up on after --node-timeout"
+		return "is on " + run.NodeName + ", which is down; the node counts as lost after --node-timeout"
 	case run.State == fsm.RunRunning && run.Stop:
 		return "is being stopped on " + run.NodeName
 	case run.State == fsm.RunRunning:
 		return "is running on " + run.NodeName
 	case run.State == fsm.RunAssigned:
 		return "is getting its checkout and tools on " + run.NodeName
-	case run.Held:
-		return "waits for the job's earlier projects"
-	case run.Kind.Mutates() && d.HasPendingEvents(run.Pull):
-		return "waits until the latest change has been looked at"
-	case d.FullLimit(run) != "":
-		return "waits for room under the limit " + d.FullLimit(run)
-	case len(able) == 0 && len(run.Labels) > 0:
-		return "waits for a node with the labels " + run.Labels.String()
-	case !slices.ContainsFunc(able, func(m store.Member) bool { return m.Unschedulable == "" && d.Availability(m.Node).Allows(run) }):
-		return "waits for a node: all that could take it are down, cordoned or short of disk"
 	}
-	return "waits for a free slot"
+	return dispatch.WhyWaiting(d.View, d.members, run)
 }
 
 func (d *diagnosis) workspaces(pull fsm.Pull) {
-	var g group
+	var g projectGroups
 	for _, ws := range d.WorkspacesOf(d.pull) {
-		if what := d.needOf(ws); what != "" && (pull.Job == 0 || ws.State == fsm.WorkspaceWaiting) {
+		if what := d.describeWorkspace(ws); what != "" && (pull.Job == 0 || ws.State == fsm.WorkspaceWaiting) {
 			g.add(what, ws.Project.String())
 		}
 	}
-	g.tell(d)
+	g.addTo(d)
 }
 
-func (d *diagnosis) needOf(ws fsm.Workspace) string {
-	switch why := d.Blocker(ws); why.Cause {
-	case fsm.CauseGuarded:
-		if run, _ := d.Run(why.Run); run.InDoubt {
-			return fmt.Sprintf("apply %d of %s was interrupted and may still be running on %s; once it is surely dead, `atoll runs resolve %[1]d`", why.Run, why.Pull.Short(), run.NodeName)
-		}
-		return fmt.Sprintf("apply %d of %s is still running", why.Run, why.Pull.Short())
-	case fsm.CauseLocked:
-		if why.Place > 0 {
-			return fmt.Sprintf("locked by %s, and this pull request is number %d in line", why.Pull.Short(), why.Place)
-		}
-		return "locked by " + why.Pull.Short()
-	case fsm.CauseApplyLock:
-		return "planned, but the global apply lock is set"
-	case fsm.CausePolicy:
-		return "the plan does not pass the policy set " + why.Text + ", and waits for a fix or for `atoll approve_policies`"
+func (d *diagnosis) describeWorkspace(ws fsm.Workspace) string {
+	if why := d.Blocker(ws); why.Given() {
+		return d.describe(why)
 	}
 	switch ws.State {
 	case fsm.WorkspacePlanned:
@@ -226,10 +215,18 @@ func (d *diagnosis) needOf(ws fsm.Workspace) string {
 	return ""
 }
 
+func (d *diagnosis) describe(why fsm.Reason) string {
+	var in report.Situation
+	if run, _ := d.Run(why.Run); run.InDoubt {
+		in.InterruptedOn = run.NodeName
+	}
+	return report.Describe(why, in)
+}
+
 func (d *diagnosis) lastJob(pull fsm.Pull) {
 	jobs := d.Jobs(fsm.Page{Limit: 1, Reverse: true, Scope: fsm.Scope(d.pull)}).Items
 	if len(jobs) == 0 || jobs[0].State.Head != pull.State.Head {
-		d.say("Nothing was planned for %s: autoplan is off for it, or it is a draft, a fork or on a branch that is not served. Comment `atoll plan` to learn which.", pull.State.Head.Short())
+		d.add("Nothing was planned for %s: autoplan is off for it, or it is a draft, a fork or on a branch that is not served. Comment `atoll plan` to learn which.", pull.State.Head.Short())
 		return
 	}
 	job := jobs[0]
@@ -239,10 +236,10 @@ func (d *diagnosis) lastJob(pull fsm.Pull) {
 	}
 	switch {
 	case why.Given():
-		d.say("Nothing. Its last command, %s (job %d), was not done: %s", job.Verb, job.ID, strings.TrimSpace(strings.ReplaceAll(string(why.Cause), "_", " ")+". "+why.Text))
+		d.add("Nothing. Its last command, %s (job %d), was not carried out: %s.", job.Verb, job.ID, strings.TrimRight(d.describe(why), ".\n"))
 	case job.Verb == fsm.VerbPlan:
-		d.say("Nothing: it changes no project. `atoll config check` shows how files select projects.")
+		d.add("Nothing: it changes no project. `atoll config check` shows how files select projects.")
 	default:
-		d.say("Nothing: it has no plan, and its last command was %s (job %d).", job.Verb, job.ID)
+		d.add("Nothing: it has no plan, and its last command was %s (job %d).", job.Verb, job.ID)
 	}
 }

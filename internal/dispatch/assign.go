@@ -3,7 +3,6 @@ package dispatch
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"iter"
 	"time"
 
@@ -97,7 +96,7 @@ func (d *dispatcher) schedule(v *fsm.View) (ops []fsm.Op, busy bool) {
 		if s.pinnedNodeLost(first) {
 			ops = append(ops, fsm.Relocate{Job: first.Job, From: first.Pin})
 			continue
-		} else if first.Kind.Mutates() && v.HasPendingEvents(first.Pull) {
+		} else if checkJob(v, first) != notWaiting {
 			continue
 		}
 		ready, declines := s.pickCandidates(v, runs, declineBefore)
@@ -121,18 +120,14 @@ func (s *scheduler) pickCandidates(v *fsm.View, runs iter.Seq[fsm.Run], declineB
 		if earlierRuns < 0 {
 			earlierRuns = v.RunsBefore(run, maxEarlierRuns)
 		}
-		c := candidate{run, planOf(v, run), earlierRuns}
-		if run.Kind == fsm.RunDiscover && !s.anyNodeCanRun(c) {
-			c.plan = nil
-		}
+		c := s.newCandidate(v, run, earlierRuns)
 		switch {
 		case s.anyNodeCanRun(c):
-			if s.choose(c) != nil {
+			if w, _ := s.choose(c); w != nil {
 				ready = append(ready, c)
 			}
 		case s.anyNodeCanRun(candidate{run: run}):
-			site := fmt.Sprintf("%s on %s", c.plan.Site.WorkDir, c.plan.Site.Platform)
-			ops = append(ops, fsm.Decline{Run: run.ID, Reason: fsm.Reason{Cause: fsm.CauseNoSite, Text: site}})
+			ops = append(ops, fsm.Decline{Run: run.ID, Reason: fsm.Reason{Cause: fsm.CauseNoSite, Text: describeSite(c.plan.Site)}})
 		case run.Created.Before(declineBefore):
 			ops = append(ops, fsm.Decline{Run: run.ID, Reason: fsm.Reason{Cause: fsm.CauseNoNode, Text: run.Labels.String()}})
 		}
@@ -141,6 +136,16 @@ func (s *scheduler) pickCandidates(v *fsm.View, runs iter.Seq[fsm.Run], declineB
 		}
 	}
 	return ready, ops
+}
+
+func (s *scheduler) newCandidate(v *fsm.View, run fsm.Run, earlierRuns int) candidate {
+	c := candidate{run, planOf(v, run), earlierRuns}
+	if run.Kind == fsm.RunDiscover && !s.anyNodeCanRun(c) {
+		// Discovery can run anywhere. If no node can apply the plan, that is
+		// reported for the apply itself.
+		c.plan = nil
+	}
+	return c
 }
 
 // planOf returns the plan that decides where a run should go, or nil. For an apply that

@@ -104,10 +104,28 @@ func (s *scheduler) addJob(ready []candidate) {
 // that adding more plan jobs would change nothing.
 func (s *scheduler) saturated() bool { return s.newJobs >= s.free }
 
-// canRun reports whether a run could go to w, now or once w is reachable and has free capacity.
+// check returns the first reason why w cannot take a run now, or notWaiting if it can.
+func (w *worker) check(c candidate) waitReason {
+	switch {
+	case !c.run.Accepts(w.Node):
+		return waitLabels
+	case c.plan != nil && w.Site != c.plan.Site:
+		return waitSite
+	case w.lost || !w.usable || w.MaxRuns <= 0 || !w.availability.Allows(c.run):
+		return waitAvailableNode
+	case w.freeCapacity() == 0:
+		return waitCapacity
+	}
+	return notWaiting
+}
+
+// canRun reports whether w can take a run now, or can be expected to later.
 func (w *worker) canRun(c candidate) bool {
+	if reason := w.check(c); reason == waitLabels || reason == waitSite {
+		return false
+	}
 	givenUp := w.unavailableTooLong && (w.Unschedulable != "" || !w.availability.Allows(c.run))
-	return !w.lost && !givenUp && w.MaxRuns > 0 && c.run.Accepts(w.Node) && (c.plan == nil || w.Site == c.plan.Site)
+	return !w.lost && !givenUp && w.MaxRuns > 0
 }
 
 // anyNodeCanRun reports whether some node could take the run, now or later.
@@ -135,7 +153,7 @@ func (s *scheduler) assign() (placements []fsm.Placement) {
 		if s.jobs[next] = s.jobs[next][1:]; len(s.jobs[next]) == 0 {
 			s.jobs = slices.Delete(s.jobs, next, next+1)
 		}
-		if w := s.choose(c); w != nil {
+		if w, _ := s.choose(c); w != nil {
 			c.run.Node = w.ID
 			s.addAssigned(c.run)
 			placements = append(placements, fsm.Placement{Run: c.run.ID, Node: w.ID})
@@ -148,25 +166,44 @@ func (s *scheduler) before(x, y candidate) bool {
 	return cmp.Or(trueFirst(x.run.Urgent, y.run.Urgent), cmp.Compare(s.active[x.run.Job], s.active[y.run.Job]), cmp.Compare(x.earlierRuns, y.earlierRuns)) < 0
 }
 
-// choose returns the best node for a run, or nil if none can take it now. It prefers
-// the node that made an apply's plan, then the least loaded node, and then the leader,
-// which learns of its assignments first.
-func (s *scheduler) choose(c candidate) *worker {
-	for limit, size := range c.run.Limits {
-		if s.limitUsage[limit] >= size {
-			return nil
+// fullLimit returns a concurrency limit that one more run would exceed, or "" if
+// there is none. Of several, it returns the first by name.
+func (s *scheduler) fullLimit(run fsm.Run) (full string) {
+	for limit, size := range run.Limits {
+		if s.limitUsage[limit] >= size && (full == "" || limit < full) {
+			full = limit
 		}
 	}
-	eligible := slices.DeleteFunc(slices.Clone(s.nodes), func(w *worker) bool {
-		return w.freeCapacity() == 0 || !w.canRun(c) || !w.availability.Allows(c.run)
-	})
+	return full
+}
+
+// choose returns the best node for a run, or nil and the reason why none can take
+// it now. It prefers the node that made an apply's plan, then the least loaded
+// node, and then the leader, which learns of its assignments first.
+func (s *scheduler) choose(c candidate) (*worker, waitReason) {
+	if s.fullLimit(c.run) != "" {
+		return nil, waitLimit
+	}
+	var eligible []*worker
+	var closest waitReason
+	for _, w := range s.nodes {
+		if reason := w.check(c); reason == notWaiting {
+			eligible = append(eligible, w)
+		} else {
+			closest = max(closest, reason)
+		}
+	}
 	if len(eligible) == 0 {
-		return nil
+		if closest <= waitLabels && len(c.run.Labels) == 0 {
+			// There are no nodes, or the run is pinned to one that has left.
+			return nil, waitAvailableNode
+		}
+		return nil, max(closest, waitLabels)
 	}
 	planned := func(w *worker) bool { return c.plan != nil && c.plan.Node == w.ID }
 	return slices.MinFunc(eligible, func(x, y *worker) int {
 		return cmp.Or(trueFirst(planned(x), planned(y)), cmp.Compare(x.load*y.MaxRuns, y.load*x.MaxRuns), trueFirst(x.leader, y.leader))
-	})
+	}), notWaiting
 }
 
 // trueFirst compares two booleans so that true sorts before false.

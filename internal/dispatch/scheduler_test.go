@@ -160,10 +160,45 @@ func TestSmallJobIsNotStuckBehindALargeOneUnderALimit(t *testing.T) {
 func TestNoRunWaitsForEverForACordonedNode(t *testing.T) {
 	s := newScheduler()
 	w := s.addNode(fsm.Node{ID: "a", MaxRuns: 4}, fsm.PinnedOnly, true, false, false)
-	if !s.anyNodeCanRun(candidate{}) || s.choose(candidate{}) != nil {
+	if chosen, _ := s.choose(candidate{}); !s.anyNodeCanRun(candidate{}) || chosen != nil {
 		t.Error("a run should wait for a node that has just been cordoned")
 	}
 	if w.unavailableTooLong = true; s.anyNodeCanRun(candidate{}) || !s.anyNodeCanRun(candidate{run: fsm.Run{Pin: "a"}}) {
 		t.Error("after a long cordon, only runs that are pinned to the node should wait for it")
+	}
+}
+
+func TestChooseSaysWhyARunWaits(t *testing.T) {
+	prod := fsm.Labels{"env=prod"}
+	needsProd := candidate{run: fsm.Run{ProjectSettings: fsm.ProjectSettings{Labels: prod}}}
+	limited := fsm.Run{ProjectSettings: fsm.ProjectSettings{Limits: map[string]int{"api": 1}}}
+	plain, labelled := fsm.Node{ID: "a", MaxRuns: 1}, fsm.Node{ID: "b", MaxRuns: 1, Labels: prod}
+	for name, c := range map[string]struct {
+		up, down []fsm.Node
+		assigned []fsm.Run
+		candidate
+		want waitReason
+	}{
+		"a node is free":            {up: []fsm.Node{plain}, want: notWaiting},
+		"there are no nodes":        {want: waitAvailableNode},
+		"the limit is reached":      {up: []fsm.Node{plain}, assigned: []fsm.Run{limited}, candidate: candidate{run: limited}, want: waitLimit},
+		"no node has the labels":    {up: []fsm.Node{plain}, candidate: needsProd, want: waitLabels},
+		"the labelled node is down": {up: []fsm.Node{plain}, down: []fsm.Node{labelled}, candidate: needsProd, want: waitAvailableNode},
+		"the labelled node is busy": {up: []fsm.Node{plain, labelled}, assigned: []fsm.Run{{Node: "b"}}, candidate: needsProd, want: waitCapacity},
+		"the pinned node has left":  {up: []fsm.Node{plain}, candidate: candidate{run: fsm.Run{Pin: "gone"}}, want: waitAvailableNode},
+		"no node has the plan's work directory": {
+			up: []fsm.Node{plain}, candidate: candidate{plan: &fsm.Plan{Artifact: fsm.Artifact{Site: fsm.Site{WorkDir: "/elsewhere"}}}}, want: waitSite,
+		},
+	} {
+		s := newScheduler()
+		for i, n := range slices.Concat(c.up, c.down) {
+			s.addNode(n, fsm.Available, i < len(c.up), false, false)
+		}
+		for _, run := range c.assigned {
+			s.addAssigned(run)
+		}
+		if w, got := s.choose(c.candidate); got != c.want || (w != nil) != (got == notWaiting) {
+			t.Errorf("%s: got node %v and reason %d, want reason %d", name, w, got, c.want)
+		}
 	}
 }

@@ -8,21 +8,24 @@ import (
 	"github.com/atoll/atoll/fsm"
 )
 
-// answer is everything that one comment says. Turning it into Markdown is pure.
+// answer holds everything that one comment says. Turning it into Markdown needs no I/O.
 type answer struct {
 	Config
-	job     fsm.Job
-	resolve fsm.Run
-	results []result
-	// late marks the true outcome of an apply that was reported as interrupted.
+	job       fsm.Job
+	discovery fsm.Run
+	results   []result
+	// late is set for a follow-up comment with the actual outcome of an apply that was
+	// reported as interrupted.
 	late bool
-	// inDoubt tells the guards of interrupted applies from those of running ones.
+	// inDoubt says, for each apply that blocks a project, whether it was interrupted
+	// (true) or is running normally (false).
 	inDoubt map[fsm.RunID]bool
-	// rows is how many projects there is room to list, and folds how many of
-	// those there is room to say more about.
-	rows, folds int
+	// maxRows is how many projects the comment has room to list, and maxDetails is how
+	// many of those it has room to show details for.
+	maxRows, maxDetails int
 }
 
+// result is one project's run, with the output that the comment shows for it.
 type result struct {
 	fsm.Run
 	excerpt, policies excerpt
@@ -70,7 +73,7 @@ func (a answer) resolution() string {
 	job := a.job
 	switch resolved := len(job.Projects) + len(job.Confirmed); {
 	case resolved+len(job.Skipped) == 0:
-		return "There is no interrupted apply to resolve, and no doubtful plan."
+		return "There is no interrupted apply to resolve, and no plan that may have been applied before a recovery."
 	case resolved == 0:
 		return paragraphs("**Nothing was resolved.**", a.explainSkips())
 	}
@@ -79,7 +82,7 @@ func (a answer) resolution() string {
 		next = "To apply, comment " + a.commandFor(fsm.VerbApply, nil) + "."
 	}
 	return paragraphs(a.list("Resolved. The interrupted apply counts as dead, so applies may run again on"),
-		a.listOf(job.Confirmed, "Resolved. The doubtful plan counts as never applied, so it can be applied for"), a.explainSkips(), next)
+		a.listOf(job.Confirmed, "Resolved. The plan from before the recovery counts as never applied, so it can be applied for"), a.explainSkips(), next)
 }
 
 func (a answer) refusal() string {
@@ -99,7 +102,7 @@ func (a answer) refusal() string {
 	return paragraphs(a.titled(title, why, nil), a.explainSkips())
 }
 
-// verbWords are those for the verbs that have runs.
+// verbWords has the words that comments use for each command that has runs.
 var verbWords = map[fsm.Verb]struct{ title, noun, done string }{
 	fsm.VerbPlan:    {"Plan", "plan", "planned"},
 	fsm.VerbApply:   {"Apply", "apply", "applied"},
@@ -110,7 +113,7 @@ var verbWords = map[fsm.Verb]struct{ title, noun, done string }{
 
 func (a answer) nothingDone() string { return "**Nothing was " + verbWords[a.job.Verb].done + ".**" }
 
-// titled explains a reason after a few bold words.
+// titled returns a bold title followed by the explanation of a reason.
 func (a answer) titled(title string, why fsm.Reason, p *fsm.Project) string {
 	text := a.explain(why, p)
 	if strings.HasPrefix(text, "```") {
@@ -119,16 +122,16 @@ func (a answer) titled(title string, why fsm.Reason, p *fsm.Project) string {
 	return title + " " + text
 }
 
-// list names the job's projects below a lead-in.
-func (a answer) list(lead string) string { return a.listOf(a.job.Projects, lead) }
+// list returns an introductory line followed by a list of the job's projects, or "" if it has none.
+func (a answer) list(intro string) string { return a.listOf(a.job.Projects, intro) }
 
-func (a answer) listOf(projects []fsm.Project, lead string) string {
+func (a answer) listOf(projects []fsm.Project, intro string) string {
 	if len(projects) == 0 {
 		return ""
 	}
-	lines := []string{lead + ":", ""}
+	lines := []string{intro + ":", ""}
 	for i, p := range projects {
-		if i == a.rows {
+		if i == a.maxRows {
 			lines = append(lines, fmt.Sprintf("- and %d more", len(projects)-i))
 			break
 		}
@@ -140,7 +143,7 @@ func (a answer) listOf(projects []fsm.Project, lead string) string {
 func (a answer) explainSkips() string {
 	var parts []string
 	for i, s := range a.job.Skipped {
-		if i == a.folds {
+		if i == a.maxDetails {
 			parts = append(parts, "There is no room to explain why "+plural(len(a.job.Skipped)-i, "more project")+" had to be left out.")
 			break
 		}
@@ -149,7 +152,7 @@ func (a answer) explainSkips() string {
 	return paragraphs(parts...)
 }
 
-// command is a ready-made comment, for one project or for all.
+// command formats a command that the user can copy, for one project or, if p is nil, for all.
 func (a answer) command(verb fsm.Verb, p *fsm.Project) string {
 	r := fsm.Request{Verb: verb}
 	switch {
@@ -164,7 +167,7 @@ func (a answer) command(verb fsm.Verb, p *fsm.Project) string {
 	return a.format(r)
 }
 
-// commandFor is command, but without a project it is for what the job named.
+// commandFor is like command, but if p is nil it selects the same projects as the job did.
 func (a answer) commandFor(verb fsm.Verb, p *fsm.Project) string {
 	if p != nil {
 		return a.command(verb, p)
@@ -172,8 +175,8 @@ func (a answer) commandFor(verb fsm.Verb, p *fsm.Project) string {
 	return a.format(fsm.Request{Verb: verb, Selector: a.job.Selector})
 }
 
-// again is the job's own command.
-func (a answer) again() string { return a.format(a.job.Request) }
+// repeatCommand formats the job's own command, for the user to repeat.
+func (a answer) repeatCommand() string { return a.format(a.job.Request) }
 
 func (a answer) format(r fsm.Request) string { return codeUpTo(a.Grammar.Format(r), maxCommand) }
 

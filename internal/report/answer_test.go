@@ -27,7 +27,8 @@ const (
 
 Plan: 1 to add, 0 to change, 0 to destroy.
 `
-	// destroys has each way in which Terraform and OpenTofu say so, and two in which they do not.
+	// destroys has every phrase by which Terraform and OpenTofu announce a destroy, and
+	// two similar lines that are not one.
 	destroys = `  # terraform_data.gone will be destroyed
   - resource "terraform_data" "gone" {}
   # terraform_data.old (deposed object 1a2b3c4d) will be destroyed
@@ -47,7 +48,7 @@ Plan: 6 to add, 0 to change, 7 to destroy, 1 to forget.
 
 func project(dir string) fsm.Project { return fsm.Project{Dir: dir, Workspace: fsm.DefaultWorkspace} }
 
-// ended is a run that started. Its output stands in for its blob's id.
+// ended returns a run that started and has ended. The tests use its output as its blob id.
 func ended(dir string, state fsm.RunState, why fsm.Reason, output string) result {
 	return result{Run: fsm.Run{
 		Project: project(dir), State: state, Reason: why, Attempt: 1, NodeName: "node2", Output: fsm.Output{Shown: fsm.BlobID(output)},
@@ -106,23 +107,23 @@ func write(t testing.TB, a answer, limit int) string {
 func TestAnswers(t *testing.T) {
 	const plan, apply = fsm.VerbPlan, fsm.VerbApply
 	var (
-		other     = fsm.PullID{Number: 4}
-		cancelled = fsm.Reason{Cause: fsm.CauseCancelled, Text: "author"}
-		locked    = fsm.Reason{Cause: fsm.CauseLocked, Pull: other, Place: 2}
-		inDoubt   = fsm.Reason{Cause: fsm.CauseGuarded, Pull: other, Run: 3}
-		running   = fsm.Reason{Cause: fsm.CauseGuarded, Pull: other, Run: 5}
-		failure   = func(text string) fsm.Reason { return fsm.Reason{Cause: fsm.CauseError, Text: text} }
-		unbegun   = func(dir string, state fsm.RunState, why fsm.Reason) result {
+		other      = fsm.PullID{Number: 4}
+		cancelled  = fsm.Reason{Cause: fsm.CauseCancelled, Text: "author"}
+		locked     = fsm.Reason{Cause: fsm.CauseLocked, Pull: other, Place: 2}
+		inDoubt    = fsm.Reason{Cause: fsm.CauseGuarded, Pull: other, Run: 3}
+		running    = fsm.Reason{Cause: fsm.CauseGuarded, Pull: other, Run: 5}
+		failure    = func(text string) fsm.Reason { return fsm.Reason{Cause: fsm.CauseError, Text: text} }
+		notStarted = func(dir string, state fsm.RunState, why fsm.Reason) result {
 			return with(ended(dir, state, why, ""), func(r *result) { r.Attempt = 0 })
 		}
 		planned = done("db", fsm.Summary{Add: 1}, creates)
 		same    = done("dns", fsm.Summary{NoChanges: true}, "No changes. Your infrastructure matches the configuration.\n")
 		applied = done("db", fsm.Summary{Add: 1}, "Apply complete! Resources: 1 added, 0 changed, 0 destroyed.\n")
 		broken  = ended("net", fsm.RunFailed, failure("tofu init: exit status 1"), fails)
-		crowd   []result
+		many    []result
 	)
 	for i := range 60 {
-		crowd = append(crowd, done(fmt.Sprint("app", i), fsm.Summary{Add: 1}, creates))
+		many = append(many, done(fmt.Sprint("app", i), fsm.Summary{Add: 1}, creates))
 	}
 	long := strings.Repeat("terraform_data.x (local-exec): "+strings.Repeat("working ", 12)+"\n", 100)
 
@@ -140,14 +141,14 @@ func TestAnswers(t *testing.T) {
 			{"one of two failed", job(plan, planned, broken)},
 			{"one of two is locked", job(plan, planned).skipping("net", locked)},
 			{"none can be planned", job(plan).skipping("db", locked).skipping("net", fsm.Reason{Cause: fsm.CauseBehind})},
-			{"cancelled", job(plan, ended("db", fsm.RunCancelled, cancelled, ""), unbegun("net", fsm.RunCancelled, cancelled))},
+			{"cancelled", job(plan, ended("db", fsm.RunCancelled, cancelled, ""), notStarted("net", fsm.RunCancelled, cancelled))},
 			{"superseded", with(job(plan, done("db", fsm.Summary{Add: 1}, ""), ended("net", fsm.RunCancelled, fsm.Reason{Cause: fsm.CauseSuperseded, Commit: oldHead}, "")),
 				func(a *answer) { a.job.Invalidated, a.results[0].applicable = fsm.CauseSuperseded, false })},
 			{"the state is locked", job(plan, with(ended("db", fsm.RunFailed, failure("tofu plan: exit status 1"), "│ Error: Error acquiring the state lock\n"),
 				func(r *result) { r.Output.StateLock = "c7dc5108" }))},
-			{"it outlives no node", job(plan, ended("db", fsm.RunFailed, fsm.Reason{Cause: fsm.CauseNodeLost, Text: "node2"}, ""))},
+			{"every node that runs it is lost", job(plan, ended("db", fsm.RunFailed, fsm.Reason{Cause: fsm.CauseNodeLost, Text: "node2"}, ""))},
 			{"no such directory", with(job(plan), func(a *answer) {
-				a.resolve = fsm.Run{State: fsm.RunFailed, Reason: failure("there is no directory nets")}
+				a.discovery = fsm.Run{State: fsm.RunFailed, Reason: failure("there is no directory nets")}
 			})},
 		},
 		"apply": {
@@ -160,17 +161,17 @@ func TestAnswers(t *testing.T) {
 				r.rescued = []fsm.Rescue{{ID: 2, StateFile: fsm.StateFile{Path: "db/terraform.tfstate"}}}
 			}))},
 			{"the node is lost", job(apply, ended("db", fsm.RunInterrupted, fsm.Reason{Cause: fsm.CauseNodeLost, Text: "node2"}, ""),
-				unbegun("net", fsm.RunCancelled, fsm.Reason{Cause: fsm.CauseInterrupted}))},
+				notStarted("net", fsm.RunCancelled, fsm.Reason{Cause: fsm.CauseInterrupted}))},
 			{"the node is back", with(job(apply, applied).skipping("net", locked), func(a *answer) { a.late = true })},
 			{"killed", job(apply, ended("db", fsm.RunInterrupted, failure("tofu apply: it was killed (SIGKILL)"), ""))},
 			{"cancelled", job(apply, ended("db", fsm.RunCancelled, cancelled, ""))},
-			{"cancelled before it began", job(apply, unbegun("db", fsm.RunCancelled, cancelled))},
-			{"the node could not get ready", job(apply, unbegun("db", fsm.RunFailed, failure("tofu is not on the PATH")))},
-			{"no node has the path", job(apply, unbegun("db", fsm.RunFailed, fsm.Reason{Cause: fsm.CauseNoSite, Text: "/srv/atoll on linux/amd64"}))},
+			{"cancelled before it began", job(apply, notStarted("db", fsm.RunCancelled, cancelled))},
+			{"the node could not get ready", job(apply, notStarted("db", fsm.RunFailed, failure("tofu is not on the PATH")))},
+			{"no node has the path", job(apply, notStarted("db", fsm.RunFailed, fsm.Reason{Cause: fsm.CauseNoSite, Text: "/srv/atoll on linux/amd64"}))},
 			{"a recovery cut it short", job(apply, ended("db", fsm.RunInterrupted, fsm.Reason{Cause: fsm.CauseRecovered}, ""),
-				unbegun("net", fsm.RunCancelled, fsm.Reason{Cause: fsm.CauseRecovered}))},
+				notStarted("net", fsm.RunCancelled, fsm.Reason{Cause: fsm.CauseRecovered}))},
 			{"after a recovery", job(apply).skipping("db", fsm.Reason{Cause: fsm.CauseMaybeApplied}).skipping("net", fsm.Reason{Cause: fsm.CausePlanLost})},
-			{"a doubtful plan is resolved", with(job(fsm.VerbResolve), func(a *answer) { a.job.Confirmed = []fsm.Project{{Dir: "db", Workspace: fsm.DefaultWorkspace}} })},
+			{"a plan from before a recovery is resolved", with(job(fsm.VerbResolve), func(a *answer) { a.job.Confirmed = []fsm.Project{{Dir: "db", Workspace: fsm.DefaultWorkspace}} })},
 			{"merged meanwhile", with(job(apply, applied), func(a *answer) { a.job.Invalidated = fsm.CauseClosed })},
 			{"no plan may be applied", job(apply).skipping("a", inDoubt).skipping("b", running).skipping("c", fsm.Reason{Cause: fsm.CauseNotShown}).
 				skipping("d", fsm.Reason{Cause: fsm.CauseOutdated, Commit: oldHead}).skipping("e", fsm.Reason{Cause: fsm.CauseOutdated, Commit: head, Text: "release"})},
@@ -184,14 +185,14 @@ func TestAnswers(t *testing.T) {
 				a.job.Waivers = []fsm.Waiver{{Project: project("db"), Verdict: fsm.Verdict{Set: "security", Needed: 2, Approvals: []string{"owner"}}}}
 			})},
 			{"held back", job(apply,
-				unbegun("a", fsm.RunFailed, fsm.Reason{Cause: fsm.CauseRequirement, Text: "approved"}),
-				unbegun("b", fsm.RunFailed, fsm.Reason{Cause: fsm.CauseDependency, Text: "a"}),
-				unbegun("c", fsm.RunCancelled, fsm.Reason{Cause: fsm.CauseAborted}))},
+				notStarted("a", fsm.RunFailed, fsm.Reason{Cause: fsm.CauseRequirement, Text: "approved"}),
+				notStarted("b", fsm.RunFailed, fsm.Reason{Cause: fsm.CauseDependency, Text: "a"}),
+				notStarted("c", fsm.RunCancelled, fsm.Reason{Cause: fsm.CauseAborted}))},
 			{"automerge", with(job(apply, applied), func(a *answer) { a.job.Merging = true })},
 			{"automerge failed", job(fsm.VerbMerge).refusing(failure("HTTP 405: not enough approvals"))},
 			{"import", job(fsm.VerbImport, done("db", fsm.Summary{}, "Import successful!\n"))},
 			{"a hook failed; nested colours, no folds, no unchanged output", with(job(plan, planned, same), func(a *answer) {
-				a.resolve = fsm.Run{ID: 10, Note: "A pre-workflow hook failed", Output: fsm.Output{Log: "log"}}
+				a.discovery = fsm.Run{ID: 10, Note: "A pre-workflow hook failed", Output: fsm.Output{Log: "log"}}
 				a.Style = Style{HideUnchanged: true, NoFolding: true, ColourNested: true}
 			})},
 		},
@@ -222,7 +223,7 @@ func TestAnswers(t *testing.T) {
 		"full": {
 			{"a long output", with(job(apply, ended("db", fsm.RunFailed, failure("tofu apply: exit status 1"), long+fails+long)),
 				func(a *answer) { a.BaseURL = "https://atoll.example.com" })},
-			{"many projects", job(plan, append(crowd, broken)...)},
+			{"many projects", job(plan, append(many, broken)...)},
 		},
 	} {
 		var got strings.Builder

@@ -11,20 +11,21 @@ import (
 
 // excerpt is what a comment shows of a run's output.
 type excerpt struct {
-	// lines are those that are kept, of total. They take size bytes.
+	// lines are the lines that are kept, and size is their length in bytes. total
+	// counts all the lines of the output.
 	lines       []line
 	total, size int
 	// cut is set if anything is left out.
 	cut bool
-	// destroyed are the first resources that a plan destroys, and how.
+	// destroyed lists the first few resources that a plan destroys or replaces.
 	destroyed []destroyed
 }
 
 type line struct {
 	index int
 	text  string
-	// landmark is set on the totals, and on an error's first lines.
-	landmark bool
+	// important is set on the summary line, and on the first lines of an error.
+	important bool
 }
 
 type destroyed struct {
@@ -34,20 +35,22 @@ type destroyed struct {
 
 const (
 	maxDestroyed = 10
-	// errorLines hold an error's heading, its place, and the start of its detail.
+	// errorLines is enough for an error's heading, its location, and the start of its detail.
 	errorLines = 8
 )
 
 var (
 	destroyedLine = regexp.MustCompile(`^  # (.+?) (will be destroyed|(?:is tainted, so (?:it )?)?must be replaced|will be replaced(?:, as requested| due to changes in \w+)?)$`)
-	landmarkLine  = regexp.MustCompile(`^((│ )?Error: |Plan: \d|Apply complete! )`)
-	// A resource's own sign moves to the margin, where forges colour it.
+	importantLine = regexp.MustCompile(`^((│ )?Error: |Plan: \d|Apply complete! )`)
+	// resourceSign matches the +, - or ~ before a resource. It is moved to the first
+	// column, where forges colour it as a diff.
 	resourceSign = regexp.MustCompile(`^  [-+~] `)
-	// nestedSign fits a change inside a resource, and not a list in a heredoc.
+	// nestedSign matches a change inside a resource, but not a list item in a heredoc.
 	nestedSign = regexp.MustCompile(`(?m)^( +)([-+~])( (?:\S+ += .*|\S+ \{|".*",|[{\[])$)`)
 )
 
-// readExcerpt reads a digested output of any length, and keeps limit bytes of it.
+// readExcerpt reads a run's filtered output, which may be of any length, and keeps at
+// most limit bytes of it.
 func readExcerpt(from io.Reader, limit int) (excerpt, error) {
 	var e excerpt
 	errorEnd := 0
@@ -68,8 +71,8 @@ func readExcerpt(from io.Reader, limit int) (excerpt, error) {
 		if strings.HasPrefix(text, "│ Error: ") {
 			errorEnd = e.total + errorLines
 		}
-		landmark := landmarkLine.MatchString(text) || e.total < errorEnd && strings.HasPrefix(text, "│")
-		e.lines = append(e.lines, line{e.total, text, landmark})
+		important := importantLine.MatchString(text) || e.total < errorEnd && strings.HasPrefix(text, "│")
+		e.lines = append(e.lines, line{e.total, text, important})
 		e.total, e.size = e.total+1, e.size+len(text)+1
 		if e.size > 2*limit {
 			e = e.within(limit)
@@ -77,8 +80,9 @@ func readExcerpt(from io.Reader, limit int) (excerpt, error) {
 	}
 }
 
-// within cuts e to limit bytes. It keeps the first landmarks, then the start,
-// and gives at least half of the room to the end, where errors are explained.
+// within cuts e to limit bytes. It keeps the first important lines, then the start of
+// the output, and leaves at least half of the room for the end, where errors are
+// explained.
 func (e excerpt) within(limit int) excerpt {
 	if e.size <= limit {
 		return e
@@ -92,11 +96,11 @@ func (e excerpt) within(limit int) excerpt {
 		return kept[i]
 	}
 	for i, l := range all {
-		if l.landmark {
+		if l.important {
 			keep(i, limit/4)
 		}
 	}
-	// Neither end reaches across a gap that an earlier cut left.
+	// The start and the end each stop at any gap that an earlier cut left.
 	for i := 0; i < len(all) && all[i].index == i && keep(i, limit/2); {
 		i++
 	}

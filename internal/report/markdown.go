@@ -8,10 +8,10 @@ import (
 	"unicode/utf8"
 )
 
-// Whatever comes from a pull request or from Terraform goes through one of
-// these, so that it can neither format the comment nor mention anyone.
+// All text from a pull request or from Terraform goes through one of the functions in
+// this file, so that it can neither format the comment nor mention anyone.
 
-// These bound what is quoted, so that an answer without its lists fits any forge.
+// These limits on quoted text ensure that an answer without its lists fits on any forge.
 const (
 	maxName    = 200
 	maxCommand = 1024
@@ -19,7 +19,7 @@ const (
 )
 
 // longestRun is the length of the longest run of backticks in s.
-func longestRun(s string) (longest int) {
+func longestBackticks(s string) (longest int) {
 	run := 0
 	for i := range len(s) {
 		if s[i] != '`' {
@@ -44,35 +44,36 @@ func oneLine(s string) string {
 	}, s)
 }
 
-// code is a name as inline code.
+// code formats a name as inline code.
 func code(s string) string { return codeUpTo(s, maxName) }
 
 func codeUpTo(s string, limit int) string {
-	s = abridge(oneLine(s), limit)
-	ticks := strings.Repeat("`", longestRun(s)+1)
+	s = shortenMiddle(oneLine(s), limit)
+	ticks := strings.Repeat("`", longestBackticks(s)+1)
 	if len(ticks) > 1 || s == "" {
 		s = " " + s + " "
 	}
 	return ticks + s + ticks
 }
 
-// cell makes Markdown fit a table's cell, where even code ends at a bar.
+// cell escapes Markdown for a table cell, where a | ends the cell even inside code.
 func cell(s string) string { return strings.ReplaceAll(s, "|", `\|`) }
 
-// htmlCode is s as code inside an HTML element.
+// htmlCode formats s as code inside an HTML element.
 func htmlCode(s string) string {
-	return "<code>" + html.EscapeString(abridge(oneLine(s), maxName)) + "</code>"
+	return "<code>" + html.EscapeString(shortenMiddle(oneLine(s), maxName)) + "</code>"
 }
 
-// block is s as a fenced block, which nothing in s can close.
+// block formats s as a fenced code block, which nothing in s can close.
 func block(language, s string) string {
 	s = printable(s)
-	fence := strings.Repeat("`", max(longestRun(s)+1, 3))
+	fence := strings.Repeat("`", max(longestBackticks(s)+1, 3))
 	return fence + language + "\n" + strings.Trim(s, "\n") + "\n" + fence
 }
 
-// printable keeps lines and tabs. To Markdown a carriage return ends a line
-// too, and would end the quotation that a block is in.
+// printable replaces control characters other than newlines and tabs. It turns a
+// carriage return into a newline, because Markdown treats it as a line break that would
+// end the quotation around a block.
 func printable(s string) string {
 	return strings.Map(func(r rune) rune {
 		switch {
@@ -85,10 +86,10 @@ func printable(s string) string {
 	}, strings.ReplaceAll(s, "\r\n", "\n"))
 }
 
-// quote is a message, such as an error's, as a block.
-func quote(s string) string { return block("text", abridge(printable(s), maxQuote)) }
+// quote formats a message, such as an error, as a code block.
+func quote(s string) string { return block("text", shortenMiddle(printable(s), maxQuote)) }
 
-// alert is a coloured box, or a plain quotation on a forge that has none.
+// alert formats Markdown as a coloured box. Forges without alerts show a plain quotation.
 func alert(kind, markdown string) string {
 	return "> [!" + kind + "]\n> " + strings.ReplaceAll(markdown, "\n", "\n> ")
 }
@@ -101,9 +102,9 @@ func shorten(s string, limit int) string {
 	return strings.ToValidUTF8(s[:max(limit-len("…"), 0)], "") + "…"
 }
 
-// abridge is shorten that leaves out the middle: paths differ at their ends,
-// and errors end in their cause.
-func abridge(s string, limit int) string {
+// shortenMiddle is like shorten, but removes the middle, because the end of a path or
+// an error is often the part that matters.
+func shortenMiddle(s string, limit int) string {
 	if len(s) <= limit {
 		return s
 	}

@@ -6,24 +6,25 @@ import (
 	"github.com/atoll/atoll/fsm"
 )
 
-// next says what to type.
-func (a answer) next() string {
+// nextStep returns the comment's last paragraph, which tells the user what to do next.
+func (a answer) nextStep() string {
 	plan, apply := a.commandFor(fsm.VerbPlan, nil), a.commandFor(fsm.VerbApply, nil)
 	if a.job.Verb == fsm.VerbPlan && a.job.Trigger == fsm.EventComment {
-		plan = a.again()
+		plan = a.repeatCommand()
 	}
-	some := func(test func(result) bool) bool { return slices.ContainsFunc(a.results, test) }
-	unfinished := some(func(r result) bool { return r.State != fsm.RunSucceeded })
-	whole := len(a.job.Skipped) == 0 && !unfinished
-	// A bare apply is refused while some project has no plan.
+	anyResult := func(test func(result) bool) bool { return slices.ContainsFunc(a.results, test) }
+	unfinished := anyResult(func(r result) bool { return r.State != fsm.RunSucceeded })
+	allSucceeded := len(a.job.Skipped) == 0 && !unfinished
+	// An apply of all projects is refused while any project has no plan, so the answer
+	// suggests applying them one by one.
 	oneByOne := ""
 	if i := slices.IndexFunc(a.results, result.worthApplying); i >= 0 {
 		oneByOne = " What is planned can be applied one by one, as in " + a.command(fsm.VerbApply, &a.results[i].Project) + "."
 	}
 	switch {
-	case some(func(r result) bool { return len(r.rescued) > 0 }):
+	case anyResult(func(r result) bool { return len(r.rescued) > 0 }):
 		return "**Next:** save the rescued state, as described above, before anything else."
-	case a.job.Invalidated != "", len(a.results) == 0, some(func(r result) bool { return r.State == fsm.RunInterrupted }):
+	case a.job.Invalidated != "", len(a.results) == 0, anyResult(func(r result) bool { return r.State == fsm.RunInterrupted }):
 		return ""
 	case a.job.Merging:
 		return "**Next:** everything is applied, so Atoll merges this pull request."
@@ -31,25 +32,25 @@ func (a answer) next() string {
 		return ""
 	case a.job.Verb == fsm.VerbImport || a.job.Verb == fsm.VerbState:
 		return "**Next:** any plan of the project is discarded. Comment " + plan + " for a new one."
-	case a.job.Verb == fsm.VerbApply && some(func(r result) bool { return r.State != fsm.RunSucceeded && r.Attempt > 0 }):
+	case a.job.Verb == fsm.VerbApply && anyResult(func(r result) bool { return r.State != fsm.RunSucceeded && r.Attempt > 0 }):
 		return "**Next:** an apply that did not finish has used up its plan. Comment " + plan + " to see what is left to do."
-	case a.job.Verb == fsm.VerbApply && whole:
+	case a.job.Verb == fsm.VerbApply && allSucceeded:
 		return "**Next:** once everything is applied, merge the pull request. That frees its locks."
-	case a.job.Verb == fsm.VerbApply && some(func(r result) bool { return r.Reason.Cause == fsm.CauseCancelled || r.Reason.Cause == fsm.CauseError }):
-		return "**Next:** comment " + apply + " to apply what was not begun."
+	case a.job.Verb == fsm.VerbApply && anyResult(func(r result) bool { return r.Reason.Cause == fsm.CauseCancelled || r.Reason.Cause == fsm.CauseError }):
+		return "**Next:** comment " + apply + " to apply what was not started."
 	case a.job.Verb == fsm.VerbApply:
 		return ""
-	case some(func(r result) bool { return r.State == fsm.RunFailed && r.Output.StateLock == "" }):
+	case anyResult(func(r result) bool { return r.State == fsm.RunFailed && r.Output.StateLock == "" }):
 		return "**Next:** push a fix, or comment " + plan + " to try again." + oneByOne
 	case unfinished:
 		return "**Next:** comment " + plan + " to plan again." + oneByOne
-	case some(func(r result) bool { return len(r.violated()) > 0 }):
+	case anyResult(func(r result) bool { return len(r.violated()) > 0 }):
 		return "**Next:** push a fix, or have the policies' owners comment " + a.commandFor(fsm.VerbApprove, nil) + "."
 	case oneByOne == "":
 		return "There is nothing to apply here."
 	case !a.Grammar.Allows(fsm.VerbApply):
 		return "This server only plans."
-	case !whole:
+	case !allSucceeded:
 		return "**Next:** see above for the projects that have no plan yet." + oneByOne
 	}
 	if a.Grammar.NoApplyAll && a.job.Selector.All() {

@@ -18,7 +18,7 @@ import (
 	"github.com/atoll/atoll/fsm"
 )
 
-// Notices says who hears of the end of each apply.
+// Notices configures the notifications that are sent when an apply ends.
 type Notices struct {
 	Receivers []Receiver
 	// Headers go with every HTTP notice.
@@ -31,30 +31,30 @@ type Notices struct {
 // Receiver is a Slack channel or a URL.
 type Receiver struct {
 	Channel, URL string
-	// Workspace and Branch, the base, narrow the applies; nil fits all.
+	// Workspace and Branch select applies by workspace and by base branch. nil matches all.
 	Workspace, Branch *regexp.Regexp
 }
 
-func (r Receiver) wants(e fsm.OutboxTask) bool {
-	return (r.Workspace == nil || r.Workspace.MatchString(e.Notice.Project.Workspace)) &&
-		(r.Branch == nil || r.Branch.MatchString(e.State.BaseBranch))
+func (r Receiver) wants(task fsm.OutboxTask) bool {
+	return (r.Workspace == nil || r.Workspace.MatchString(task.Notice.Project.Workspace)) &&
+		(r.Branch == nil || r.Branch.MatchString(task.State.BaseBranch))
 }
 
 const noticeTimeout = 15 * time.Second
 
-func (n Notices) send(ctx context.Context, to Receiver, e fsm.OutboxTask) error {
+func (n Notices) send(ctx context.Context, to Receiver, task fsm.OutboxTask) error {
 	ctx, cancel := context.WithTimeout(ctx, noticeTimeout)
 	defer cancel()
 	if to.URL != "" {
-		header := http.Header{"Idempotency-Key": {fmt.Sprintf("%d-%d", e.ID, e.Created.UnixNano())}}
+		header := http.Header{"Idempotency-Key": {fmt.Sprintf("%d-%d", task.ID, task.Created.UnixNano())}}
 		for name, values := range n.Headers {
 			header[name] = values
 		}
-		_, err := postJSON(ctx, to.URL, header, newApplyNotice(e))
+		_, err := postJSON(ctx, to.URL, header, newApplyNotice(task))
 		return err
 	}
 	api := cmp.Or(n.SlackURL, "https://slack.com/api")
-	data, err := postJSON(ctx, api+"/chat.postMessage", http.Header{"Authorization": {"Bearer " + n.SlackToken}}, newSlackMessage(to.Channel, e))
+	data, err := postJSON(ctx, api+"/chat.postMessage", http.Header{"Authorization": {"Bearer " + n.SlackToken}}, newSlackMessage(to.Channel, task))
 	var reply struct {
 		OK    bool   `json:"ok"`
 		Error string `json:"error"`
@@ -84,11 +84,12 @@ func postJSON[Body applyNotice | slackMessage](ctx context.Context, to string, h
 	if resp.StatusCode/100 != 2 {
 		return nil, fmt.Errorf("send a notice to %s: HTTP %d", req.URL.Host, resp.StatusCode)
 	}
-	reply, _ := io.ReadAll(io.LimitReader(resp.Body, 1<<20)) // the status has said enough
+	reply, _ := io.ReadAll(io.LimitReader(resp.Body, 1<<20)) // the status code already shows success
 	return reply, nil
 }
 
-// applyNotice has the names that receivers written for Atlantis read.
+// applyNotice is the body of an HTTP notice. Its field names are those that Atlantis
+// sends, so that existing receivers keep working.
 type applyNotice struct {
 	Workspace, Directory, ProjectName string
 	Success                           bool
@@ -110,19 +111,19 @@ type noticePull struct {
 	BaseRepo                            noticeRepo
 }
 
-func newApplyNotice(e fsm.OutboxTask) applyNotice {
-	name, project, s := e.Pull.Repo.Name, e.Notice.Project, e.State
+func newApplyNotice(task fsm.OutboxTask) applyNotice {
+	name, project, s := task.Pull.Repo.Name, task.Notice.Project, task.State
 	repo := noticeRepo{FullName: name, Owner: path.Dir(name), Name: path.Base(name)}
-	repo.VCSHost.Hostname = e.Pull.Repo.Host
+	repo.VCSHost.Hostname = task.Pull.Repo.Host
 	if root, _, ok := strings.Cut(s.URL, "/"+name+"/"); ok {
 		repo.CloneURL = root + "/" + name + ".git"
 		repo.SanitizedCloneURL = repo.CloneURL
 	}
 	n := applyNotice{
-		Workspace: project.Workspace, Directory: project.Dir, ProjectName: project.Name, Success: e.Notice.Succeeded, Repo: repo,
-		Pull: noticePull{max(e.Pull.Number, 0), s.Head, s.URL, s.HeadBranch, s.BaseBranch, s.Author, repo},
+		Workspace: project.Workspace, Directory: project.Dir, ProjectName: project.Name, Success: task.Notice.Succeeded, Repo: repo,
+		Pull: noticePull{max(task.Pull.Number, 0), s.Head, s.URL, s.HeadBranch, s.BaseBranch, s.Author, repo},
 	}
-	n.User.Username = e.User
+	n.User.Username = task.User
 	return n
 }
 
@@ -147,24 +148,24 @@ type slackField struct {
 // slackText keeps a name from becoming a link or a mention.
 var slackText = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;").Replace
 
-func newSlackMessage(channel string, e fsm.OutboxTask) slackMessage {
+func newSlackMessage(channel string, task fsm.OutboxTask) slackMessage {
 	colour, outcome := "danger", "Apply failed for "
-	if e.Notice.Succeeded {
+	if task.Notice.Succeeded {
 		colour, outcome = "good", "Apply succeeded for "
 	}
-	pull := slackText(fmt.Sprintf("%s#%d", e.Pull.Repo.Name, e.Pull.Number))
-	link := "<" + slackText(e.State.URL) + "|" + pull + ">"
-	if e.Pull.IsRef() {
-		pull = slackText(fmt.Sprintf("%s at %s (%s)", e.Pull.Repo.Name, e.State.Head.Short(), e.Pull.Short()))
+	pull := slackText(fmt.Sprintf("%s#%d", task.Pull.Repo.Name, task.Pull.Number))
+	link := "<" + slackText(task.State.URL) + "|" + pull + ">"
+	if task.Pull.IsRef() {
+		pull = slackText(fmt.Sprintf("%s at %s (%s)", task.Pull.Repo.Name, task.State.Head.Short(), task.Pull.Short()))
 		link = pull
 	}
 	return slackMessage{channel, []slackAttachment{{
 		Color: colour, Fallback: outcome + pull, Text: outcome + link,
 		Fields: []slackField{
-			{"Directory", slackText(e.Notice.Project.Dir), true},
-			{"Workspace", slackText(e.Notice.Project.Workspace), true},
-			{"Branch", slackText(e.State.BaseBranch), true},
-			{"User", slackText(e.User), true},
+			{"Directory", slackText(task.Notice.Project.Dir), true},
+			{"Workspace", slackText(task.Notice.Project.Workspace), true},
+			{"Branch", slackText(task.State.BaseBranch), true},
+			{"User", slackText(task.User), true},
 		},
 	}}}
 }

@@ -10,16 +10,16 @@ import (
 	"github.com/atoll/atoll/internal/forge"
 )
 
-// maxHidden bounds the writes that one answer costs.
+// maxHidden limits how many comments are hidden after one answer, since each takes a write.
 const maxHidden = 10
 
-// hideOutdated hides the comments whose plans a new one replaces: all, after a
-// plan of everything, and otherwise those about the same single project. It is
-// a courtesy, so it is tried once, and the next plan makes up for a failure.
+// hideOutdated hides the comments whose plans a new plan replaces. After a plan of all
+// projects that is every earlier plan comment, and otherwise those about the same
+// single project. It is not retried, because the next plan hides whatever was missed.
 func (r *reporter) hideOutdated(ctx context.Context, f forge.Forge, m fsm.Message, newest fsm.CommentID) {
 	var job fsm.Job
 	var runs []fsm.Run
-	_ = r.store.View(func(v *fsm.View) { job, _ = v.Job(m.Job); runs = v.RunsOf(m.Job) }) // an error ends the term
+	_ = r.store.View(func(v *fsm.View) { job, _ = v.Job(m.Job); runs = v.RunsOf(m.Job) }) // a failed read also ends the leadership
 	if job.Verb != fsm.VerbPlan || job.Invalidated != "" || len(runs) == 0 || runs[0].State != fsm.RunSucceeded {
 		return
 	}

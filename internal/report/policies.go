@@ -8,13 +8,14 @@ import (
 	"github.com/atoll/atoll/fsm"
 )
 
-// violated lists the sets that keep a plan from being applied.
+// violated returns the verdicts of the policy sets that block the plan from being applied.
 func (r result) violated() []fsm.Verdict {
 	return slices.DeleteFunc(slices.Clone(r.Verdicts), fsm.Verdict.Cleared)
 }
 
-// violations is one warning for all projects, so that a full comment never drops it.
-func (a answer) violations() string {
+// policyWarning returns one warning for all projects, so that it is kept even when the
+// comment is shortened.
+func (a answer) policyWarning() string {
 	n := a.count(func(r result) bool { return len(r.violated()) > 0 })
 	if n == 0 {
 		return ""
@@ -28,7 +29,7 @@ func (a answer) policyDetails(r result) []string {
 	}
 	var lines []string
 	for _, v := range r.Verdicts[:min(len(r.Verdicts), maxSets)] {
-		lines = append(lines, "- "+standing(v))
+		lines = append(lines, "- "+describeVerdict(v))
 	}
 	parts := []string{strings.Join(lines, "\n")}
 	if text := r.policies.String(); text != "" {
@@ -39,7 +40,7 @@ func (a answer) policyDetails(r result) []string {
 
 const maxSets = 20
 
-func standing(v fsm.Verdict) string {
+func describeVerdict(v fsm.Verdict) string {
 	set, outcome := "Policy set "+code(v.Set), "failed"
 	if v.NotRun {
 		outcome = "gave no result"
@@ -66,11 +67,11 @@ func (a answer) approvals() string {
 		lines[0] = "Cleared the approvals of policies:"
 	}
 	for i, w := range a.job.Waivers {
-		if i == a.rows {
+		if i == a.maxRows {
 			lines = append(lines, fmt.Sprintf("- and %d more", len(a.job.Waivers)-i))
 			break
 		}
-		lines = append(lines, "- "+label(w.Project, code)+": "+standing(w.Verdict))
+		lines = append(lines, "- "+label(w.Project, code)+": "+describeVerdict(w.Verdict))
 	}
 	return paragraphs(strings.Join(lines, "\n"), a.explainSkips())
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/atoll/atoll/store/blob"
 )
 
-// render gathers what a message is about, and writes its comment.
+// render loads the job and runs that a message is about, and returns the body of its comment.
 func (r *reporter) render(ctx context.Context, f forge.Forge, m fsm.Message) (string, error) {
 	a := answer{Config: r.Config, late: m.Run != 0, inDoubt: map[fsm.RunID]bool{}}
 	err := r.store.View(func(v *fsm.View) {
@@ -35,7 +35,7 @@ func (r *reporter) render(ctx context.Context, f forge.Forge, m fsm.Message) (st
 				}
 			}
 			if run.Kind == fsm.RunDiscover {
-				a.resolve = run
+				a.discovery = run
 			} else {
 				a.results = append(a.results, result)
 			}
@@ -44,15 +44,15 @@ func (r *reporter) render(ctx context.Context, f forge.Forge, m fsm.Message) (st
 	if err != nil {
 		return "", err
 	}
-	end := "\n\n" + marker(m)
-	if page := r.pullURL(m.Pull); page != "" && (a.resolve.ID != 0 || len(a.results) > 0) {
-		end = "\n\n<sub>[Runs and logs](" + page + ")</sub>" + end
+	footer := "\n\n" + marker(m)
+	if page := r.pullURL(m.Pull); page != "" && (a.discovery.ID != 0 || len(a.results) > 0) {
+		footer = "\n\n<sub>[Runs and logs](" + page + ")</sub>" + footer
 	}
-	limit := f.Limits().Comment - len(end)
+	limit := f.Limits().Comment - len(footer)
 	if err := a.load(limit, func(id fsm.BlobID) (io.ReadCloser, error) { return r.openOutput(ctx, id) }); err != nil {
 		return "", err
 	}
-	return a.fit(limit) + end, nil
+	return a.fit(limit) + footer, nil
 }
 
 func (r *reporter) openOutput(ctx context.Context, id fsm.BlobID) (io.ReadCloser, error) {
@@ -64,19 +64,22 @@ func (r *reporter) openOutput(ctx context.Context, id fsm.BlobID) (io.ReadCloser
 }
 
 const (
-	// minExcerpt still holds an error's heading and its last lines.
+	// minExcerpt is the smallest excerpt, in bytes. It still holds an error's heading
+	// and its last lines.
 	minExcerpt = 1024
-	// Rows give way before the last minFolds do, or those of failures up to maxUrgentFolds.
-	minFolds, maxUrgentFolds = 5, 25
+	// When a comment is shortened, the details of minDetails projects are kept in
+	// preference to table rows. If more projects failed, up to maxUrgentDetails are
+	// kept.
+	minDetails, maxUrgentDetails = 5, 25
 )
 
-// share is the most that one output may take of a comment. It bounds the
-// memory that thousands of them need.
-func (a answer) share(limit int) int {
+// excerptLimit returns how many bytes of one output to keep for a comment of limit
+// bytes. It bounds the memory that a job with thousands of projects needs.
+func (a answer) excerptLimit(limit int) int {
 	return max(min(limit, 8*limit/max(len(a.results), 1)), minExcerpt)
 }
 
-// load reads each output, once, for a comment of limit bytes.
+// load reads an excerpt of each run's output, for a comment of limit bytes.
 func (a answer) load(limit int, open func(fsm.BlobID) (io.ReadCloser, error)) error {
 	read := func(id fsm.BlobID, into *excerpt) error {
 		if id == "" {
@@ -84,7 +87,7 @@ func (a answer) load(limit int, open func(fsm.BlobID) (io.ReadCloser, error)) er
 		}
 		output, err := open(id)
 		if err == nil {
-			*into, err = readExcerpt(output, a.share(limit))
+			*into, err = readExcerpt(output, a.excerptLimit(limit))
 			_ = output.Close()
 		}
 		return err
@@ -98,31 +101,32 @@ func (a answer) load(limit int, open func(fsm.BlobID) (io.ReadCloser, error)) er
 	return nil
 }
 
-// fit writes the answer in at most limit bytes. The outputs give way first,
-// then the folds, and then the table's rows; what needs attention goes last.
+// fit renders the answer in at most limit bytes. To make it fit, it first shortens the
+// outputs, then drops projects' details, and then drops table rows. Projects that need
+// attention are dropped last.
 func (a answer) fit(limit int) string {
 	if a.late {
-		a.job.Skipped = nil // the first answer told of them
+		a.job.Skipped = nil // the first answer already listed them
 	}
 	a.results = slices.Clone(a.results)
-	a.rows = len(a.results) + len(a.job.Skipped) + len(a.job.Projects) + len(a.job.Confirmed) + len(a.job.Waivers)
-	a.folds = a.rows
-	keptFolds := min(max(a.count(func(r result) bool { return r.urgency() >= urgencyFailed }), minFolds), maxUrgentFolds)
-	for share := a.share(limit); ; {
+	a.maxRows = len(a.results) + len(a.job.Skipped) + len(a.job.Projects) + len(a.job.Confirmed) + len(a.job.Waivers)
+	a.maxDetails = a.maxRows
+	keptDetails := min(max(a.count(func(r result) bool { return r.urgency() >= urgencyFailed }), minDetails), maxUrgentDetails)
+	for perOutput := a.excerptLimit(limit); ; {
 		body := a.markdown()
 		switch {
 		case len(body) <= limit:
 			return body
-		case share > minExcerpt:
-			share = max(share*3/4, minExcerpt)
+		case perOutput > minExcerpt:
+			perOutput = max(perOutput*3/4, minExcerpt)
 			for i, r := range a.results {
-				a.results[i].excerpt, a.results[i].policies = r.excerpt.within(share), r.policies.within(share)
+				a.results[i].excerpt, a.results[i].policies = r.excerpt.within(perOutput), r.policies.within(perOutput)
 			}
-		case a.folds > keptFolds:
-			a.folds = max(a.folds*3/4, keptFolds)
-		case a.rows > 0:
-			a.rows = a.rows * 3 / 4
-			a.folds = min(a.folds, a.rows)
+		case a.maxDetails > keptDetails:
+			a.maxDetails = max(a.maxDetails*3/4, keptDetails)
+		case a.maxRows > 0:
+			a.maxRows = a.maxRows * 3 / 4
+			a.maxDetails = min(a.maxDetails, a.maxRows)
 		default: // no forge's limit is this low
 			return shorten(body, limit)
 		}

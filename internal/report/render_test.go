@@ -19,13 +19,14 @@ import (
 	"github.com/atoll/atoll/tests/harness"
 )
 
-// Every piece that could format or mention holds the word "odd".
+// Every piece of text that could format the comment or mention someone contains the word "odd".
 var oddPieces = []string{
 	"`", "```", "````\n", "\n```\nodd", "|", `\|`, `\`, "\n", "\n\n", "\r", "\r\r**odd**", "\x00", "\xff", "\u202e", "é", " ", "'",
 	"</code>", "</details>", "</summary>", "<h1>odd</h1>", "<!--", "**odd**", "[odd](/odd)", " @odd ", "\n# odd", "\n> odd", "$odd$",
 }
 
-// oddAnswer is a job on n projects in which every outside text is drawn from text.
+// oddAnswer returns a job on n projects in which all text from outside Atoll comes from
+// calls to text.
 func oddAnswer(rng *rand.Rand, n int, text func() string) answer {
 	causes := []fsm.Cause{fsm.CauseError, fsm.CauseCancelled, fsm.CauseOutdated, fsm.CauseNoSite, fsm.CauseLocked, fsm.CauseBehind, fsm.CauseDeadLetter, fsm.CauseNoAccess}
 	var results []result
@@ -114,7 +115,7 @@ func FuzzAnswerFitsAndKeepsErrorsAndTotals(f *testing.F) {
 		if roomy {
 			limit = 1_000_000
 		}
-		// Huge texts use up an allowance, so that one case stays quick.
+		// The total size of huge texts is limited, so that each case stays quick.
 		long, left := strings.Repeat(piece, min(int(times), 1<<20/max(len(piece), 1))), 2<<20
 		a := oddAnswer(rng, projects, func() string {
 			if left -= len(long); left < 0 {

@@ -1,8 +1,8 @@
-// Package report is the leader's work of telling: it renders the outbox and
-// sends it to the forges.
+// Package report sends the outbox to the forges: comments, commit statuses and
+// automerges, and also apply notices. It runs on the leader.
 //
-// On one pull request, comments go out in order and before any status, so a
-// job's answer precedes its final status. Pull requests never wait for each other.
+// On each pull request, comments are sent in order and before any status, so a job's
+// answer appears before its final status. Pull requests never wait for each other.
 package report
 
 import (
@@ -19,14 +19,14 @@ import (
 	"github.com/atoll/atoll/store"
 )
 
-// Config configures a leader's reporting.
+// Config configures the reporter.
 type Config struct {
 	Forges forge.Set
-	// Grammar writes the commands that answers suggest.
+	// Grammar formats the commands that answers suggest.
 	Grammar comment.Parser
 	Style
 	Notices Notices
-	// NoAutomergeLabel calls off a merge that has yet to happen.
+	// NoAutomergeLabel is a pull request label that cancels a pending automerge.
 	NoAutomergeLabel string
 	// StatusName is the prefix of status contexts.
 	StatusName string
@@ -51,8 +51,9 @@ type Style struct {
 
 const (
 	workers = 16
-	// maxFailures is when to give up on something that the forge fails on
-	// while it is otherwise well: after about a quarter of an hour.
+	// maxFailures is how many times in a row an item may fail, while the forge is
+	// otherwise healthy, before it becomes a dead letter. That takes about a quarter of
+	// an hour.
 	maxFailures = 120
 )
 
@@ -63,24 +64,25 @@ type reporter struct {
 	quiet  *slog.Logger
 
 	failures workqueue.FailureCount[fsm.PullID]
-	// inherited are the pull requests that were owed something when the term
-	// began. An earlier leader's writes to them may be on their way until landed.
-	inherited map[fsm.PullID]bool
-	landed    time.Time
+	// inherited holds the pull requests that had items in the outbox when this node
+	// became leader. The previous leader's writes to them may still be in flight until
+	// inFlightUntil.
+	inherited     map[fsm.PullID]bool
+	inFlightUntil time.Time
 }
 
-// Run reports until ctx, which is the term's, ends.
+// Run sends the outbox until ctx ends. The caller cancels ctx when the leadership ends.
 func Run(ctx context.Context, leader *store.Leader, cfg Config) {
 	r := &reporter{Config: cfg, leader: leader, store: leader.Store(), quiet: logs.Quiet(cfg.Log)}
-	r.inherited, r.landed = map[fsm.PullID]bool{}, time.Now().Add(inFlight)
-	_ = r.store.View(func(v *fsm.View) { // an error ends the term
+	r.inherited, r.inFlightUntil = map[fsm.PullID]bool{}, time.Now().Add(inFlightWait)
+	_ = r.store.View(func(v *fsm.View) { // a failed read also ends the leadership
 		for _, id := range v.PullsInOutbox() {
 			r.inherited[id] = true
 		}
 	})
-	var errands sync.WaitGroup
-	defer errands.Wait()
-	errands.Go(func() { r.runTasks(ctx) })
+	var tasks sync.WaitGroup
+	defer tasks.Wait()
+	tasks.Go(func() { r.runTasks(ctx) })
 	q := workqueue.New(ctx, workers, r.process)
 	defer q.Wait()
 	r.store.Follow(ctx, fsm.TopicOutbox, func(v *fsm.View) (changes []fsm.Change) {
@@ -91,29 +93,30 @@ func Run(ctx context.Context, leader *store.Leader, cfg Config) {
 	}, func(c fsm.Change) { q.Add(c.Pull) })
 }
 
-// process sends a pull request what it is owed.
+// process sends a pull request's pending comments, and then its pending statuses.
 func (r *reporter) process(ctx context.Context, id fsm.PullID, failures int) workqueue.Again {
 	f, err := r.Forges.For(id.Repo)
 	var again workqueue.Again
-	for owed := true; owed && err == nil; {
+	for pending := true; pending && err == nil; {
 		var m fsm.Message
 		var statuses []fsm.Status
 		err = r.store.View(func(v *fsm.View) {
-			if m, owed = v.NextMessage(id); !owed {
+			if m, pending = v.NextMessage(id); !pending {
 				statuses = v.DueStatuses(id)
 			}
 		})
 		switch {
 		case err != nil:
-		case owed:
+		case pending:
 			if err = r.deliver(ctx, f, m); err == nil {
 				failures = 0
 				r.failures.Clear(id)
 			}
-		case r.inherited[id] && time.Now().Before(r.landed):
-			again.After = time.Until(r.landed) + time.Millisecond // or an older value could land on top
+		case r.inherited[id] && time.Now().Before(r.inFlightUntil):
+			// Wait, or the previous leader's older status could overwrite this one.
+			again.After = time.Until(r.inFlightUntil) + time.Millisecond
 		default:
-			again.After, err = r.sendStatuses(ctx, f, statuses, r.attempt(id))
+			again.After, err = r.sendStatuses(ctx, f, statuses, r.failureCounter(id))
 		}
 	}
 	if err == nil || ctx.Err() != nil {
@@ -121,40 +124,45 @@ func (r *reporter) process(ctx context.Context, id fsm.PullID, failures int) wor
 		return again
 	}
 	r.quiet.Warn("cannot report to the forge yet", "pull", id.String(), "error", err)
-	if forge.Denied(err) { // anything new is worth a try at once
+	// Unlike a Retry, this pause ends as soon as there is something new to send.
+	if forge.Denied(err) {
 		return workqueue.Again{After: forge.DenialPause(r.failures.Count(id))}
 	}
 	return workqueue.Retry(failures, pauseAfter(err))
 }
 
-// shouldGiveUp reports whether a call that failed will never succeed. strikes
-// counts the attempt, and returns how many in a row have failed.
-func shouldGiveUp(ctx context.Context, f forge.Forge, err error, strikes func() int) bool {
+// shouldGiveUp reports whether to stop retrying a call that failed. countFailure
+// records the failure, and returns how many there have been in a row.
+func shouldGiveUp(ctx context.Context, f forge.Forge, err error, countFailure func() int) bool {
 	fault := forge.Blame(ctx, f, err)
 	if fault == forge.Refused && forge.Denied(err) {
-		return strikes() >= forge.MaxDenials
+		return countFailure() >= forge.MaxDenials
 	}
-	return fault == forge.Refused || fault == forge.Gone || fault == forge.Broken && strikes() >= maxFailures
+	return fault == forge.Refused || fault == forge.Gone || fault == forge.Broken && countFailure() >= maxFailures
 }
 
-// attempt counts one strike at most, however many calls fail in it.
-func (r *reporter) attempt(id fsm.PullID) (strikes func() int) {
+// failureCounter returns a function that records one failure for the pull request,
+// however often it is called, and returns the count.
+func (r *reporter) failureCounter(id fsm.PullID) (countFailure func() int) {
 	return sync.OnceValue(func() int { return r.failures.Add(id) })
 }
 
-// linger returns a context that outlives the term by a little. Only the sender
-// knows what became of a write to the forge, so it should see it through.
-func linger(term context.Context) (context.Context, context.CancelFunc) {
-	ctx, cancel := context.WithCancel(context.WithoutCancel(term))
-	stop := context.AfterFunc(term, func() {
-		workqueue.Sleep(ctx, inFlight)
+// withGracePeriod returns a context that ends inFlightWait after the leadership does.
+// Only the sender can learn whether a write to the forge succeeded, so it should finish
+// the write and record the result.
+func withGracePeriod(leadership context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(context.WithoutCancel(leadership))
+	stop := context.AfterFunc(leadership, func() {
+		workqueue.Sleep(ctx, inFlightWait)
 		cancel()
 	})
 	return ctx, func() { stop(); cancel() }
 }
 
+// record proposes the result of a write to the forge. It works even if this node has
+// just lost the leadership.
 func (r *reporter) record(ctx context.Context, op fsm.Op) error {
-	ctx, cancel := linger(ctx)
+	ctx, cancel := withGracePeriod(ctx)
 	defer cancel()
 	_, err := r.store.Propose(ctx, op)
 	return err

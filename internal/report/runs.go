@@ -10,71 +10,74 @@ import (
 	"github.com/atoll/atoll/fsm"
 )
 
-// runs is the answer to a command that has runs: what needs attention, a table,
-// each project's output folded, the commit, and what to type next.
+// runs renders the answer to a command that has runs. It has, in order: warnings, a
+// table of the projects, each project's output in a collapsible section, the commit,
+// and the next step.
 func (a answer) runs() string {
-	if a.resolve.Reason.Given() {
-		return paragraphs(a.titled(a.nothingDone(), a.resolve.Reason, nil), a.hookLog())
+	if a.discovery.Reason.Given() {
+		return paragraphs(a.titled(a.nothingDone(), a.discovery.Reason, nil), a.hookLog())
 	}
 	if len(a.results)+len(a.job.Skipped) == 0 {
 		why := "this pull request changes no Terraform project. To plan one anyway, name it with `-d`."
 		if !a.job.Selector.All() || a.job.Verb != fsm.VerbPlan {
-			why = "the command selects none."
+			why = "the command matches no project."
 		}
-		return paragraphs("Ran "+verbWords[a.job.Verb].title+" for 0 projects: "+why, a.hookWarning(), a.remarks())
+		return paragraphs("Ran "+verbWords[a.job.Verb].title+" for 0 projects: "+why, a.hookWarning(), a.configWarnings())
 	}
 	results := a.results
-	if len(results) > a.folds {
+	if len(results) > a.maxDetails {
 		results = slices.Clone(results)
 		slices.SortStableFunc(results, func(x, y result) int { return cmp.Compare(y.urgency(), x.urgency()) })
 	}
-	folded := results[:min(len(results), a.folds)]
-	parts := []string{a.title(), a.voided(), a.hookWarning(), a.destruction(), a.behind(), a.violations()}
-	for _, r := range folded {
+	detailed := results[:min(len(results), a.maxDetails)]
+	parts := []string{a.title(), a.invalidatedNote(), a.hookWarning(), a.destroyWarning(), a.behindWarning(), a.policyWarning()}
+	for _, r := range detailed {
 		parts = append(parts, a.warnings(r)...)
 	}
 	parts = append(parts, a.table(results), a.explainSkips())
-	for _, r := range folded {
+	for _, r := range detailed {
 		parts = append(parts, a.details(r))
 	}
-	if more := len(results) - len(folded); more > 0 {
+	if more := len(results) - len(detailed); more > 0 {
 		parts = append(parts, "There is no room for the output of "+plural(more, "project")+". To read it, use `atoll runs list` and `atoll runs log` in a terminal.")
 	}
 	commit := "Commit " + code(a.job.State.Head.Short()) + " against " + code(a.job.State.BaseBranch) + "."
-	return paragraphs(append(parts, a.verbose(folded), a.remarks(), commit, a.next())...)
+	return paragraphs(append(parts, a.verbose(detailed), a.configWarnings(), commit, a.nextStep())...)
 }
 
 func (a answer) hookWarning() string {
-	if a.resolve.Note == "" {
+	if a.discovery.Note == "" {
 		return ""
 	}
-	return alert("WARNING", paragraphs(quote(a.resolve.Note), a.hookLog()))
+	return alert("WARNING", paragraphs(quote(a.discovery.Note), a.hookLog()))
 }
 
-func (a answer) remarks() string {
-	if a.resolve.Warnings == "" {
+func (a answer) configWarnings() string {
+	if a.discovery.Warnings == "" {
 		return ""
 	}
-	return paragraphs("<details><summary>Parts of the repository's config have no effect</summary>", quote(a.resolve.Warnings), "</details>")
+	return paragraphs("<details><summary>Parts of the repository's config have no effect</summary>", quote(a.discovery.Warnings), "</details>")
 }
 
-// hookLog leads to what the pre hooks printed, which stays out of comments.
+// hookLog tells the user where to find the output of the pre hooks, which is never put
+// in a comment.
 func (a answer) hookLog() string {
-	if a.resolve.Output.Log == "" {
+	if a.discovery.Output.Log == "" {
 		return ""
 	}
-	return "For the output of the pre-workflow hooks, " + a.wayToLog(a.resolve.ID) + "."
+	return "For the output of the pre-workflow hooks, " + a.howToReadLog(a.discovery.ID) + "."
 }
 
-func (a answer) wayToLog(run fsm.RunID) string {
-	way := "run " + code(fmt.Sprintf("atoll runs log %d", run)) + " in a terminal"
+func (a answer) howToReadLog(run fsm.RunID) string {
+	text := "run " + code(fmt.Sprintf("atoll runs log %d", run)) + " in a terminal"
 	if url := a.logURL(run); url != "" {
-		way += ", or open [the log](" + url + ")"
+		text += ", or open [the log](" + url + ")"
 	}
-	return way
+	return text
 }
 
-// verbose leaves out the logs themselves, which a workflow's filters have not seen.
+// verbose lists each run's timings and node for --verbose. It only points to the logs,
+// because the workflow's output filters have not been applied to them.
 func (a answer) verbose(results []result) string {
 	if !a.job.Verbose {
 		return ""
@@ -83,13 +86,13 @@ func (a answer) verbose(results []result) string {
 	for _, r := range results {
 		if r.Attempt > 0 {
 			lines = append(lines, fmt.Sprintf("- %s waited %s and ran for %s on node %s. For its log, %s.", label(r.Project, code),
-				r.Started.Sub(r.Created).Round(time.Millisecond), r.Finished.Sub(r.Started).Round(time.Millisecond), code(r.NodeName), a.wayToLog(r.ID)))
+				r.Started.Sub(r.Created).Round(time.Millisecond), r.Finished.Sub(r.Started).Round(time.Millisecond), code(r.NodeName), a.howToReadLog(r.ID)))
 		}
 	}
 	return strings.Join(lines, "\n")
 }
 
-// How much a project needs a person, which decides what a full comment keeps.
+// These rank how much a project needs attention. A shortened comment keeps the most urgent.
 const (
 	urgencyNone = iota
 	urgencyDestroys
@@ -121,7 +124,7 @@ func (a answer) count(test func(result) bool) (n int) {
 	return n
 }
 
-// title keeps Atlantis's opening words, which people filter their mail by.
+// title starts with the same words as in Atlantis, because people filter their mail by them.
 func (a answer) title() string {
 	verb := verbWords[a.job.Verb].title
 	ran := a.count(func(r result) bool { return r.Attempt > 0 || r.Kind == fsm.RunPlan && r.State == fsm.RunFailed })
@@ -140,7 +143,7 @@ func (a answer) title() string {
 	}
 }
 
-func (a answer) voided() string {
+func (a answer) invalidatedNote() string {
 	what := "changed"
 	if a.job.Invalidated == fsm.CauseClosed {
 		what = "was closed"
@@ -151,11 +154,12 @@ func (a answer) voided() string {
 	case a.job.Verb == fsm.VerbPlan:
 		return alert("NOTE", "The pull request "+what+" while this ran, so nothing here can be applied.")
 	}
-	return alert("NOTE", "The pull request "+what+" while this ran. What had begun was left to finish, and nothing more was begun.")
+	return alert("NOTE", "The pull request "+what+" while this ran. Runs that had started were left to finish, and no more were started.")
 }
 
-// behind is one warning for all projects, so that a full comment never drops it.
-func (a answer) behind() string {
+// behindWarning returns one warning for all projects, so that it is kept even when the
+// comment is shortened.
+func (a answer) behindWarning() string {
 	const maxNames = 5
 	var names []string
 	for _, r := range a.results {
@@ -173,7 +177,7 @@ func (a answer) behind() string {
 	return alert("WARNING", code(a.job.State.BaseBranch)+" has changes to "+list+" that this branch lacks. Applying this plan may undo them: update the branch first.")
 }
 
-func (a answer) destruction() string {
+func (a answer) destroyWarning() string {
 	total := 0
 	var lines []string
 	for _, r := range a.results {
@@ -242,7 +246,7 @@ func (a answer) interruption(r result) string {
 	return paragraphs(what, strings.Join(steps, "\n"))
 }
 
-// details folds a run's output. A failure's is open.
+// details returns a run's output in a collapsible section, which is open if the run failed.
 func (a answer) details(r result) string {
 	if a.HideUnchanged && r.Kind == fsm.RunPlan && r.Output.Summary.NoChanges && r.urgency() == urgencyNone {
 		return ""
@@ -251,7 +255,7 @@ func (a answer) details(r result) string {
 	if r.State != fsm.RunSucceeded && (r.State != fsm.RunInterrupted || r.Reason.Cause == fsm.CauseError) {
 		body = append(body, a.explain(r.Reason, &r.Project))
 		if r.Kind == fsm.RunApply && r.Attempt == 0 && r.Reason.Cause == fsm.CauseError {
-			body = append(body, "It was not begun, and the plan is kept.")
+			body = append(body, "It was not started, and the plan is kept.")
 		}
 	}
 	if text := r.excerpt.String(); text != "" {
@@ -262,10 +266,10 @@ func (a answer) details(r result) string {
 	}
 	body = append(body, a.policyDetails(r)...)
 	if r.State == fsm.RunInterrupted && r.excerpt.total == 0 && r.Output.Log != "" {
-		body = append(body, "For what it printed, "+a.wayToLog(r.ID)+".")
+		body = append(body, "For what it printed, "+a.howToReadLog(r.ID)+".")
 	}
 	if r.excerpt.cut || r.policies.cut {
-		body = append(body, "The output is cut to fit. For all of it, "+a.wayToLog(r.ID)+".")
+		body = append(body, "The output is cut to fit. For all of it, "+a.howToReadLog(r.ID)+".")
 	}
 	if r.worthApplying() && len(a.results) > 1 && a.Grammar.Allows(fsm.VerbApply) {
 		body = append(body, "To apply only this: "+a.command(fsm.VerbApply, &r.Project))

@@ -12,13 +12,14 @@ import (
 	"github.com/atoll/atoll/internal/forge"
 )
 
-// sendStatuses sends those that are due, and returns when the next will be.
-func (r *reporter) sendStatuses(ctx context.Context, f forge.Forge, statuses []fsm.Status, strikes func() int) (next time.Duration, err error) {
-	sending, cancel := linger(ctx)
+// sendStatuses sends the statuses that are due. It returns how long to wait before the
+// next one is, or 0 if none is left.
+func (r *reporter) sendStatuses(ctx context.Context, f forge.Forge, statuses []fsm.Status, countFailure func() int) (next time.Duration, err error) {
+	sending, cancel := withGracePeriod(ctx)
 	defer cancel()
 	var broken error
-	rationed := false
-	comeBack := func(wait time.Duration) {
+	rateLimited := false
+	retryIn := func(wait time.Duration) {
 		if next == 0 || wait < next {
 			next = wait
 		}
@@ -26,12 +27,13 @@ func (r *reporter) sendStatuses(ctx context.Context, f forge.Forge, statuses []f
 	for _, s := range statuses {
 		status := r.renderStatus(s, f.Limits())
 		if wait := s.NotBefore.Sub(r.store.Now()); wait > 0 {
-			comeBack(wait)
+			retryIn(wait)
 			continue
-		} else if status.Minor && rationed {
+		} else if status.Minor && rateLimited {
 			continue
 		}
-		// A long list must not hold up an answer, or send what has been replaced.
+		// Check again before each status, so that a long list neither delays an answer
+		// nor sends a value that has been replaced.
 		var answerWaits, replaced bool
 		err := r.store.View(func(v *fsm.View) {
 			_, answerWaits = v.NextMessage(s.Pull)
@@ -48,20 +50,21 @@ func (r *reporter) sendStatuses(ctx context.Context, f forge.Forge, statuses []f
 		switch sent.At, err = f.SetStatus(sending, s.Pull, status); {
 		case err == nil:
 		case status.Minor && forge.Is(err, forge.RateLimited):
-			// No failure, whose pause an answer would have to sit out.
-			rationed = true
-			comeBack(max(forge.RetryAfter(err), time.Second))
+			// This does not count as a failure, because the backoff after a failure
+			// would delay answers too.
+			rateLimited = true
+			retryIn(max(forge.RetryAfter(err), time.Second))
 			continue
-		case shouldGiveUp(ctx, f, err, strikes):
+		case shouldGiveUp(ctx, f, err, countFailure):
 			r.Log.Error("status set aside", "pull", s.Pull.String(), "error", err)
 			sent.Error = err.Error()
 		case forge.Is(err, forge.Broken):
-			broken = err // perhaps this one's own fault
+			broken = err // the error may be specific to this status, so try the others
 			continue
 		default:
 			return 0, err
 		}
-		if err := unlessSettled(r.record(ctx, sent)); err != nil {
+		if err := ignoreAlreadyDone(r.record(ctx, sent)); err != nil {
 			return 0, err
 		}
 	}
@@ -82,7 +85,7 @@ func (c Config) renderStatus(s fsm.Status, limits forge.Limits) forge.Status {
 		suffix := fmt.Sprintf("-%.6x", sha256.Sum256([]byte(name)))
 		name = string(runes[:maxContext-len(suffix)]) + suffix
 	}
-	status := forge.Status{Commit: s.Commit, Context: name, State: forge.State(s.State), Description: shorten(describe(s), limits.StatusDescription)}
+	status := forge.Status{Commit: s.Commit, Context: name, State: forge.State(s.State), Description: shorten(describeStatus(s), limits.StatusDescription)}
 	status.Minor = s.Project != (fsm.Project{}) || s.Hook != ""
 	if status.URL = c.pullURL(s.Pull); s.Run != 0 && status.Minor {
 		status.URL = c.logURL(s.Run)
@@ -113,7 +116,7 @@ var stageWords = map[fsm.Stage]struct{ noun, done string }{
 	fsm.StagePostHook:    {"Hook", ""},
 }
 
-func describe(s fsm.Status) string {
+func describeStatus(s fsm.Status) string {
 	words := stageWords[s.Stage]
 	switch {
 	case s.Counts != nil:

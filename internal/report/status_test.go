@@ -49,7 +49,7 @@ func TestStatusNamesAndTexts(t *testing.T) {
 	}
 }
 
-func TestStatusesLeadToTheUI(t *testing.T) {
+func TestStatusesLinkToTheUI(t *testing.T) {
 	c, pull := Config{BaseURL: "https://example.com/atoll"}, fsm.PullID{Repo: fsm.Repo{Host: "git.example.com", Name: "ops/eu/infra"}, Number: 7}
 	combined, one := fsm.StatusRef{Pull: pull}, fsm.StatusRef{Pull: pull, Project: project(".")}
 	const pullPage = "https://example.com/atoll/ui/pulls/git.example.com/ops/eu/infra/7"
@@ -62,7 +62,7 @@ func TestStatusesLeadToTheUI(t *testing.T) {
 		{fsm.Status{StatusRef: one, Run: 4, State: fsm.StatusPending}, "https://example.com/atoll/ui/runs/4"},
 	} {
 		if got := c.renderStatus(tt.status, forge.Limits{StatusDescription: 140}).URL; got != tt.want {
-			t.Errorf("%+v leads to %s, want %s", tt.status, got, tt.want)
+			t.Errorf("%+v links to %s, want %s", tt.status, got, tt.want)
 		}
 	}
 }

@@ -8,7 +8,8 @@ import (
 	"github.com/atoll/atoll/fsm"
 )
 
-// table has a row for each project that there is room for, and one that sums up the rest.
+// table returns a table with a row for each project that there is room for, and rows
+// that sum up the rest.
 func (a answer) table(results []result) string {
 	if len(results) == 0 || a.job.Verb != fsm.VerbPlan && a.job.Verb != fsm.VerbApply {
 		return ""
@@ -17,8 +18,8 @@ func (a answer) table(results []result) string {
 	if a.job.Verb == fsm.VerbApply {
 		lines[0] = "| Project | Added | Changed | Destroyed | Result |"
 	}
-	row := func(name string, s *fsm.Summary, verdict string) {
-		cells := []string{cell(name), "", "", "", verdict}
+	row := func(name string, s *fsm.Summary, outcome string) {
+		cells := []string{cell(name), "", "", "", outcome}
 		if s != nil {
 			cells[1], cells[2], cells[3] = strconv.Itoa(s.Add), strconv.Itoa(s.Change), strconv.Itoa(s.Destroy)
 			if s.Destroy > 0 {
@@ -31,9 +32,9 @@ func (a answer) table(results []result) string {
 	more, notDone := 0, 0
 	for i, r := range results {
 		switch s := r.Output.Summary; {
-		case i < a.rows && r.State == fsm.RunSucceeded:
+		case i < a.maxRows && r.State == fsm.RunSucceeded:
 			row(label(r.Project, code), &s, r.outcome())
-		case i < a.rows:
+		case i < a.maxRows:
 			row(label(r.Project, code), nil, "**"+r.outcome()+"**")
 		case r.State == fsm.RunSucceeded:
 			more, rest.Add, rest.Change, rest.Destroy = more+1, rest.Add+s.Add, rest.Change+s.Change, rest.Destroy+s.Destroy
@@ -42,7 +43,7 @@ func (a answer) table(results []result) string {
 		}
 	}
 	for i, s := range a.job.Skipped {
-		if i < a.rows {
+		if i < a.maxRows {
 			row(label(s.Project, code), nil, brief(s.Reason))
 		} else {
 			notDone++
@@ -74,12 +75,12 @@ func (r result) outcome() string {
 	case s.NoChanges:
 		return "no changes"
 	}
-	verdict := "planned"
+	text := "planned"
 	if s.Import > 0 {
-		verdict += fmt.Sprintf(", %d to import", s.Import)
+		text += fmt.Sprintf(", %d to import", s.Import)
 	}
 	if s.Forget > 0 {
-		verdict += fmt.Sprintf(", %d to forget", s.Forget)
+		text += fmt.Sprintf(", %d to forget", s.Forget)
 	}
-	return verdict
+	return text
 }

@@ -12,11 +12,12 @@ import (
 	"github.com/atoll/atoll/internal/workqueue"
 )
 
-// maxTaskFailures gives a forge that is not ready to merge, or a receiver of
-// notices that is down, a few minutes.
+// maxTaskFailures allows a few minutes of retries for a forge that is not ready to
+// merge, or for a notice receiver that is down.
 const maxTaskFailures = 24
 
-// runTasks stands apart from comments, so that no receiver of notices holds one up.
+// runTasks sends automerges and notices. It has its own queue, so that a slow notice
+// receiver never delays a comment.
 func (r *reporter) runTasks(ctx context.Context) {
 	runner := &taskRunner{reporter: r}
 	q := workqueue.New(ctx, workers, runner.process)
@@ -32,44 +33,48 @@ func (r *reporter) runTasks(ctx context.Context) {
 type taskRunner struct {
 	*reporter
 	failures workqueue.FailureCount[fsm.TaskID]
-	// served has, for an unfinished notice, the receivers that have it already.
-	served sync.Map
-	// early has the merges that were refused while statuses were still owed.
-	early sync.Map
+	// notified holds, for each unfinished notice, the receivers that have already got it.
+	notified sync.Map
+	// refusedEarly holds the merges that the forge refused while some statuses were
+	// still pending. They are tried again once all statuses are sent.
+	refusedEarly sync.Map
 }
 
 func (r *taskRunner) process(ctx context.Context, id fsm.PullID, failures int) (again workqueue.Again) {
-	var errands []fsm.OutboxTask
-	var owed, rationed bool
-	_ = r.store.View(func(v *fsm.View) { // an error ends the term
-		if errands = v.Tasks(id); len(errands) > 0 {
-			_, owed = v.NextMessage(id)
+	var tasks []fsm.OutboxTask
+	var mergeMustWait, statusesPending bool
+	_ = r.store.View(func(v *fsm.View) { // a failed read also ends the leadership
+		if tasks = v.Tasks(id); len(tasks) > 0 {
+			_, mergeMustWait = v.NextMessage(id)
 			due := v.DueStatuses(id)
-			rationed = len(due) > 0
-			owed = owed || v.HasPendingEvents(id) || slices.ContainsFunc(due, func(s fsm.Status) bool { return s.Project == fsm.Project{} && s.Hook == "" })
+			statusesPending = len(due) > 0
+			mergeMustWait = mergeMustWait || v.HasPendingEvents(id) || slices.ContainsFunc(due, func(s fsm.Status) bool { return s.Project == fsm.Project{} && s.Hook == "" })
 		}
 	})
-	for _, e := range errands {
-		if _, refused := r.early.Load(e.ID); refused && rationed {
+	for _, task := range tasks {
+		if _, refused := r.refusedEarly.Load(task.ID); refused && statusesPending {
 			continue
 		}
 		var err error
 		var final bool
 		switch {
-		case e.Notice != nil:
-			final, err = r.notify(ctx, e)
-		case owed: // branch protection may ask for the statuses, and an event may call it off
+		case task.Notice != nil:
+			final, err = r.notify(ctx, task)
+		case mergeMustWait:
+			// A merge waits for the comments and the combined statuses, which branch
+			// protection may require, and for new events, which may cancel it.
 			continue
 		default:
-			// Projects' statuses can wait for a rate limit, so it goes ahead of them,
-			// but a refusal then may be for want of one.
-			if final, err = r.merge(ctx, e); rationed && final && err != nil {
-				r.early.Store(e.ID, true)
+			// The merge does not wait for the statuses of single projects, which a rate
+			// limit can delay for a long time. If it is refused, one of them may have
+			// been required.
+			if final, err = r.merge(ctx, task); statusesPending && final && err != nil {
+				r.refusedEarly.Store(task.ID, true)
 				continue
 			}
 		}
 		if err == nil || final {
-			err = r.finish(ctx, e, err)
+			err = r.finish(ctx, task, err)
 		}
 		if err != nil && ctx.Err() == nil {
 			r.quiet.Warn("cannot merge or send a notice yet", "pull", id.String(), "error", err)
@@ -79,52 +84,53 @@ func (r *taskRunner) process(ctx context.Context, id fsm.PullID, failures int) (
 	return again
 }
 
-func (r *taskRunner) finish(ctx context.Context, e fsm.OutboxTask, failure error) error {
-	done := fsm.TaskDone{Pull: e.Pull, ID: e.ID}
+func (r *taskRunner) finish(ctx context.Context, task fsm.OutboxTask, failure error) error {
+	done := fsm.TaskDone{Pull: task.Pull, ID: task.ID}
 	if failure != nil {
-		r.Log.Error("merge or notice given up", "pull", e.Pull.String(), "error", failure)
+		r.Log.Error("merge or notice given up", "pull", task.Pull.String(), "error", failure)
 		done.Error = failure.Error()
 	}
-	r.failures.Clear(e.ID)
-	r.served.Delete(e.ID)
-	r.early.Delete(e.ID)
-	return unlessSettled(r.record(ctx, done))
+	r.failures.Clear(task.ID)
+	r.notified.Delete(task.ID)
+	r.refusedEarly.Delete(task.ID)
+	return ignoreAlreadyDone(r.record(ctx, done))
 }
 
-func (r *taskRunner) merge(ctx context.Context, e fsm.OutboxTask) (final bool, err error) {
-	f, err := r.Forges.For(e.Pull.Repo)
+func (r *taskRunner) merge(ctx context.Context, task fsm.OutboxTask) (final bool, err error) {
+	f, err := r.Forges.For(task.Pull.Repo)
 	if err != nil {
 		return true, err
 	}
-	// The head is the merge's own guard. No forge has one for the base.
-	pull, err := f.Pull(ctx, e.Pull)
+	// The forge itself refuses the merge if the head has changed. No forge can do that
+	// for the base branch, so check it here.
+	pull, err := f.Pull(ctx, task.Pull)
 	switch {
 	case err != nil:
 	case pull.State.Merged:
 		return true, nil
-	case !pull.State.Open || !pull.State.SameChange(e.State):
+	case !pull.State.Open || !pull.State.SameChange(task.State):
 		return true, errors.New("the pull request has changed since it was applied")
 	case pull.Labelled(r.NoAutomergeLabel):
 		return true, fmt.Errorf("the pull request has since been given the label %q", r.NoAutomergeLabel)
 	default:
-		err = f.Merge(ctx, e.Pull, e.State.Head, *e.Merge)
+		err = f.Merge(ctx, task.Pull, task.State.Head, *task.Merge)
 	}
 	if err == nil {
-		r.Log.Info("pull request merged", "pull", e.Pull.String(), "head", e.State.Head)
+		r.Log.Info("pull request merged", "pull", task.Pull.String(), "head", task.State.Head)
 		return true, nil
 	}
 	fault := forge.Blame(ctx, f, err)
-	return fault == forge.Refused || fault == forge.Gone || fault == forge.Broken && r.failures.Add(e.ID) >= maxTaskFailures, err
+	return fault == forge.Refused || fault == forge.Gone || fault == forge.Broken && r.failures.Add(task.ID) >= maxTaskFailures, err
 }
 
-func (r *taskRunner) notify(ctx context.Context, e fsm.OutboxTask) (final bool, err error) {
-	entry, _ := r.served.LoadOrStore(e.ID, map[int]bool{})
-	served := entry.(map[int]bool)
+func (r *taskRunner) notify(ctx context.Context, task fsm.OutboxTask) (final bool, err error) {
+	entry, _ := r.notified.LoadOrStore(task.ID, map[int]bool{})
+	notified := entry.(map[int]bool)
 	for i, receiver := range r.Notices.Receivers {
-		if !served[i] && receiver.wants(e) {
-			failure := r.Notices.send(ctx, receiver, e)
-			served[i], err = failure == nil, errors.Join(err, failure)
+		if !notified[i] && receiver.wants(task) {
+			failure := r.Notices.send(ctx, receiver, task)
+			notified[i], err = failure == nil, errors.Join(err, failure)
 		}
 	}
-	return err != nil && ctx.Err() == nil && r.failures.Add(e.ID) >= maxTaskFailures, err
+	return err != nil && ctx.Err() == nil && r.failures.Add(task.ID) >= maxTaskFailures, err
 }

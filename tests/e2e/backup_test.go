@@ -43,7 +43,7 @@ func (r *rig) doubtful(t *testing.T) (dirs []string) {
 
 func resolveAndApply(t *testing.T, pull *harness.Pull) {
 	t.Helper()
-	pull.Ask(t, "atoll apply", "Nothing was applied", "The plan is doubtful", "atoll resolve")
+	pull.Ask(t, "atoll apply", "Nothing was applied", "The plan may already have been applied", "atoll resolve")
 	pull.Ask(t, "atoll resolve", "counts as never applied")
 	pull.Ask(t, "atoll apply", "| applied |")
 }
@@ -81,7 +81,7 @@ func TestRestoreRepeatsNoApply(t *testing.T) {
 
 	// Catch-up finds the apply comment again.
 	applied.Answer(t, 3, "Nothing was applied", "Atoll was recovered")
-	applied.Ask(t, "atoll apply", "Nothing was applied", "The plan is doubtful")
+	applied.Ask(t, "atoll apply", "Nothing was applied", "The plan may already have been applied")
 	equal(t, "doubtful plans", r.doubtful(t), []string{"db", "net"})
 	resolveAndApply(t, waiting)
 	equal(t, "journal", r.journal.Lines(), []string{"begin db 1", "end db 1", "begin net 1", "end net 1"})

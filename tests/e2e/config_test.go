@@ -176,7 +176,7 @@ func TestMergeCheckout(t *testing.T) {
 	pull.Answer(t, 1, `"first"`)
 
 	r.repo.Push(t, "main", say("second"))
-	pull.Ask(t, "atoll apply", "Nothing was applied", "not undiverged")
+	pull.Ask(t, "atoll apply", "Nothing was applied", "the branch is behind")
 	pull.Ask(t, "atoll plan", `"second"`)
 	pull.Retarget(t, "release")
 	pull.Answer(t, 4, `"of-release"`, "against `release`")

@@ -323,7 +323,7 @@ func TestSpooledApplyNeverAppliesANewerPlan(t *testing.T) {
 	harness.Start(t, rest...)
 	pull.Ask(t, "atoll plan", "| planned |")
 	harness.Start(t, away)
-	pull.Answer(t, 3, "Nothing was applied", "written before the present plan was shown")
+	pull.Answer(t, 3, "Nothing was applied", "written before the current plan was shown")
 	equal(t, "applies", r.runs(t, "apply"), []wire.Run{})
 }
 

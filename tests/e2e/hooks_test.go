@@ -95,7 +95,7 @@ workflows:
 	pull.Comment(t, "atoll apply")
 	r.journal.Await(t, "begin b 1")
 	r.runner(t, "apply").PowerOff()
-	pull.Answer(t, 2, "| applied |", "| `b` |  |  |  | **interrupted** |", "| `c` |  |  |  | **not begun** |")
+	pull.Answer(t, 2, "| applied |", "| `b` |  |  |  | **interrupted** |", "| `c` |  |  |  | **not started** |")
 }
 
 func TestSpreadJobTakesItsHooksFilesAlong(t *testing.T) {

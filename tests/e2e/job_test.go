@@ -173,7 +173,7 @@ func TestApplyWhatWasReviewed(t *testing.T) {
 	pull.Comment(t, "atoll apply")
 	release()
 	pull.Answer(t, 1, "| planned |")
-	pull.Answer(t, 2, "Nothing was applied", "written before the present plan was shown")
+	pull.Answer(t, 2, "Nothing was applied", "written before the current plan was shown")
 
 	// The push's webhook is lost, so only the forge knows of the new head.
 	old := pull.Head(t)

@@ -1,0 +1,458 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"github.com/atoll/atoll/fsm"
+	"github.com/atoll/atoll/internal/config"
+)
+
+// Situation holds the facts, besides those in a Reason, that change how it is described.
+type Situation struct {
+	// Ref is set for a plan of a ref, which has no pull request to comment on.
+	Ref bool
+	// InterruptedOn is set if the run that the reason names is an interrupted
+	// apply that may still be running. It is the name of that run's node.
+	InterruptedOn string
+}
+
+// Describe returns a reason as a clause of plain text, for the API and the CLI.
+// It returns "" for the zero Reason.
+func Describe(why fsm.Reason, in Situation) string {
+	if !why.Given() {
+		return ""
+	}
+	return wordingOf(why.Cause).clause(reason{Reason: why, Situation: in})
+}
+
+// brief returns a reason in a few words, for a table cell or a commit status.
+func brief(why fsm.Reason) string { return wordingOf(why.Cause).brief(reason{Reason: why}) }
+
+// explain returns a reason as Markdown for a comment, with what to do about it.
+// p is the project that it concerns, or nil if it concerns the whole command.
+func (a answer) explain(why fsm.Reason, p *fsm.Project) string {
+	return wordingOf(why.Cause).comment(reason{Reason: why, answer: &a, project: p})
+}
+
+// reason is the input of a wording's functions.
+type reason struct {
+	fsm.Reason
+	// Situation is set only for a clause.
+	Situation
+	// answer and project are set only for a comment.
+	answer  *answer
+	project *fsm.Project
+}
+
+// suggest returns a command for the project, or else for the projects that the job selected.
+func (r reason) suggest(verb fsm.Verb) string { return r.answer.commandFor(verb, r.project) }
+
+// wording holds the three forms in which a cause is shown. See brief, Describe and explain.
+type wording struct {
+	brief, clause, comment func(reason) string
+}
+
+// fixed is a form that is the same for every reason.
+func fixed(text string) func(reason) string { return func(reason) string { return text } }
+
+// withText is a plain-text form whose %s stands for the reason's Text.
+func withText(format string) func(reason) string {
+	return func(r reason) string { return fmt.Sprintf(format, r.Text) }
+}
+
+// withCode is a Markdown form whose %s stands for the reason's Text as inline code.
+func withCode(format string) func(reason) string {
+	return func(r reason) string { return fmt.Sprintf(format, code(r.Text)) }
+}
+
+// withCommand is a Markdown form whose %s stands for a suggested command.
+func withCommand(verb fsm.Verb, format string) func(reason) string {
+	return func(r reason) string { return fmt.Sprintf(format, r.suggest(verb)) }
+}
+
+// withRepeat is a Markdown form whose %s stands for the job's own command.
+func withRepeat(format string) func(reason) string {
+	return func(r reason) string { return fmt.Sprintf(format, r.answer.repeatCommand()) }
+}
+
+// byOwner is a clause that differs between a pull request and a plan of a ref.
+func byOwner(pull, ref func(reason) string) func(reason) string {
+	return func(r reason) string {
+		if r.Ref {
+			return ref(r)
+		}
+		return pull(r)
+	}
+}
+
+func textOrFailed(r reason) string { return cmp.Or(r.Text, "it failed") }
+
+func quotedText(r reason) string { return quote(r.Text) }
+
+// wordingOf also copes with a cause that only a newer version of Atoll knows.
+func wordingOf(cause fsm.Cause) wording {
+	if w, ok := wordings[cause]; ok {
+		return w
+	}
+	return wording{
+		brief: fixed("failed"),
+		clause: func(r reason) string {
+			return strings.TrimSpace(strings.ReplaceAll(string(cause), "_", " ") + " " + r.Text)
+		},
+		comment: quotedText,
+	}
+}
+
+// wordings has an entry for every fsm.Cause.
+var wordings = map[fsm.Cause]wording{
+	// Causes for refusing a whole command.
+	fsm.CauseUsage: {brief: fixed("not a valid command"), clause: textOrFailed, comment: quotedText},
+	fsm.CauseNotAllowlisted: {
+		brief:  fixed("the repository is not in the allowlist"),
+		clause: fixed("the repository is not in --repo-allowlist"),
+		comment: func(r reason) string {
+			return "The repository " + code(r.answer.job.Pull.Repo.String()) + " is not in Atoll's allowlist. An operator can add it to `--repo-allowlist`."
+		},
+	},
+	fsm.CauseNoAccess: {
+		brief: fixed("no access"),
+		clause: func(r reason) string {
+			if r.Text != "" {
+				return "the user's access could not be checked: " + r.Text
+			}
+			return "the user has no write access to the repository"
+		},
+		comment: func(r reason) string {
+			user := code(r.answer.job.User)
+			if r.Text != "" {
+				return paragraphs("Atoll cannot tell whether "+user+" may give this command. Please repeat it.", quote(r.Text))
+			}
+			return "Commands need write access to this repository, which " + user + " does not have."
+		},
+	},
+	fsm.CauseFork: {
+		brief:   fixed("forks are not allowed"),
+		clause:  fixed("the pull request comes from a fork"),
+		comment: fixed("This pull request comes from a fork. A plan executes its code with Atoll's credentials, so Atoll runs only branches of this repository."),
+	},
+	fsm.CauseArrivedLate: {
+		brief:   fixed("the command arrived too late"),
+		clause:  fixed("the command reached Atoll more than 15 minutes after it was written"),
+		comment: withRepeat("The command reached Atoll more than 15 minutes after it was written. If you still mean it, please repeat it: %s."),
+	},
+	fsm.CauseMaybeEdited: {
+		brief:   fixed("the comment may have been edited"),
+		clause:  fixed("the comment's webhook was missed, and the comment may have been edited since"),
+		comment: withRepeat("Atoll missed the comment's webhook, and cannot tell whether it has been edited since. Please repeat it: %s."),
+	},
+	fsm.CauseOvertaken: {
+		brief:   fixed("undone by a later command"),
+		clause:  fixed("the command reached Atoll after a later one that undoes it"),
+		comment: withRepeat("The command reached Atoll after a later one that undoes it. If you still mean it, please repeat it: %s."),
+	},
+	fsm.CauseDeadLetter: {
+		brief:  fixed("the event kept failing"),
+		clause: withText("the event kept failing, and was set aside: %s"),
+		comment: func(r reason) string {
+			return paragraphs("An event on this pull request kept failing, so Atoll has set it aside. Once the cause is fixed, repeat your command, or comment "+
+				r.answer.command(fsm.VerbPlan, nil)+".", quote(r.Text))
+		},
+	},
+	fsm.CauseIncomplete: {
+		brief:   fixed("another project cannot be applied"),
+		clause:  byOwner(fixed("some projects have no plan that can be applied"), fixed("it was not started, because another project was refused")),
+		comment: fixed("Some projects have no plan that can be applied, so applying the rest would apply only part of this pull request. Plan them, or apply projects one by one with `-d` or `-p`."),
+	},
+	fsm.CauseDeadlock: {
+		brief: func(r reason) string { return "deadlocked with " + r.Pull.Short() },
+		clause: func(r reason) string {
+			return "this pull request and " + r.Pull.Short() + " each wait for a lock that the other holds"
+		},
+		comment: func(r reason) string {
+			return fmt.Sprintf("This pull request and #%d each wait for a lock that the other holds, directly or through others. Comment %s on one of them.",
+				r.Pull.Number, r.answer.command(fsm.VerbUnlock, nil))
+		},
+	},
+	fsm.CauseForbidden: {brief: fixed("not allowed"), clause: textOrFailed, comment: quotedText},
+	fsm.CauseAmbiguous: {
+		brief:   fixed("several projects match"),
+		clause:  fixed("several projects share that directory and workspace"),
+		comment: fixed("Several projects share that directory and workspace. Name one with `-p`."),
+	},
+	fsm.CauseApplyLock: {
+		brief: fixed("applies are locked"),
+		clause: func(r reason) string {
+			if r.Text == "" {
+				return "the global apply lock is set"
+			}
+			return fmt.Sprintf("the global apply lock is set: %q", r.Text)
+		},
+		comment: func(r reason) string {
+			text := "An operator has set the global apply lock. Plans are kept; repeat the command once it is cleared."
+			if r.Text == "" {
+				return text
+			}
+			return paragraphs(text, quote(r.Text))
+		},
+	},
+
+	// Causes for leaving out a project.
+	fsm.CauseLocked: {
+		brief: func(r reason) string { return "locked by " + r.Pull.Short() },
+		clause: func(r reason) string {
+			if r.Place > 0 {
+				return fmt.Sprintf("it is locked by %s, and this pull request is number %d in line", r.Pull.Short(), r.Place)
+			}
+			return "it is locked by " + r.Pull.Short()
+		},
+		comment: explainLocked,
+	},
+	fsm.CauseBehind: {
+		brief:  fixed("the branch needs updating"),
+		clause: fixed("the base branch has changes to the project that this branch lacks"),
+		comment: func(r reason) string {
+			return "This pull request now has the lock, but " + code(r.answer.job.State.BaseBranch) +
+				" has changes to the project that this branch lacks, and a plan would undo them. Update the branch, and Atoll plans it."
+		},
+	},
+	fsm.CauseNoPlan: {
+		brief:   fixed("no plan"),
+		clause:  fixed("there is no plan to apply"),
+		comment: withCommand(fsm.VerbPlan, "There is no plan to apply. Comment %s to make one."),
+	},
+	fsm.CauseOutdated: {brief: fixed("the plan is outdated"), clause: fixed("the plan is outdated"), comment: explainOutdated},
+	fsm.CauseNotShown: {
+		brief:  fixed("the plan is newer than the command"),
+		clause: fixed("the command was written before the plan was shown"),
+		comment: func(r reason) string {
+			return "The command was written before the current plan was shown, so it cannot be about that plan. Review the plan, and comment " + r.suggest(r.answer.job.Verb) + " again."
+		},
+	},
+	fsm.CauseConsumed: {
+		brief:  fixed("the plan has been used"),
+		clause: func(r reason) string { return fmt.Sprintf("the plan has already been used, by run %d", r.Run) },
+		comment: func(r reason) string {
+			return fmt.Sprintf("The plan has already been used, by run %d, and a plan is applied only once. If more is to be done, comment %s for a new one.", r.Run, r.suggest(fsm.VerbPlan))
+		},
+	},
+	fsm.CauseGuarded: {
+		brief: fixed("an earlier apply may still be running"),
+		clause: func(r reason) string {
+			if r.InterruptedOn != "" {
+				return fmt.Sprintf("apply %d of %s was interrupted and may still be running on %s; once you are sure that it has stopped, run `atoll runs resolve %[1]d`",
+					r.Run, r.Pull.Short(), r.InterruptedOn)
+			}
+			return fmt.Sprintf("apply %d of %s may still be running on it", r.Run, r.Pull.Short())
+		},
+		comment: explainGuarded,
+	},
+	fsm.CauseResolvedTooEarly: {
+		brief: fixed("the command is older than the interruption notice"),
+		clause: func(r reason) string {
+			return fmt.Sprintf("the command was written before %s was told that apply %d was interrupted", r.Pull.Short(), r.Run)
+		},
+		comment: func(r reason) string {
+			if r.Pull.IsRef() {
+				return "The interrupted apply belongs to " + r.Pull.Short() + ", which has no pull request. " + resolveByOperator(r.Run)
+			}
+			return fmt.Sprintf("The command was written before #%d was told of the interruption, so it cannot be about that interruption. "+
+				"Once you have made sure that the apply is dead, comment %s again, or run %s.",
+				r.Pull.Number, r.answer.command(fsm.VerbResolve, r.project), code(fmt.Sprintf("atoll runs resolve %d", r.Run)))
+		},
+	},
+	fsm.CauseNoSite: {
+		brief:  fixed("no node can apply the plan"),
+		clause: withText("no node has the plan's work directory and platform, %s"),
+		comment: func(r reason) string {
+			return "The plan can be applied only by a node with the same work directory and platform (" + code(r.Text) +
+				"), and there is none. The plan is kept. Give all nodes the same `--work-dir`, or comment " + r.suggest(fsm.VerbPlan) + "."
+		},
+	},
+	fsm.CauseNoNode: {
+		brief: fixed("no node can take it"),
+		clause: func(r reason) string {
+			if r.Text == "" {
+				return "no node that is up takes runs"
+			}
+			return "no node that is up and takes runs has the labels " + r.Text
+		},
+		comment: func(r reason) string {
+			if r.Text == "" {
+				return "No node takes runs: all are down, cordoned, short of disk or configured to take none. Once one does, comment " + r.answer.repeatCommand() + "."
+			}
+			return "It needs a node with the labels " + code(r.Text) + ", and none that is up and takes runs has them all. " +
+				"A command with hooks needs one node for all its projects, unless `repos.yaml` says `spread: true`. " +
+				"Once an operator has provided such a node, comment " + r.answer.repeatCommand() + "."
+		},
+	},
+	fsm.CauseRequirement: {
+		brief: func(r reason) string {
+			if config.Requirement(r.Text) == config.Undiverged {
+				return "the branch is behind its base branch"
+			}
+			return "not " + r.Text
+		},
+		clause: func(r reason) string {
+			switch {
+			case config.Requirement(r.Text) == config.Undiverged:
+				return "the branch is behind its base branch, which has changes to the project"
+			case r.Ref:
+				return "it must be " + r.Text + ", which only a pull request can be"
+			}
+			return "the pull request must first be " + r.Text
+		},
+		comment: explainRequirement,
+	},
+	fsm.CausePolicy: {
+		brief: fixed("against policy"),
+		clause: byOwner(
+			withText("the plan does not pass the policy set %s, and needs a fix or `atoll approve_policies`"),
+			withText("the plan does not pass the policy set %s, and a failed policy can be approved only on a pull request")),
+		comment: func(r reason) string {
+			return "The plan does not pass the policy set " + code(r.Text) + ". Push a fix, or have its owners comment " + r.suggest(fsm.VerbApprove) + "."
+		},
+	},
+	fsm.CauseUnchecked: {
+		brief:  fixed("policies not checked"),
+		clause: withText("the plan was not checked against the policy set %s as it is now configured"),
+		comment: func(r reason) string {
+			return "The plan was not checked against the policy set " + code(r.Text) + " as it is now configured. Comment " + r.suggest(fsm.VerbPlan) + "."
+		},
+	},
+	fsm.CauseNotOwner: {
+		brief:  fixed("not an owner of the policy set"),
+		clause: withText("the user may not approve the policy set %s"),
+		comment: func(r reason) string {
+			return code(r.answer.job.User) + " may not approve the policy set " + code(r.Text) +
+				". Only its owners may. If the set has `prevent_self_approve`, that excludes the pull request's author."
+		},
+	},
+	fsm.CauseDependency: {
+		brief:   fixed("awaits another project"),
+		clause:  withText("it depends on %s, which was not applied"),
+		comment: withCode("It depends on %s, which has to be applied first. Its plan is kept."),
+	},
+	fsm.CauseDiscarded: {
+		brief:   fixed("the plan was discarded"),
+		clause:  fixed("the plan was discarded by an unlock, an import or a state rm"),
+		comment: withCommand(fsm.VerbPlan, "Its plan was discarded by an unlock, an import or a state rm. Comment %s for a new one."),
+	},
+	fsm.CauseMaybeApplied: {
+		brief:  fixed("the plan may have been applied"),
+		clause: fixed("the cluster was recovered from an earlier copy of its data, and the plan may have been applied since that copy was made"),
+		comment: func(r reason) string {
+			return "The plan may already have been applied: Atoll was recovered from an earlier copy of its data, and cannot know what happened after that copy was made. Comment " +
+				r.suggest(fsm.VerbPlan) + " for a new one. Or, if you have made sure that it was never applied, comment " + r.suggest(fsm.VerbResolve) + " and then " + r.suggest(fsm.VerbApply) + "."
+		},
+	},
+	fsm.CausePlanLost: {
+		brief:   fixed("the plan was lost"),
+		clause:  fixed("the plan's files were lost when the cluster was recovered"),
+		comment: withCommand(fsm.VerbPlan, "The plan's files were lost with the cluster from which Atoll was recovered. Comment %s for a new one."),
+	},
+
+	// Causes for stopping work.
+	fsm.CauseCancelled: {brief: fixed("cancelled"), clause: withText("it was cancelled by %s"), comment: withCode("It was cancelled by %s.")},
+	fsm.CauseSuperseded: {
+		brief:  fixed("superseded by a newer change"),
+		clause: func(r reason) string { return "the pull request changed, and its head is now " + r.Commit.Short() },
+		comment: func(r reason) string {
+			return "It was stopped because the pull request changed. The head is now " + code(r.Commit.Short()) + "."
+		},
+	},
+	fsm.CauseClosed: {
+		brief:   fixed("the pull request was closed"),
+		clause:  byOwner(fixed("the pull request was closed"), fixed("the plan was discarded")),
+		comment: fixed("The pull request is closed."),
+	},
+	fsm.CauseUnlocked: {
+		brief:   fixed("the pull request was unlocked"),
+		clause:  fixed("its locks were released"),
+		comment: fixed("The pull request was unlocked."),
+	},
+	fsm.CauseNodeLost: {
+		brief:   fixed("interrupted"),
+		clause:  withText("its node, %s, was lost"),
+		comment: withCode("It was started several times and never finished, last on node %s. It may need more memory than the nodes have."),
+	},
+	fsm.CauseInterrupted: {
+		brief:   fixed("not started"),
+		clause:  fixed("an apply was interrupted, so no more were started"),
+		comment: fixed("It was not started, because another apply was interrupted. Its plan is kept."),
+	},
+	fsm.CauseAborted: {
+		brief:   fixed("not started"),
+		clause:  fixed("it was not started, because a project of an earlier execution order group failed"),
+		comment: fixed("It was not started, because a project of an earlier execution order group failed or was left out."),
+	},
+	fsm.CausePinnedNodeLost: {
+		brief:  fixed("not started"),
+		clause: withText("its node, %s, was lost"),
+		comment: func(r reason) string {
+			return "It was not started: hooks tie the command to node " + code(r.Text) + ", which was lost. Comment " + r.answer.repeatCommand() + " for what is left."
+		},
+	},
+	fsm.CauseRecovered: {
+		brief:  fixed("stopped by a recovery"),
+		clause: fixed("the cluster was recovered from an earlier copy of its data"),
+		comment: withCommand(fsm.VerbPlan, "Atoll was recovered from an earlier copy of its data after this command was written. "+
+			"The lost cluster may have carried it out, so it is not run now. To see where things stand, comment %s."),
+	},
+	fsm.CauseError: {brief: fixed("failed"), clause: textOrFailed, comment: quotedText},
+}
+
+func explainLocked(r reason) string {
+	if r.Pull.IsRef() {
+		text := "It is locked by " + r.Pull.Short() + ", which an operator or a script made without a pull request. The lock is freed when that plan is applied, is discarded or expires."
+		if r.Place > 0 {
+			text += fmt.Sprintf(" This pull request is number %d in line, and Atoll plans it when its turn comes.", r.Place)
+		}
+		return text
+	}
+	unlock := r.answer.command(fsm.VerbUnlock, nil)
+	if r.Place == 0 {
+		return fmt.Sprintf("It is locked by #%d, until that is merged or closed, or someone comments %s there.", r.Pull.Number, unlock)
+	}
+	return fmt.Sprintf("It is locked by #%d, and this pull request is number %d in line. Atoll plans it when its turn comes. "+
+		"The lock is freed when #%[1]d is merged or closed, or someone comments %[3]s there.", r.Pull.Number, r.Place, unlock)
+}
+
+func explainGuarded(r reason) string {
+	if !r.answer.inDoubt[r.Run] {
+		return fmt.Sprintf("An apply (run %d, of %s) is still running on it, and no other can start until that one ends.", r.Run, r.Pull.Short())
+	}
+	text := fmt.Sprintf("An earlier apply (run %d, of %s) was interrupted and may still be running, so no other can start. ", r.Run, r.Pull.Short())
+	if r.Pull.IsRef() {
+		return text + resolveByOperator(r.Run)
+	}
+	return text + "Applies can start again when its node comes back with the outcome, or when someone who has made sure that it is dead comments " +
+		r.answer.command(fsm.VerbResolve, r.project) + "."
+}
+
+func resolveByOperator(run fsm.RunID) string {
+	return "An operator who has made sure that it is dead can run " + code(fmt.Sprintf("atoll runs resolve %d", run)) + "."
+}
+
+func explainRequirement(r reason) string {
+	switch config.Requirement(r.Text) {
+	case config.Approved:
+		return "The pull request must first be approved. The approval must be for its current head, and from someone with write access other than the author. No request for changes may be open."
+	case config.Mergeable:
+		return "The pull request must first be mergeable: it must not be a draft or have conflicts, and it must meet the rules of its base branch."
+	}
+	return "The branch is behind " + code(r.answer.job.State.BaseBranch) + ", which has changes to the project. Update the branch. If this was an apply, you can instead comment " +
+		r.suggest(fsm.VerbPlan) + " for a plan that includes them."
+}
+
+func explainOutdated(r reason) string {
+	text := "The plan is outdated: the pull request has changed or been closed since it was made."
+	switch now := r.answer.job.State; {
+	case r.Commit != now.Head:
+		text = "The plan was for an older head, " + code(r.Commit.Short()) + ", and the head is now " + code(now.Head.Short()) + "."
+	case r.Text != now.BaseBranch:
+		text = "The plan was against the base branch " + code(r.Text) + ", which is now " + code(now.BaseBranch) + "."
+	}
+	return text + " Comment " + r.suggest(fsm.VerbPlan) + ", review the new plan, and then apply."
+}
