@@ -66,7 +66,7 @@ func (s *settings) github(webhookSecret string) (forge.Forge, error) {
 		Hostname: s.String("gh-hostname"), User: s.login("gh-user"), WebhookSecret: webhookSecret,
 		AppID: int64(s.count("gh-app-id")), AppKey: s.secret("gh-app-key"), AppSlug: s.String("gh-app-slug"),
 		InstallationID: int64(s.count("gh-app-installation-id")), BypassApply: s.Bool("gh-allow-mergeable-bypass-apply"),
-		StatusName: s.String("vcs-status-name"), IgnoreStatusNames: commaList(s.String("ignore-vcs-status-names")), RationWrites: s.Bool("gh-ration-writes"),
+		StatusName: s.String("vcs-status-name"), IgnoreStatusNames: commaList(s.String("ignore-vcs-status-names")), LimitWrites: s.Bool("gh-ration-writes"),
 	}
 	// The file is read here too, to find a mistake at once.
 	if account.Token = s.secret("gh-token"); s.String("gh-token-file") != "" {

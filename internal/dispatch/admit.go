@@ -92,7 +92,7 @@ func (a *admitter) isEventsFault(ctx context.Context, id fsm.PullID, err error) 
 		return true
 	}
 	f, _ := a.Forges.For(id.Repo)
-	return forge.Blame(ctx, f, err) != forge.Unavailable
+	return forge.ConfirmFault(ctx, f, err) != forge.Unavailable
 }
 
 // admitBatch admits a pull request's next events in order. If one fails, it returns

@@ -145,7 +145,7 @@ func missedHead(ctx context.Context, f forge.Forge, p forge.Pull, record fsm.Pul
 	// The pull request was opened before the period that catch-up covers. Its update
 	// may have been only a comment, so ask whether its head changed.
 	changed, err := f.ChangedSince(ctx, p.ID, earliest)
-	if err != nil && forge.Blame(ctx, f, err) != forge.Unavailable {
+	if err != nil && forge.ConfirmFault(ctx, f, err) != forge.Unavailable {
 		// An unnecessary plan does less harm than failing the rest of the round.
 		return true, nil
 	}

@@ -9,9 +9,11 @@ import (
 )
 
 const (
-	// CallTimeout frees a caller without a deadline from a server that hangs.
+	// CallTimeout limits every call, so that a server that hangs cannot block a
+	// caller that has no deadline.
 	CallTimeout = 2 * time.Minute
-	// maxErrorText keeps a gateway's error page out of logs and comments.
+	// maxErrorText limits a server's error text, so that a gateway's whole
+	// error page does not end up in logs and comments.
 	maxErrorText = 300
 )
 
@@ -26,27 +28,31 @@ func NewTransport() *http.Transport {
 	}
 }
 
-// Refusal is a request that a forge could only say no to.
+// Refusal returns a Refused error, for a request that can never succeed.
 func Refusal(op string, err error) *Error { return &Error{Op: op, Fault: Refused, Err: err} }
 
-// Nonsense is an answer that makes no sense.
-func Nonsense(op string, err error) *Error { return &Error{Op: op, Fault: Broken, Err: err} }
+// BadResponse returns a Broken error, for a response that is invalid or
+// incomplete.
+func BadResponse(op string, err error) *Error { return &Error{Op: op, Fault: Broken, Err: err} }
 
-// Renamed is the answer about a repository that has another name now.
+// Renamed returns the Gone error for a repository that has been renamed or
+// transferred.
 func Renamed(op string, status int) *Error {
 	return &Error{Op: op, Fault: Gone, Status: status, Err: errors.New("the repository has been renamed or transferred")}
 }
 
-// Unreadable tells an answer that is not the expected JSON from one that broke off.
-func Unreadable(err error) bool {
+// IsDecodeError reports whether a response arrived but was not the expected
+// JSON. It is false for a response that was cut off.
+func IsDecodeError(err error) bool {
 	_, syntax := errors.AsType[*json.SyntaxError](err)
 	_, shape := errors.AsType[*json.UnmarshalTypeError](err)
 	_, date := errors.AsType[*time.ParseError](err)
 	return syntax || shape || date
 }
 
-// Tidy makes a server's text, which may quote the token, fit for a log.
-func Tidy(text, token string) string {
+// SanitizeText prepares a server's text for a log. It removes the token, which
+// the text may quote, and shortens the text to one line.
+func SanitizeText(text, token string) string {
 	text = strings.Join(strings.Fields(strings.ReplaceAll(text, token, "[token]")), " ")
 	if len(text) > maxErrorText {
 		text = strings.ToValidUTF8(text[:maxErrorText], "") + "…"

@@ -9,8 +9,8 @@ import (
 
 var commitPattern = regexp.MustCompile(`^([0-9a-f]{40}|[0-9a-f]{64})$`)
 
-// CheckCommit admits a full commit id, and so nothing that means something
-// else in a URL or git's arguments.
+// CheckCommit accepts only a full commit id, which cannot have a special
+// meaning in a URL or in git's arguments.
 func CheckCommit(id string) error {
 	if !commitPattern.MatchString(id) {
 		return fmt.Errorf("%.80q is not a commit id", id)
@@ -18,8 +18,8 @@ func CheckCommit(id string) error {
 	return nil
 }
 
-// CheckToken admits what can be sent in a header. Its error completes a
-// sentence about the token, and never quotes it.
+// CheckToken accepts only a token that can be sent in a header. Its error is
+// worded to follow "the token", and never quotes the token.
 func CheckToken(token string) error {
 	switch {
 	case token == "":

@@ -11,11 +11,12 @@ import (
 )
 
 var (
-	// ErrSignature means that a webhook did not prove to know the secret.
+	// ErrSignature means that a webhook was not authenticated with the secret.
 	ErrSignature = errors.New("the signature does not match the webhook secret")
 	// ErrMalformed means that a signed webhook could not be read.
 	ErrMalformed = errors.New("malformed webhook")
-	// ErrAccessUnknown means that the forge will not say what a user may do.
+	// ErrAccessUnknown means that the forge does not show a user's permissions
+	// to this credential.
 	ErrAccessUnknown = errors.New("the forge does not show this account who has which rights")
 )
 
@@ -24,16 +25,18 @@ type Fault int
 
 // The faults.
 const (
-	// Unavailable: no answer, a gateway's error, or a credential that is not
-	// accepted at all. It says nothing about the request, so try again.
+	// Unavailable means no response, a gateway's error, or a credential that is
+	// not accepted at all. The request itself may be fine, so try again.
 	Unavailable Fault = iota
-	// RateLimited: try again after RetryAfter.
+	// RateLimited means that the caller should try again after RetryAfter.
 	RateLimited
-	// Broken: the forge failed on this request, and may always.
+	// Broken means that the forge failed on this request, and may keep failing
+	// on it.
 	Broken
-	// Refused: the forge understood and said no.
+	// Refused means that the forge understood the request and rejected it.
 	Refused
-	// Gone: the pull request does not exist, or its repository has another name now.
+	// Gone means that the pull request does not exist, or that its repository
+	// has been renamed.
 	Gone
 )
 
@@ -70,22 +73,24 @@ func Is(err error, fault Fault) bool {
 	return ok && e.Fault == fault
 }
 
-// HasStatus reports whether err is a call that the forge answered with that HTTP status.
-func HasStatus(err error, status int) bool {
+// hasStatus reports whether err is a call that the forge answered with that HTTP status.
+func hasStatus(err error, status int) bool {
 	e, ok := errors.AsType[*Error](err)
 	return ok && e.Status == status
 }
 
-// Denied reports whether err may be mended by granting a permission. Forges
-// answer 404 for what a credential may not see.
+// Denied reports whether granting a permission may fix err. Forges answer 404
+// for what a credential may not see.
 func Denied(err error) bool {
-	return Is(err, Refused) && (HasStatus(err, http.StatusForbidden) || HasStatus(err, http.StatusNotFound))
+	return Is(err, Refused) && (hasStatus(err, http.StatusForbidden) || hasStatus(err, http.StatusNotFound))
 }
 
-// MaxDenials with a DenialPause after each give a person about a day to grant it.
+// MaxDenials is how often a denied call is tried. With a DenialPause after each
+// try, an operator has about a day to grant the permission.
 const MaxDenials = 300
 
-// DenialPause grows, so that what waits for a permission costs few calls.
+// DenialPause returns the pause after a denied call. It grows, so that waiting
+// for a permission costs few calls.
 func DenialPause(denials int) time.Duration {
 	return min(time.Second<<min(denials/2, 9), 5*time.Minute)
 }
@@ -98,11 +103,11 @@ func RetryAfter(err error) time.Duration {
 	return 0
 }
 
-// Blame returns the fault that err says lies with the request, or Unavailable.
-// A proxy before a forge that is down may answer anything, so an error is
-// believed only if the forge answers a ping. If it does, a request that timed
-// out or was cut off counts as Broken.
-func Blame(ctx context.Context, f Forge, err error) Fault {
+// ConfirmFault returns err's fault if the request itself caused it, and
+// otherwise Unavailable. A proxy in front of a forge that is down may return
+// any status, so an error is believed only if the forge answers a ping. In that
+// case a request that timed out or was cut off counts as Broken.
+func ConfirmFault(ctx context.Context, f Forge, err error) Fault {
 	e, ok := errors.AsType[*Error](err)
 	switch {
 	case !ok, e.Fault == RateLimited, e.Fault == Unavailable && !e.InDoubt(), f.Ping(ctx) != nil:
@@ -134,8 +139,8 @@ func NewError(op string, resp *http.Response, err error) *Error {
 	return e
 }
 
-// maxRetryAfter is the longest window of any forge's rate limit. A wild header
-// must not silence a node until it is restarted.
+// maxRetryAfter is the longest window of any forge's rate limit. It keeps an
+// absurd header from blocking a node's calls until the node is restarted.
 const maxRetryAfter = time.Hour
 
 // retryAfter reads the header in either of its forms: seconds, or a date.
@@ -145,13 +150,14 @@ func retryAfter(h http.Header) time.Duration {
 		return time.Duration(min(max(seconds, 0), int(maxRetryAfter.Seconds()))) * time.Second
 	}
 	if at, err := http.ParseTime(value); err == nil {
-		return min(max(at.Sub(Clock(h)), 0), maxRetryAfter)
+		return min(max(at.Sub(ServerTime(h)), 0), maxRetryAfter)
 	}
 	return 0
 }
 
-// Clock reads the forge's time off a response, or returns ours.
-func Clock(h http.Header) time.Time {
+// ServerTime returns the time in a response's Date header, or the local time if
+// there is none.
+func ServerTime(h http.Header) time.Time {
 	if now, err := http.ParseTime(h.Get("Date")); err == nil {
 		return now
 	}

@@ -13,9 +13,9 @@ import (
 	"github.com/atoll/atoll/fsm"
 )
 
-// Forge is one code host, reached with one credential. Its methods are safe
-// for concurrent use. Those that take a context never retry, follow paging to
-// the end, and fail with an *Error that holds no secret.
+// Forge is one code host, reached with one credential. Its methods are safe for
+// concurrent use. Those that take a context never retry, read every page of a
+// list, and fail with an *Error that holds no secret.
 type Forge interface {
 	// Host is the Host of every repository on this forge.
 	Host() string
@@ -28,8 +28,8 @@ type Forge interface {
 
 	// Sent reports whether a webhook's headers are those of this kind of forge.
 	Sent(header http.Header) bool
-	// Parse authenticates a webhook and reduces it. It makes no call, and its
-	// errors wrap ErrSignature or ErrMalformed.
+	// Parse authenticates a webhook and extracts what Atoll needs from it. It
+	// makes no call, and its errors wrap ErrSignature or ErrMalformed.
 	Parse(header http.Header, body []byte) (Delivery, error)
 
 	// Ping checks that the forge answers and accepts the credential.
@@ -49,27 +49,31 @@ type Forge interface {
 	// ChangedSince reports whether a pull request was pushed to, retargeted or
 	// reopened at or after since.
 	ChangedSince(ctx context.Context, id fsm.PullID, since time.Time) (bool, error)
-	// CanWrite reports whether user may push to repo. The hint, from a signed
-	// webhook, serves where the forge will not tell this credential. With no
-	// way to know, the error wraps ErrAccessUnknown.
+	// CanWrite reports whether user may push to repo. The hint comes from a
+	// signed webhook, and is used if the forge does not show permissions to
+	// this credential. If there is no way to know, the error wraps
+	// ErrAccessUnknown.
 	CanWrite(ctx context.Context, repo fsm.Repo, user string, hint fsm.Access) (bool, error)
 
-	// Teams lists the teams of repo's owner that user is in, directly or through
-	// another. It may leave out those that are not wanted, unless wanted is nil.
-	// With no way to know, the error wraps ErrAccessUnknown.
+	// Teams lists the teams of repo's owner that user is in, directly or
+	// through another team. It may leave out teams that are not in wanted,
+	// unless wanted is nil. If there is no way to know, the error wraps
+	// ErrAccessUnknown.
 	Teams(ctx context.Context, repo fsm.Repo, user string, wanted []string) ([]string, error)
 
-	// Approved reports whether someone with write access, other than the author,
-	// has approved head and stands by it, and none such asks for changes.
+	// Approved reports whether a reviewer's approval of head still stands and
+	// no reviewer requests changes. Only reviewers who have write access and
+	// are not the author count.
 	Approved(ctx context.Context, id fsm.PullID, head fsm.Commit) (bool, error)
 	// DismissApprovals withdraws every approval of a pull request.
 	DismissApprovals(ctx context.Context, id fsm.PullID) error
 	// Mergeable reports whether the forge would merge a pull request. It waits
-	// a little for a verdict that is being computed.
+	// briefly if the forge is still computing that.
 	Mergeable(ctx context.Context, id fsm.PullID) (bool, error)
-	// Merge merges a pull request if head is still its head. That it is merged
-	// already is no error. One that is not ready yet, and soon may be, is Broken.
-	Merge(ctx context.Context, id fsm.PullID, head fsm.Commit, order fsm.MergeOptions) error
+	// Merge merges a pull request if head is still its head. It succeeds if the
+	// pull request is already merged. It fails with Broken if the pull request
+	// is not ready yet but may be soon.
+	Merge(ctx context.Context, id fsm.PullID, head fsm.Commit, options fsm.MergeOptions) error
 
 	// CommentsSince lists the comments on a repository's pull requests that
 	// were written at or after since, oldest first.
@@ -95,7 +99,8 @@ type Forge interface {
 type Finding struct {
 	// Check says what was looked at, and Seen what was found.
 	Check, Seen string
-	// Remedy is empty if all is well, and otherwise says how to mend it.
+	// Remedy is empty if the check passed, and otherwise says how to fix the
+	// problem.
 	Remedy string
 	// Now is the forge's clock, if this check read it.
 	Now time.Time
@@ -130,10 +135,10 @@ const (
 	Commented
 )
 
-// Delivery is a webhook, reduced.
+// Delivery is what Atoll needs to know of a webhook.
 type Delivery struct {
 	Kind DeliveryKind
-	// Reason says why an Irrelevant delivery is so.
+	// Reason says why an Irrelevant delivery is ignored.
 	Reason string
 	Pull   fsm.PullID
 	Sender string
@@ -146,16 +151,18 @@ type Delivery struct {
 type Pull struct {
 	ID    fsm.PullID
 	State fsm.PullState
-	// Draft holds back the autoplan.
+	// Draft prevents the autoplan.
 	Draft  bool
 	Labels []string
-	// Created and Updated, when anything last happened on it, are by the forge's clock.
+	// Created and Updated are by the forge's clock. Updated is the time of the
+	// latest activity of any kind.
 	Created, Updated time.Time
 	// Now is the forge's clock when it answered, or ours if it did not say.
 	Now time.Time
 }
 
-// Labelled reports whether the pull request has a label, in any case. None has the empty one.
+// Labelled reports whether the pull request has a label, ignoring case. It is
+// false for the empty label.
 func (p Pull) Labelled(label string) bool {
 	return label != "" && slices.ContainsFunc(p.Labels, func(l string) bool { return strings.EqualFold(l, label) })
 }
@@ -168,13 +175,14 @@ type Comment struct {
 	Body    string
 	Written time.Time
 	Edited  bool
-	// MaybeEdited is set where the forge's record cannot tell.
+	// MaybeEdited is set if the forge does not show whether the comment was
+	// edited.
 	MaybeEdited bool
 	// Hidden is set by OwnComments on those that HideComment has hidden.
 	Hidden bool
 }
 
-// State is the colour of a commit status.
+// State is the state of a commit status.
 type State string
 
 // The states, which adapters translate.
@@ -191,14 +199,15 @@ type Status struct {
 	State       State
 	Description string
 	URL         string
-	// Minor is set on a project's or a hook's status. Where writes are rationed,
-	// an adapter answers RateLimited to these first, to leave room for the rest.
+	// Minor is set on the status of a project or a hook. An adapter with a
+	// write budget delays these first, with RateLimited, to leave room for
+	// other writes.
 	Minor bool
 }
 
-// Remote is a git URL and its credential, which the URL never holds. The URL
-// ends in the repository's name and ".git". The credential holds for at least
-// five minutes.
+// Remote is a git URL and its credential. The URL never contains the
+// credential, and ends in the repository's name and ".git". The credential
+// stays valid for at least five minutes.
 type Remote struct {
 	URL      string
 	User     string

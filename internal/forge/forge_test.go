@@ -65,7 +65,7 @@ func TestErrorsSayWhatToDoNext(t *testing.T) {
 		} else if c.inDoubt {
 			blame = forge.Broken
 		}
-		if up, down := forge.Blame(t.Context(), pinged{}, err), forge.Blame(t.Context(), pinged{err: io.EOF}, err); up != blame || down != forge.Unavailable {
+		if up, down := forge.ConfirmFault(t.Context(), pinged{}, err), forge.ConfirmFault(t.Context(), pinged{err: io.EOF}, err); up != blame || down != forge.Unavailable {
 			t.Errorf("%+v: the blame is %d while the forge is up, and %d while it is down", c, up, down)
 		}
 	}
@@ -85,7 +85,7 @@ func (a *answering) RoundTrip(*http.Request) (*http.Response, error) {
 	return response(a.status, a.retryAfter), nil
 }
 
-func TestPoliteKeepsThePauseThatWasAskedFor(t *testing.T) {
+func TestHonorRetryAfter(t *testing.T) {
 	for first, pause := range map[answering]time.Duration{
 		{status: 429, retryAfter: "30"}: 30 * time.Second,
 		{status: 503, retryAfter: "2"}:  2 * time.Second,

@@ -13,13 +13,15 @@ import (
 
 // Usage is what one node has seen of its calls to a forge's API.
 type Usage struct {
-	// Answered includes refusals, Failed is no answer or a 5xx, and Limited is a request for a pause.
+	// Answered counts responses, including refusals. Failed counts calls with
+	// no response or a 5xx, and Limited those that hit a rate limit.
 	Answered, Failed, Limited uint64
 	// Quotas are those whose window is still open, by resource: "core" or "graphql".
 	Quotas map[string]Quota
 }
 
-// Quota is a rate limit. Of several credentials it is the one with the smallest share left.
+// Quota is a rate limit. If there are several credentials, it is that of the
+// one with the smallest share left.
 type Quota struct {
 	Remaining, Limit float64
 	reset            time.Time
@@ -81,7 +83,7 @@ func (m *Meter) noteQuotaLocked(h http.Header) {
 	if q.Remaining < 0 || q.Limit <= 0 || resource != "core" && resource != "graphql" {
 		return
 	}
-	q.reset = now.Add(min(time.Unix(int64(number("Reset")), 0).Sub(Clock(h)), time.Hour))
+	q.reset = now.Add(min(time.Unix(int64(number("Reset")), 0).Sub(ServerTime(h)), time.Hour))
 	if old, ok := m.usage.Quotas[resource]; ok && now.Before(old.reset) && old.Remaining/old.Limit < q.Remaining/q.Limit {
 		return
 	}

@@ -11,10 +11,11 @@ import (
 	"github.com/atoll/atoll/internal/forge"
 )
 
-// rationed answers with its status, and that so much is left of 100 calls for a minute.
-type rationed struct{ status, remaining int }
+// quotaTransport responds with its status, and with a limit of 100 calls a
+// minute of which remaining are left.
+type quotaTransport struct{ status, remaining int }
 
-func (r rationed) RoundTrip(*http.Request) (*http.Response, error) {
+func (r quotaTransport) RoundTrip(*http.Request) (*http.Response, error) {
 	h := http.Header{}
 	h.Set("RateLimit-Limit", "100")
 	h.Set("RateLimit-Remaining", strconv.Itoa(r.remaining))
@@ -22,10 +23,10 @@ func (r rationed) RoundTrip(*http.Request) (*http.Response, error) {
 	return &http.Response{StatusCode: r.status, Header: h, Body: http.NoBody}, nil
 }
 
-func TestMeterKeepsTheScarcestQuotaUntilItsReset(t *testing.T) {
+func TestMeterKeepsTheLowestQuotaUntilItsReset(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var m forge.Meter
-		for _, answer := range []rationed{{200, 50}, {429, 0}, {404, 99}, {502, 98}} {
+		for _, answer := range []quotaTransport{{200, 50}, {429, 0}, {404, 99}, {502, 98}} {
 			resp, err := forge.Metered(&m, answer).RoundTrip(httptest.NewRequestWithContext(t.Context(), http.MethodGet, "/", nil))
 			if err != nil {
 				t.Fatal(err)

@@ -5,12 +5,13 @@ import (
 	"slices"
 )
 
-// Gather completes a list of numbered pages, sorted oldest first, of which the
-// first has been read. It returns the items in the order of their ids.
+// CollectPages reads the rest of a list of numbered pages that is sorted oldest
+// first. first is the first page. It returns the items in the order of their
+// ids.
 //
-// It reads the pages last to first: an item that leaves the list meanwhile
-// shifts its followers onto pages that are yet to be read, so none is skipped.
-func Gather[T any](first []*T, pages int, id func(*T) int64, read func(page int) ([]*T, error)) ([]*T, error) {
+// It reads the pages from last to first. If an item leaves the list meanwhile,
+// the later items move onto pages that are yet to be read, so none is skipped.
+func CollectPages[T any](first []*T, pages int, id func(*T) int64, read func(page int) ([]*T, error)) ([]*T, error) {
 	byID := map[int64]*T{}
 	keep := func(items []*T) {
 		for _, item := range items {

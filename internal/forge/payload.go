@@ -13,8 +13,9 @@ func Ignored(format string, args ...any) Delivery {
 	return Delivery{Kind: Irrelevant, Reason: fmt.Sprintf(format, args...)}
 }
 
-// DecodePayload reads a webhook's JSON into payload. Most of a webhook is of no
-// interest, and this decoder passes over that much faster than the standard one.
+// DecodePayload reads a webhook's JSON into payload. Atoll ignores most of a
+// webhook, and this decoder skips unused fields much faster than the standard
+// one.
 func DecodePayload(body []byte, payload any) error {
 	err := json.Unmarshal(body, payload, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
 	if _, ok := errors.AsType[*jsontext.SyntacticError](err); ok {

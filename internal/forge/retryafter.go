@@ -10,11 +10,12 @@ import (
 	"time"
 )
 
-// defaultPause follows a 429 that names no time.
+// defaultPause is the pause after a 429 that has no Retry-After.
 const defaultPause = 5 * time.Second
 
-// HonorRetryAfter wraps the transport of one credential. After a forge has asked for a
-// pause, every call is answered 429 from here until the pause is over.
+// HonorRetryAfter wraps the transport of one credential. After the forge has
+// asked for a pause, the transport answers every call with 429 itself until the
+// pause is over.
 func HonorRetryAfter(next http.RoundTripper) http.RoundTripper {
 	return &retryAfterTransport{next: next}
 }

@@ -7,7 +7,8 @@ import (
 	"github.com/atoll/atoll/fsm"
 )
 
-// Review is an approval or a request for changes, by someone whose word counts.
+// Review is an approval or a request for changes, by a reviewer who counts for
+// Forge.Approved.
 type Review struct {
 	Author    string
 	Commit    fsm.Commit
@@ -16,7 +17,7 @@ type Review struct {
 }
 
 // Approves is the rule of Forge.Approved, over reviews from oldest to newest.
-// Only each person's last word stands.
+// Only each person's latest review counts.
 func Approves(reviews []Review, head fsm.Commit) (approved bool) {
 	last := map[string]Review{}
 	for _, r := range reviews {
@@ -31,13 +32,13 @@ func Approves(reviews []Review, head fsm.Commit) (approved bool) {
 	return approved
 }
 
-// Poll asks, with growing pauses, until the forge has settled on an answer or
-// patience is over. Forges compute some things only after they are asked, and
-// announce nothing when they have.
-func Poll(ctx context.Context, patience time.Duration, ask func() (settled bool, err error)) error {
-	deadline := time.Now().Add(patience)
+// Poll calls check, with growing pauses, until it is done or the timeout has
+// passed. Forges compute some values only after they are first requested, and
+// send no webhook when they finish.
+func Poll(ctx context.Context, timeout time.Duration, check func() (done bool, err error)) error {
+	deadline := time.Now().Add(timeout)
 	for pause := 100 * time.Millisecond; ; pause = min(2*pause, 4*time.Second) {
-		if settled, err := ask(); settled || err != nil || time.Now().Add(pause).After(deadline) {
+		if done, err := check(); done || err != nil || time.Now().Add(pause).After(deadline) {
 			return err
 		}
 		select {

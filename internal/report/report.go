@@ -134,7 +134,7 @@ func (r *reporter) process(ctx context.Context, id fsm.PullID, failures int) wor
 // shouldGiveUp reports whether to stop retrying a call that failed. countFailure
 // records the failure, and returns how many there have been in a row.
 func shouldGiveUp(ctx context.Context, f forge.Forge, err error, countFailure func() int) bool {
-	fault := forge.Blame(ctx, f, err)
+	fault := forge.ConfirmFault(ctx, f, err)
 	if fault == forge.Refused && forge.Denied(err) {
 		return countFailure() >= forge.MaxDenials
 	}

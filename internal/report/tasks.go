@@ -119,7 +119,7 @@ func (r *taskRunner) merge(ctx context.Context, task fsm.OutboxTask) (final bool
 		r.Log.Info("pull request merged", "pull", task.Pull.String(), "head", task.State.Head)
 		return true, nil
 	}
-	fault := forge.Blame(ctx, f, err)
+	fault := forge.ConfirmFault(ctx, f, err)
 	return fault == forge.Refused || fault == forge.Gone || fault == forge.Broken && r.failures.Add(task.ID) >= maxTaskFailures, err
 }
 

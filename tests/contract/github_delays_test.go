@@ -19,7 +19,7 @@ func TestGitHubNewPullIsNotGone(t *testing.T) {
 	f, p := d.connect(t), d.newRepo(t).OpenPull(t, "topic", change)
 	for range 5 {
 		for _, err := range []error{errorOf(f.Pull(t.Context(), p.ID())), errorOf(f.PostComment(t.Context(), p.ID(), "text"))} {
-			equal(t, "the blame", forge.Blame(t.Context(), f, err), forge.Unavailable)
+			equal(t, "the blame", forge.ConfirmFault(t.Context(), f, err), forge.Unavailable)
 			wantText(t, err, "yet")
 		}
 	}

@@ -57,7 +57,7 @@ func TestGitHubRationLeavesRoomForAnswers(t *testing.T) {
 	t.Parallel()
 	d := startGitHub(t, githubsite.Start)
 	d.hub.SetRateLimits(githubsite.HostedLimits)
-	f, p := d.connect(t, func(c *github.Config) { c.RationWrites = true }), d.newRepo(t).OpenPull(t, "topic", change)
+	f, p := d.connect(t, func(c *github.Config) { c.LimitWrites = true }), d.newRepo(t).OpenPull(t, "topic", change)
 	answer, err := f.PostComment(t.Context(), p.ID(), "an answer")
 	must(t, err)
 	status := forge.Status{Commit: fsm.Commit(p.Head(t)), State: forge.Success, Minor: true}

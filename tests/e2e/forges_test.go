@@ -218,7 +218,7 @@ func TestBadInputFromAForgeShowsInTheStatus(t *testing.T) {
 	if status, body := nulls.Send(r.Nodes[0]); status != http.StatusOK {
 		t.Errorf("a payload with nulls got %d %s", status, body)
 	}
-	r.awaitStatus(t, lab.Host+": a webhook was not taken")
+	r.awaitStatus(t, lab.Host+": a webhook was rejected")
 	hub.repo.Delete(t)
 	r.awaitStatus(t, hub.Host+"/"+hub.repo.FullName()+": ")
 	lab.Revoke(lab.Bot)

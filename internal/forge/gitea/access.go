@@ -15,8 +15,9 @@ import (
 const opAccess = "check write access"
 
 // CanWrite implements forge.Forge. No endpoint of Gitea answers this for every
-// token and every user, so it takes the first of three sources that is sure:
-// the permission endpoint, the hint, and the list of assignees.
+// token and every user, so it tries three sources in turn until one gives a
+// definite answer: the permission endpoint, the hint, and the list of
+// assignees.
 func (f *Forge) CanWrite(ctx context.Context, repo fsm.Repo, user string, hint fsm.Access) (bool, error) {
 	at, err := f.locate(repo)
 	if err != nil {
@@ -38,12 +39,12 @@ func (f *Forge) CanWrite(ctx context.Context, repo fsm.Repo, user string, hint f
 	return access == fsm.AccessWrite, err
 }
 
-// askPermission uses the permission endpoint, which tells only an admin of the
-// repository about others.
+// askPermission uses the permission endpoint, which shows other users'
+// permissions only to an admin of the repository.
 func (f *Forge) askPermission(ctx context.Context, at repoPath, user string) (fsm.Access, error) {
 	result, resp, err := f.api(ctx).CollaboratorPermission(at.owner, at.name, user)
 	switch {
-	case answered(resp, http.StatusNotFound): // no such user, or no such repository
+	case gotStatus(resp, http.StatusNotFound): // no such user, or no such repository
 		return fsm.AccessRead, f.checkVisible(ctx, opAccess, at)
 	case err != nil:
 		failure := f.failed(opAccess, resp, err)
@@ -57,25 +58,26 @@ func (f *Forge) askPermission(ctx context.Context, at repoPath, user string) (fs
 		return fsm.AccessWrite, nil
 	}
 
-	// It reports a team's overall mode, not its mode for code. Gitea 1.25 makes
-	// that "none" for every team short of admin; a team from an older version
-	// may be "write" without any access to code.
-	says := writes(result.Permission)
+	// The endpoint returns a team's overall mode, not its mode for code. In
+	// Gitea 1.25 that is "none" for every team below admin. A team from an
+	// older version may be "write" without any access to code.
+	modeWrites := writes(result.Permission)
 	teams, err := f.teams(ctx, at)
-	misleads := func(team *sdk.Team) bool { return writes(team.Permission) == says && pushes(team) != says }
+	misleads := func(team *sdk.Team) bool { return writes(team.Permission) == modeWrites && pushes(team) != modeWrites }
 	switch {
 	case err != nil, slices.ContainsFunc(teams, misleads):
 		return fsm.AccessUnknown, err
-	case says:
+	case modeWrites:
 		return fsm.AccessWrite, nil
 	default:
 		return fsm.AccessRead, nil
 	}
 }
 
-// askAssignees uses the list of people to whom an issue can be assigned. It has
-// everyone who was given write access, and may have members of any team.
-// A site admin who was given nothing is not on it, and passes for a reader.
+// askAssignees uses the list of people to whom an issue can be assigned. The
+// list has everyone who was given write access, and may have members of any
+// team. A site admin who was given no access is not on it, and is treated as a
+// reader.
 func (f *Forge) askAssignees(ctx context.Context, at repoPath, user string) (fsm.Access, error) {
 	assignees, resp, err := f.api(ctx).GetAssignees(at.owner, at.name)
 	if err != nil {
@@ -114,7 +116,7 @@ func (f *Forge) askTeams(ctx context.Context, pushers []*sdk.Team, user string) 
 // teams lists the teams that have access to a repository.
 func (f *Forge) teams(ctx context.Context, at repoPath) ([]*sdk.Team, error) {
 	teams, resp, err := f.api(ctx).GetRepoTeams(at.owner, at.name)
-	if answered(resp, http.StatusMethodNotAllowed) { // a person owns it
+	if gotStatus(resp, http.StatusMethodNotAllowed) { // a person owns it
 		return nil, nil
 	}
 	if err != nil {

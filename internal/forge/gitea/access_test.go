@@ -66,7 +66,7 @@ func TestCanWriteToAPersonsRepository(t *testing.T) {
 			wantAccess(t, f, id, user, unknown, want)
 		}
 	}
-	// An admin is told the present truth, so a stale hint counts for nothing.
+	// Gitea shows an admin the current permissions, so a stale hint is ignored.
 	wantAccess(t, admin, id, reader.Name, write, read)
 	wantAccess(t, admin, id, writer.Name, read, write)
 	// Only the hint knows of site admins.

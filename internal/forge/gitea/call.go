@@ -61,15 +61,15 @@ func (f *Forge) failed(op string, resp *sdk.Response, err error) *forge.Error {
 		return forge.Renamed(op, resp.StatusCode)
 	case resp.StatusCode >= http.StatusMultipleChoices:
 		// The text is the server's, and may quote the token.
-		return forge.NewError(op, resp.Response, errors.New(f.tidy(err.Error())))
-	case forge.Unreadable(err):
+		return forge.NewError(op, resp.Response, errors.New(f.sanitize(err.Error())))
+	case forge.IsDecodeError(err):
 		return forge.NewError(op, resp.Response, err)
 	default: // the answer broke off
 		return forge.NewError(op, nil, err)
 	}
 }
 
-func (f *Forge) tidy(text string) string { return forge.Tidy(text, f.config.Token) }
+func (f *Forge) sanitize(text string) string { return forge.SanitizeText(text, f.config.Token) }
 
-// answered reports whether the call got this HTTP status.
-func answered(resp *sdk.Response, status int) bool { return resp != nil && resp.StatusCode == status }
+// gotStatus reports whether the call got this HTTP status.
+func gotStatus(resp *sdk.Response, status int) bool { return resp != nil && resp.StatusCode == status }

@@ -42,7 +42,7 @@ func (f *Forge) CommentsSince(ctx context.Context, repo fsm.Repo, since time.Tim
 		}
 		number, err := strconv.ParseInt(path.Base(raw.PRURL), 10, 64)
 		if err != nil {
-			return nil, forge.Nonsense(op, fmt.Errorf("%.200q is not the URL of a pull request", raw.PRURL))
+			return nil, forge.BadResponse(op, fmt.Errorf("%.200q is not the URL of a pull request", raw.PRURL))
 		}
 		comments = append(comments, toComment(fsm.PullID{Repo: repo, Number: number}, raw))
 	}
@@ -60,7 +60,8 @@ func (f *Forge) OwnComments(ctx context.Context, id fsm.PullID) ([]forge.Comment
 	if err != nil {
 		return nil, err
 	}
-	// This endpoint does not page. Page -1 asks that it stay so.
+	// This endpoint has no pages. Page -1 asks for all items in case that
+	// changes.
 	listed, resp, err := f.api(ctx).ListIssueComments(at.owner, at.name, id.Number, sdk.ListIssueCommentOptions{
 		ListOptions: sdk.ListOptions{Page: -1},
 	})
@@ -92,7 +93,7 @@ func (f *Forge) PostComment(ctx context.Context, id fsm.PullID, body string) (fs
 		return 0, f.failedOnPull(ctx, op, id, resp, err)
 	}
 	if made.ID <= 0 {
-		return 0, forge.Nonsense(op, errors.New("the answer names no comment"))
+		return 0, forge.BadResponse(op, errors.New("the answer names no comment"))
 	}
 	return fsm.CommentID(made.ID), nil
 }
@@ -107,7 +108,7 @@ func (f *Forge) DeleteComment(ctx context.Context, id fsm.PullID, comment fsm.Co
 	switch resp, err := f.api(ctx).DeleteIssueComment(at.owner, at.name, int64(comment)); {
 	case err == nil:
 		return nil
-	case answered(resp, http.StatusNotFound):
+	case gotStatus(resp, http.StatusNotFound):
 		return f.checkVisible(ctx, op, at)
 	default:
 		return f.failed(op, resp, err)
@@ -162,7 +163,8 @@ func toComment(pull fsm.PullID, raw *sdk.Comment) forge.Comment {
 		Body:    raw.Body,
 		Written: raw.Created,
 		Hidden:  forge.Folded(raw.Body),
-		// A comment that is written as the second turns can get both seconds.
+		// A comment that is written just as the second changes can get two
+		// times that are a second apart.
 		Edited:      raw.Updated.Sub(raw.Created) > time.Second,
 		MaybeEdited: raw.Updated.Sub(raw.Created) == time.Second,
 	}

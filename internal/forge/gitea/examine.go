@@ -23,7 +23,7 @@ func (f *Forge) Examine(ctx context.Context, repos []fsm.Repo) []forge.Finding {
 		}
 		return []forge.Finding{token}
 	}
-	token.Seen, token.Now = "it is "+user.UserName+"'s", forge.Clock(resp.Header)
+	token.Seen, token.Now = "it is "+user.UserName+"'s", forge.ServerTime(resp.Header)
 	findings := []forge.Finding{token}
 	for _, repo := range repos {
 		finding := forge.Finding{Check: "access to " + repo.Name, Seen: "it may write"}
@@ -49,14 +49,15 @@ func (f *Forge) examineRepo(ctx context.Context, repo fsm.Repo) error {
 	if raw.Permissions == nil || !raw.Permissions.Push {
 		return fmt.Errorf("the account may only read %s", repo.Name)
 	}
-	// A token's scopes cannot be read, but a write to what cannot exist is
-	// refused for its scope before it is found to be missing.
+	// A token's scopes cannot be read. But Gitea checks the scope before it
+	// looks up the target, so a write to something that cannot exist reveals a
+	// missing scope.
 	_, resp, err = f.api(ctx).EditIssueComment(at.owner, at.name, 0, sdk.EditIssueCommentOption{Body: "-"})
-	if err != nil && answered(resp, http.StatusForbidden) {
+	if err != nil && gotStatus(resp, http.StatusForbidden) {
 		return f.failed("write comments", resp, err)
 	}
 	_, resp, err = f.api(ctx).EditPullRequest(at.owner, at.name, 0, sdk.EditPullRequestOption{})
-	if err != nil && answered(resp, http.StatusForbidden) {
+	if err != nil && gotStatus(resp, http.StatusForbidden) {
 		return f.failed("set statuses", resp, err)
 	}
 	return nil

@@ -25,8 +25,8 @@ const defaultPageSize = 50
 type Config struct {
 	// BaseURL is Gitea's front page, which may lie below a path.
 	BaseURL string
-	// User is the name by which comments address Atoll. Nothing relies on its
-	// being the token's account.
+	// User is the name by which comments address Atoll. It need not be the
+	// token's account.
 	User          string
 	Token         string
 	WebhookSecret string
@@ -105,7 +105,7 @@ func (f *Forge) Ping(ctx context.Context) error {
 		return f.failed(op, resp, err)
 	}
 	if user.ID <= 0 {
-		return forge.Nonsense(op, errors.New("the answer names no account"))
+		return forge.BadResponse(op, errors.New("the answer names no account"))
 	}
 	f.account.Store(user.ID)
 	return nil
@@ -129,7 +129,8 @@ func (f *Forge) Remote(_ context.Context, repo fsm.Repo) (forge.Remote, error) {
 	}
 	return forge.Remote{
 		URL: f.base.JoinPath(at.owner, at.name+".git").String(),
-		// Gitea goes by the token and ignores the user, but git wants one.
+		// Gitea authenticates by the token and ignores the user, but git
+		// requires one.
 		User:     "atoll",
 		Password: f.config.Token,
 	}, nil

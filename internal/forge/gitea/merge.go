@@ -18,9 +18,9 @@ import (
 	"github.com/atoll/atoll/internal/forge"
 )
 
-// checkPatience is how long a conflict check may take. Gitea reports one that
-// is under way just as it does a conflict.
-const checkPatience = 4 * time.Second
+// conflictCheckTimeout is how long a conflict check may take. Gitea shows a
+// check that is still running in the same way as a conflict.
+const conflictCheckTimeout = 4 * time.Second
 
 // Mergeable implements forge.Forge. It means that there is no conflict, and
 // that the pull request is no draft.
@@ -30,7 +30,7 @@ func (f *Forge) Mergeable(ctx context.Context, id fsm.PullID) (mergeable bool, e
 	if err != nil {
 		return false, forge.Refusal(op, err)
 	}
-	err = forge.Poll(ctx, checkPatience, func() (bool, error) {
+	err = forge.Poll(ctx, conflictCheckTimeout, func() (bool, error) {
 		raw, resp, err := f.api(ctx).GetPullRequest(at.owner, at.name, id.Number)
 		if err != nil {
 			return false, f.failed(op, resp, err)
@@ -42,13 +42,13 @@ func (f *Forge) Mergeable(ctx context.Context, id fsm.PullID) (mergeable bool, e
 }
 
 // Merge implements forge.Forge.
-func (f *Forge) Merge(ctx context.Context, id fsm.PullID, head fsm.Commit, order fsm.MergeOptions) error {
+func (f *Forge) Merge(ctx context.Context, id fsm.PullID, head fsm.Commit, options fsm.MergeOptions) error {
 	const op = "merge the pull request"
 	at, err := f.locate(id.Repo)
 	if err = cmp.Or(err, forge.CheckCommit(string(head))); err != nil {
 		return forge.Refusal(op, err)
 	}
-	style := sdk.MergeStyle(order.Method)
+	style := sdk.MergeStyle(options.Method)
 	if style == "" {
 		repo, resp, err := f.api(ctx).GetRepo(at.owner, at.name)
 		if err != nil {
@@ -56,7 +56,7 @@ func (f *Forge) Merge(ctx context.Context, id fsm.PullID, head fsm.Commit, order
 		}
 		style = cmp.Or(repo.DefaultMergeStyle, sdk.MergeStyleMerge)
 	}
-	failure := f.postMerge(ctx, op, at, id.Number, mergeOption{style, head, order.DeleteBranch})
+	failure := f.postMerge(ctx, op, at, id.Number, mergeOption{style, head, options.DeleteBranch})
 	if failure == nil {
 		return nil
 	}
@@ -77,7 +77,7 @@ type mergeOption struct {
 	DeleteBranch bool           `json:"delete_branch_after_merge"`
 }
 
-// postMerge goes round the SDK, which drops Gitea's reason for refusing.
+// postMerge bypasses the SDK, which drops Gitea's reason for refusing.
 func (f *Forge) postMerge(ctx context.Context, op string, at repoPath, number int64, option mergeOption) *forge.Error {
 	body, _ := json.Marshal(option) // plain data
 	url := f.base.JoinPath("api/v1/repos", at.owner, at.name, "pulls", strconv.FormatInt(number, 10), "merge")
@@ -96,5 +96,5 @@ func (f *Forge) postMerge(ctx context.Context, op string, at repoPath, number in
 	}
 	var reply struct{ Message string }
 	_ = json.NewDecoder(io.LimitReader(resp.Body, 64<<10)).Decode(&reply)
-	return forge.NewError(op, resp, errors.New(f.tidy(cmp.Or(reply.Message, "it has a conflict, or cannot be merged for another reason"))))
+	return forge.NewError(op, resp, errors.New(f.sanitize(cmp.Or(reply.Message, "it has a conflict, or cannot be merged for another reason"))))
 }

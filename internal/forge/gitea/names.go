@@ -8,14 +8,14 @@ import (
 	"github.com/atoll/atoll/fsm"
 )
 
-// These admit every name that Gitea does, and nothing that means something in
-// a path, a URL or git's arguments.
+// These patterns accept every name that Gitea does, and nothing with a special
+// meaning in a path, a URL or git's arguments.
 var (
 	accountPattern = regexp.MustCompile(`^[0-9A-Za-z][-.\w]{0,99}$`)
 	repoPattern    = regexp.MustCompile(`^[-.\w]{1,100}$`)
 )
 
-// repoPath is a repository's checked name.
+// repoPath is a repository's validated name.
 type repoPath struct{ owner, name string }
 
 func parseRepoPath(full string) (repoPath, error) {

@@ -20,16 +20,16 @@ func listAll[T any](f *Forge, op string, id func(*T) int64, list func(sdk.ListOp
 	if err != nil {
 		return nil, time.Time{}, f.failed(op, resp, err)
 	}
-	now := forge.Clock(resp.Header)
+	now := forge.ServerTime(resp.Header)
 	total, err := strconv.Atoi(resp.Header.Get("X-Total-Count"))
 	if err != nil {
-		return nil, time.Time{}, forge.Nonsense(op, errors.New("the answer has no X-Total-Count header"))
+		return nil, time.Time{}, forge.BadResponse(op, errors.New("the answer has no X-Total-Count header"))
 	}
 	size, pages := len(page), 1
 	if size > 0 {
 		pages = (total-1)/size + 1
 	}
-	all, err := forge.Gather(page, pages, id, func(n int) ([]*T, error) {
+	all, err := forge.CollectPages(page, pages, id, func(n int) ([]*T, error) {
 		page, resp, err := list(sdk.ListOptions{Page: n, PageSize: size})
 		if err != nil {
 			return nil, f.failed(op, resp, err)

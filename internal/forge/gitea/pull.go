@@ -34,23 +34,24 @@ func (f *Forge) Pull(ctx context.Context, id fsm.PullID) (forge.Pull, error) {
 		}
 		return forge.Pull{}, failure
 	}
-	pull, err := toPull(id.Repo, raw, forge.Clock(resp.Header))
+	pull, err := toPull(id.Repo, raw, forge.ServerTime(resp.Header))
 	if err != nil {
-		return forge.Pull{}, forge.Nonsense(op, err)
+		return forge.Pull{}, forge.BadResponse(op, err)
 	}
 	if state := pull.State; state.Open && (state.Head == "" || state.Base == "") {
-		return forge.Pull{}, forge.Nonsense(op, errors.New("its head or base has no commit"))
+		return forge.Pull{}, forge.BadResponse(op, errors.New("its head or base has no commit"))
 	}
 	return pull, nil
 }
 
-// checkVisible gives a 404 its meaning: Gitea also answers so when the account
-// may not see the repository, or may not see its pull requests.
+// checkVisible fails if the account may not see the repository or its pull
+// requests. Gitea answers 404 for that too, so callers use it to interpret a
+// 404.
 func (f *Forge) checkVisible(ctx context.Context, op string, at repoPath) error {
 	_, resp, err := f.api(ctx).ListRepoPullRequests(at.owner, at.name, sdk.ListPullRequestsOptions{
 		ListOptions: sdk.ListOptions{PageSize: 1},
 	})
-	if answered(resp, http.StatusNotFound) {
+	if gotStatus(resp, http.StatusNotFound) {
 		err = fmt.Errorf("%s/%s does not exist, or its pull requests are hidden from the token's account", at.owner, at.name)
 	}
 	if err != nil {
@@ -80,7 +81,7 @@ func (f *Forge) OpenPulls(ctx context.Context, repo fsm.Repo) ([]forge.Pull, tim
 	pulls := make([]forge.Pull, len(listed))
 	for i, raw := range listed {
 		if pulls[i], err = toPull(repo, raw, now); err != nil {
-			return nil, time.Time{}, forge.Nonsense(op, err)
+			return nil, time.Time{}, forge.BadResponse(op, err)
 		}
 	}
 	return pulls, now, nil
@@ -136,7 +137,8 @@ func toPull(repo fsm.Repo, raw *sdk.PullRequest, now time.Time) (forge.Pull, err
 	if raw.Head.Repository != nil && raw.Head.RepoID != raw.Base.RepoID {
 		headRepo = raw.Head.Repository.FullName
 	}
-	// Draft stays unset: teams on Gitea are used to having theirs autoplanned.
+	// Draft stays unset, because teams on Gitea expect drafts to be
+	// autoplanned.
 	return forge.Pull{
 		Labels: labels,
 		ID:     fsm.PullID{Repo: repo, Number: raw.Index},

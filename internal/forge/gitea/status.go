@@ -41,5 +41,5 @@ func (f *Forge) SetStatus(ctx context.Context, id fsm.PullID, status forge.Statu
 	if err != nil {
 		return time.Time{}, f.failed(op, resp, err)
 	}
-	return forge.Clock(resp.Header), nil
+	return forge.ServerTime(resp.Header), nil
 }

@@ -24,7 +24,7 @@ func (f *Forge) Teams(ctx context.Context, repo fsm.Repo, user string, wanted []
 	if !accountPattern.MatchString(user) {
 		return nil, nil
 	}
-	if _, resp, _ := f.api(ctx).GetRepoTeams(at.owner, at.name); answered(resp, http.StatusMethodNotAllowed) {
+	if _, resp, _ := f.api(ctx).GetRepoTeams(at.owner, at.name); gotStatus(resp, http.StatusMethodNotAllowed) {
 		return nil, nil // a person owns it
 	}
 	teams, _, err := listAll(f, op,
@@ -39,7 +39,7 @@ func (f *Forge) Teams(ctx context.Context, repo fsm.Repo, user string, wanted []
 		_, resp, memberErr := f.api(ctx).GetTeamMember(team.ID, user)
 		if memberErr == nil {
 			names = append(names, team.Name)
-		} else if !answered(resp, http.StatusNotFound) {
+		} else if !gotStatus(resp, http.StatusNotFound) {
 			err = f.failed(op, resp, memberErr)
 			break
 		}

@@ -29,7 +29,7 @@ type payload struct {
 		Login string `json:"login"`
 	} `json:"sender"`
 
-	// Of a pull request's webhook.
+	// These fields are set in a pull request's webhook.
 	Number  int64 `json:"number"`
 	Changes struct {
 		Title *struct{} `json:"title"`
@@ -37,7 +37,7 @@ type payload struct {
 		Ref   *struct{} `json:"ref"`
 	} `json:"changes"`
 
-	// Of a comment's webhook.
+	// These fields are set in a comment's webhook.
 	IsPull bool `json:"is_pull"`
 	Issue  struct {
 		Number int64 `json:"number"`
@@ -54,15 +54,15 @@ func (f *Forge) Parse(header http.Header, body []byte) (forge.Delivery, error) {
 	if !ok {
 		return forge.Delivery{}, forge.ErrSignature
 	}
-	delivery, err := f.reduce(header.Get("X-Gitea-Event-Type"), signed)
+	delivery, err := f.toDelivery(header.Get("X-Gitea-Event-Type"), signed)
 	if err != nil {
 		return forge.Delivery{}, fmt.Errorf("%w: %w", forge.ErrMalformed, err)
 	}
 	return delivery, nil
 }
 
-// authenticate returns the JSON that the signature vouches for. In a
-// form-encoded webhook that is the one field, not the body.
+// authenticate checks the signature and returns the JSON that it covers. In a
+// form-encoded webhook that is the payload field, not the whole body.
 func (f *Forge) authenticate(header http.Header, body []byte) ([]byte, bool) {
 	if strings.HasPrefix(header.Get("Content-Type"), "application/x-www-form-urlencoded") {
 		if field, ok := strings.CutPrefix(string(body), "payload="); ok {
@@ -77,9 +77,9 @@ func (f *Forge) authenticate(header http.Header, body []byte) ([]byte, bool) {
 	return body, err == nil && hmac.Equal(signature, mac.Sum(nil))
 }
 
-// reduce goes by X-Gitea-Event-Type, because X-Gitea-Event lumps events
-// together, and calls a review "pull_request_comment".
-func (f *Forge) reduce(event string, body []byte) (forge.Delivery, error) {
+// toDelivery uses X-Gitea-Event-Type, because X-Gitea-Event groups several
+// events together, and calls a review "pull_request_comment".
+func (f *Forge) toDelivery(event string, body []byte) (forge.Delivery, error) {
 	var read func(*payload) (forge.Delivery, error)
 	switch event {
 	case "pull_request", "pull_request_sync":
@@ -140,8 +140,8 @@ func (f *Forge) commentDelivery(p *payload) (forge.Delivery, error) {
 	return delivery, err
 }
 
-// pullID takes the host from the configuration: the URLs in a payload are as
-// Gitea sees itself, and are no place to send a token.
+// pullID takes the host from the configuration. The URLs in a payload use
+// Gitea's own idea of its address, and the token must not be sent to them.
 func (f *Forge) pullID(repo string, number int64) (fsm.PullID, error) {
 	if _, err := parseRepoPath(repo); err != nil {
 		return fsm.PullID{}, err

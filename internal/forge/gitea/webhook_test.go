@@ -158,7 +158,7 @@ func TestParseMalformed(t *testing.T) {
 	}
 }
 
-func TestParseLendsNobodyTheSendersAccess(t *testing.T) {
+func TestParseGivesTheSendersAccessOnlyToTheSender(t *testing.T) {
 	body := strings.Replace(commented, `"user":{"login":"author"}`, `"user":{"login":"reader"}`, 1)
 	got, err := connect(t, "https://gitea.example.com", fakeToken).Parse(signed(secret, "pull_request_comment", body), []byte(body))
 	must(t, err)

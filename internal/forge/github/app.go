@@ -17,7 +17,7 @@ import (
 	"github.com/atoll/atoll/internal/forge"
 )
 
-// app is a GitHub App. Its own credential serves only to find its
+// app is a GitHub App. Its own credential is used only to find its
 // installations and to get their tokens.
 type app struct {
 	*credential
@@ -41,8 +41,9 @@ func newApp(f *Forge) (*app, error) {
 	return a, nil
 }
 
-// token signs a JWT. GitHub refuses one from the future, or for more than ten
-// minutes; these times allow for a clock that is a little off either way.
+// token signs a JWT. GitHub refuses one that is issued in the future or lasts
+// more than ten minutes. The times here allow for a clock that is a little fast
+// or slow.
 func (a *app) token(context.Context) (string, error) {
 	now := time.Now()
 	signed, err := jwt.NewWithClaims(jwt.SigningMethodRS256, jwt.RegisteredClaims{
@@ -62,7 +63,7 @@ func (*app) rejected(string) string {
 
 const opInstallations = "list the App's installations"
 
-// ping asks for a page of installations, since knowing them spares later calls.
+// ping asks for a page of installations, and caches them to save later calls.
 func (a *app) ping(ctx context.Context) error {
 	c, err := a.begin(ctx, opInstallations)
 	if err != nil {
@@ -71,7 +72,7 @@ func (a *app) ping(ctx context.Context) error {
 	listed, resp, err := c.api.Apps.ListInstallations(ctx, &sdk.ListOptions{PerPage: a.forge.config.PageSize})
 	for _, in := range listed {
 		if in.GetRepositorySelection() == "all" {
-			a.remember(in.GetAccount().GetLogin(), in.GetID())
+			a.cacheInstallation(in.GetAccount().GetLogin(), in.GetID())
 		}
 	}
 	return c.outcome(resp, err)
@@ -91,7 +92,7 @@ func (a *app) list(ctx context.Context) ([]*sdk.Installation, error) {
 func (a *app) installedOn(ctx context.Context, at repoPath) (*credential, error) {
 	id := a.forge.config.InstallationID
 	if id == 0 {
-		id = a.recall(at.owner)
+		id = a.cachedInstallation(at.owner)
 	}
 	if id == 0 {
 		found, err := a.find(ctx, at)
@@ -115,28 +116,28 @@ func (a *app) find(ctx context.Context, at repoPath) (*sdk.Installation, error) 
 	}
 	found, resp, err := c.api.Apps.GetRepositoryInstallation(ctx, at.owner, at.name)
 	switch {
-	case answered(resp, http.StatusNotFound):
+	case gotStatus(resp, http.StatusNotFound):
 		return nil, forge.NewError(c.op, resp.Response, fmt.Errorf("%s does not exist, or the App is not installed on it", at.fullName()))
 	case err != nil:
 		return nil, c.failed(resp, err)
 	case found.GetID() <= 0:
-		return nil, forge.Nonsense(c.op, errors.New("the answer names no installation"))
+		return nil, forge.BadResponse(c.op, errors.New("the answer names no installation"))
 	}
-	a.remember(at.owner, found.GetID())
+	a.cacheInstallation(at.owner, found.GetID())
 	return found, nil
 }
 
-func (a *app) recall(owner string) int64 {
+func (a *app) cachedInstallation(owner string) int64 {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	return a.byOwner[strings.ToLower(owner)]
 }
 
-func (a *app) remember(owner string, id int64) {
+func (a *app) cacheInstallation(owner string, id int64) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.byOwner[strings.ToLower(owner)] = id
 }
 
 // forget makes the next call for an owner look for its installation anew.
-func (a *app) forget(owner string) { a.remember(owner, 0) }
+func (a *app) forget(owner string) { a.cacheInstallation(owner, 0) }

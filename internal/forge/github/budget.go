@@ -9,17 +9,17 @@ import (
 	"github.com/atoll/atoll/internal/forge"
 )
 
-// rank says which writes must wait first.
-type rank int
+// priority says which writes are delayed first when the budget runs low.
+type priority int
 
 const (
-	// major writes are answers, combined statuses, merges and dismissals.
-	major rank = iota
+	// major writes are comments, combined statuses, merges and dismissals.
+	major priority = iota
 	minor
 )
 
-// quotas are GitHub's limits on writes, and the part of each up to which minor
-// ones are let through. The rest is headroom for the major.
+// quotas are GitHub's limits on writes. Minor writes may use only part of each
+// limit, which leaves room for major ones.
 var quotas = []struct {
 	window time.Duration
 	most   [2]int // by rank
@@ -28,10 +28,10 @@ var quotas = []struct {
 	{time.Hour, [2]int{major: 500, minor: 380}},
 }
 
-var errRationed = errors.New("held back to stay within GitHub's 80 writes a minute and 500 an hour")
+var errOverBudget = errors.New("held back to stay within GitHub's 80 writes a minute and 500 an hour")
 
-// writeBudget keeps one credential's writes within GitHub's limits, since a write
-// too many would pause its every call.
+// writeBudget keeps one credential's writes within GitHub's limits, since
+// exceeding them would pause all of its calls.
 type writeBudget struct {
 	mu sync.Mutex
 	// sent has the times of the last hour's writes, oldest first.
@@ -39,13 +39,13 @@ type writeBudget struct {
 }
 
 // take counts a write and returns its time, or else says how long it must wait.
-func (r *writeBudget) take(rank rank) (at time.Time, wait time.Duration) {
+func (r *writeBudget) take(priority priority) (at time.Time, wait time.Duration) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	now := time.Now()
 	r.sent = slices.DeleteFunc(r.sent, func(at time.Time) bool { return now.Sub(at) >= time.Hour })
 	for _, quota := range quotas {
-		if over := len(r.sent) - quota.most[rank]; over >= 0 {
+		if over := len(r.sent) - quota.most[priority]; over >= 0 {
 			wait = max(wait, r.sent[over].Add(quota.window).Sub(now))
 		}
 	}
@@ -55,7 +55,7 @@ func (r *writeBudget) take(rank rank) (at time.Time, wait time.Duration) {
 	return now, wait
 }
 
-func (r *writeBudget) giveBack(at time.Time) {
+func (r *writeBudget) refund(at time.Time) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if i := slices.IndexFunc(r.sent, at.Equal); i >= 0 {
@@ -63,19 +63,20 @@ func (r *writeBudget) giveBack(at time.Time) {
 	}
 }
 
-// write calls send if the ration allows it.
-func (c *call) write(rank rank, send func() error) error {
+// write calls send if the write budget allows it.
+func (c *call) write(priority priority, send func() error) error {
 	if c.budget == nil {
 		return send()
 	}
-	at, wait := c.budget.take(rank)
+	at, wait := c.budget.take(priority)
 	if wait > 0 {
-		return &forge.Error{Op: c.op, Fault: forge.RateLimited, RetryAfter: wait, Err: errRationed}
+		return &forge.Error{Op: c.op, Fault: forge.RateLimited, RetryAfter: wait, Err: errOverBudget}
 	}
 	err := send()
-	// Tries during an outage or a pause must not use up what is needed after it.
+	// Attempts during an outage or a rate limit must not use up the budget that
+	// is needed afterwards.
 	if forge.Is(err, forge.RateLimited) || forge.Is(err, forge.Unavailable) {
-		c.budget.giveBack(at)
+		c.budget.refund(at)
 	}
 	return err
 }

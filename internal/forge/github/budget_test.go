@@ -8,12 +8,13 @@ import (
 	"github.com/atoll/atoll/internal/forge"
 )
 
-func TestRationKeepsToTheLimitsAndNamesTheWait(t *testing.T) {
+func TestWriteBudgetKeepsToTheLimitsAndReturnsTheWait(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c := &call{credential: &credential{budget: &writeBudget{}}}
 		var sent []time.Time
 		send := func() error { sent = append(sent, time.Now()); return nil }
-		// Minor writes come as fast as they are let, with an answer after every tenth.
+		// Minor writes are sent as fast as the budget allows, with a major one
+		// after every tenth.
 		for i := range 1500 {
 			if err := c.write(minor, send); err != nil {
 				time.Sleep(forge.RetryAfter(err) - time.Nanosecond)
@@ -25,7 +26,7 @@ func TestRationKeepsToTheLimitsAndNamesTheWait(t *testing.T) {
 			}
 			if i%10 == 0 {
 				if err := c.write(major, send); err != nil {
-					t.Fatalf("an answer has no room: %v", err)
+					t.Fatalf("a major write was delayed: %v", err)
 				}
 			}
 			time.Sleep(time.Millisecond)
@@ -40,7 +41,7 @@ func TestRationKeepsToTheLimitsAndNamesTheWait(t *testing.T) {
 	})
 }
 
-func TestOutageUsesUpNoRation(t *testing.T) {
+func TestOutageUsesNoWriteBudget(t *testing.T) {
 	c := &call{credential: &credential{budget: &writeBudget{}}}
 	for range 1000 {
 		wantFault(t, c.write(minor, func() error { return &forge.Error{Fault: forge.Unavailable} }), forge.Unavailable)

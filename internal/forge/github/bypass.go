@@ -12,17 +12,17 @@ import (
 // merged is a status that only an apply can give. GitHub does not say why it
 // blocks, so this goes through the reasons that can be read.
 func (c *call) blockedOnlyByApply(ctx context.Context, number int64) (bool, error) {
-	d, err := c.demands(ctx, number)
-	if err != nil || d.reviewDecision != "APPROVED" && (d.reviewDecision != "" || d.chosenReviewers) {
+	d, err := c.requirements(ctx, number)
+	if err != nil || d.reviewDecision != "APPROVED" && (d.reviewDecision != "" || d.specificReviewers) {
 		return false, err
 	}
 	checks, err := c.checks(ctx, number)
-	if err != nil || !d.lackOnly(c.forge.exempt, checks) {
+	if err != nil || !d.missingOnly(c.forge.exempt, checks) {
 		return false, err
 	}
 	if d.approvals > 0 {
 		reviews, err := c.reviews(ctx, number)
-		if err != nil || !enoughApprove(counted(reviews), d.approvals) {
+		if err != nil || !enoughApprovals(reviewsByWriters(reviews), d.approvals) {
 			return false, err
 		}
 	}
@@ -39,9 +39,10 @@ func (f *Forge) exempt(name string) bool {
 	return strings.HasPrefix(name, f.config.StatusName+"/apply") || slices.Contains(f.config.IgnoreStatusNames, prefix)
 }
 
-// lackOnly reports whether some of the demanded checks have not passed, and all
-// of those are exempt. If none is lacking, the block has a reason unknown here.
-func (d demands) lackOnly(exempt func(name string) bool, checks []check) bool {
+// missingOnly reports whether some required checks have not passed, and all of
+// those are exempt. If all have passed, the pull request is blocked for an
+// unknown reason.
+func (d requirements) missingOnly(exempt func(name string) bool, checks []check) bool {
 	var lacking []string
 	for _, want := range d.checks {
 		if !allPassed(checks, func(k check) bool {
@@ -63,9 +64,10 @@ func (d demands) lackOnly(exempt func(name string) bool, checks []check) bool {
 	return len(lacking) > 0 && len(slices.DeleteFunc(lacking, exempt)) == 0
 }
 
-// enoughApprove counts as a ruleset does: GitHub itself dismisses the approvals
-// of older commits, where they are not to count.
-func enoughApprove(reviews []forge.Review, needed int) bool {
+// enoughApprovals counts approvals as a ruleset does. It ignores their commits,
+// because GitHub itself dismisses approvals of older commits if they should not
+// count.
+func enoughApprovals(reviews []forge.Review, needed int) bool {
 	last := map[string]forge.Review{}
 	for _, r := range reviews {
 		last[r.Author] = r

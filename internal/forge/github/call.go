@@ -14,7 +14,7 @@ import (
 	"github.com/atoll/atoll/internal/forge"
 )
 
-// call is one operation's way to GitHub.
+// call holds the client and the credential for one operation.
 type call struct {
 	*credential
 	// repoPath is zero if the operation is not about a repository.
@@ -77,17 +77,18 @@ func (c *call) failed(resp *sdk.Response, err error) *forge.Error {
 	case resp.StatusCode/100 == 3 && strings.Contains(resp.Header.Get("Location"), "/repositories/"):
 		return forge.Renamed(c.op, resp.StatusCode)
 	case resp.StatusCode >= http.StatusMultipleChoices:
-		return forge.NewError(c.op, resp.Response, errors.New(forge.Tidy(c.explain(resp, err), c.token)))
-	case forge.Unreadable(err):
+		return forge.NewError(c.op, resp.Response, errors.New(forge.SanitizeText(c.explain(resp, err), c.token)))
+	case forge.IsDecodeError(err):
 		return forge.NewError(c.op, resp.Response, err)
 	default: // the answer broke off
 		return forge.NewError(c.op, nil, err)
 	}
 }
 
-// explain gives GitHub's complaint, with what its status and headers add.
+// explain returns GitHub's error message, with advice based on the status and
+// headers.
 func (c *call) explain(resp *sdk.Response, err error) string {
-	text := cmp.Or(complaint(err), http.StatusText(resp.StatusCode))
+	text := cmp.Or(errorMessage(err), http.StatusText(resp.StatusCode))
 	needs := resp.Header.Get("X-Accepted-GitHub-Permissions")
 	switch status := resp.StatusCode; {
 	case status/100 == 3:
@@ -95,7 +96,7 @@ func (c *call) explain(resp *sdk.Response, err error) string {
 	case status == http.StatusUnauthorized:
 		return c.source.rejected(c.token) + ": " + text
 	case status == http.StatusForbidden && needs != "" && strings.Contains(text, "not accessible"):
-		c.doubtToken()
+		c.invalidateToken()
 		return "the credential lacks the permission " + needs + ": " + text
 	case status == http.StatusNotFound && c.owner != "":
 		return fmt.Sprintf("%s: it does not exist in %s, or the credential lacks access", text, c.fullName())
@@ -103,8 +104,8 @@ func (c *call) explain(resp *sdk.Response, err error) string {
 	return text
 }
 
-// complaint is the message of a refusal, with its details.
-func complaint(err error) string {
+// errorMessage returns the message and the details of an error response.
+func errorMessage(err error) string {
 	if e, ok := errors.AsType[*sdk.ErrorResponse](err); ok {
 		parts := []string{e.Message}
 		for _, detail := range e.Errors {
@@ -121,7 +122,7 @@ func complaint(err error) string {
 	return ""
 }
 
-// outcome is failed, for a call that may have worked.
+// outcome is like failed, but returns nil if err is nil.
 func (c *call) outcome(resp *sdk.Response, err error) error {
 	if err == nil {
 		return nil
@@ -129,13 +130,14 @@ func (c *call) outcome(resp *sdk.Response, err error) error {
 	return c.failed(resp, err)
 }
 
-// answered reports whether the call got this HTTP status.
-func answered(resp *sdk.Response, status int) bool {
+// gotStatus reports whether the call got this HTTP status.
+func gotStatus(resp *sdk.Response, status int) bool {
 	return resp != nil && resp.Response != nil && resp.StatusCode == status
 }
 
-// notYet makes a refusal one that is worth a few more tries.
-func notYet(failure *forge.Error) *forge.Error {
+// retryable turns a Refused error into a Broken one, so that it is tried a few
+// more times.
+func retryable(failure *forge.Error) *forge.Error {
 	if failure.Fault == forge.Refused {
 		failure.Fault = forge.Broken
 	}

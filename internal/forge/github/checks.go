@@ -33,8 +33,8 @@ func (k check) passed() bool {
 	return k.State == "SUCCESS" || slices.Contains([]string{"SUCCESS", "SKIPPED", "NEUTRAL"}, k.Conclusion)
 }
 
-// checks lists those on a pull request's head. Of one that ran again, only the
-// newest run counts; that may not have started yet.
+// checks lists the checks on a pull request's head. If a check was run again,
+// only its newest run counts, even if that has not started yet.
 func (c *call) checks(ctx context.Context, number int64) ([]check, error) {
 	listed, err := listOfPull[check](ctx, c, number, "Checks", checksFields)
 	type identity struct {

@@ -58,16 +58,17 @@ func (f *Forge) PostComment(ctx context.Context, id fsm.PullID, body string) (fs
 	err = c.write(major, func() error {
 		made, resp, err := c.api.Issues.CreateComment(ctx, c.owner, c.name, int(id.Number), sdk.IssueCommentRequest{Body: body})
 		if posted = fsm.CommentID(made.GetID()); err == nil && posted <= 0 {
-			return forge.Nonsense(op, errors.New("the answer names no comment"))
+			return forge.BadResponse(op, errors.New("the answer names no comment"))
 		}
 		return c.outcome(resp, err)
 	})
-	// These are the two ways in which GitHub denies a pull request, also a new one.
+	// These are the two errors that GitHub returns for a pull request that does
+	// not exist, or is very new.
 	if failure, ok := errors.AsType[*forge.Error](err); ok && (failure.Status == http.StatusNotFound || strings.Contains(err.Error(), "Could not resolve to a node")) {
 		if _, _, err := askPull[struct{}](ctx, c, id.Number, selection{name: "Exists", fields: "id"}, nil); err != nil {
 			return 0, err
 		}
-		return 0, notYet(failure)
+		return 0, retryable(failure)
 	}
 	return posted, err
 }
@@ -80,7 +81,7 @@ func (f *Forge) DeleteComment(ctx context.Context, id fsm.PullID, comment fsm.Co
 	}
 	return c.write(major, func() error {
 		resp, err := c.api.Issues.DeleteComment(ctx, c.owner, c.name, int64(comment))
-		if answered(resp, http.StatusNotFound) {
+		if gotStatus(resp, http.StatusNotFound) {
 			return c.checkVisible(ctx)
 		}
 		return c.outcome(resp, err)

@@ -22,21 +22,22 @@ type credential struct {
 
 // tokenSource gives a credential's tokens.
 type tokenSource interface {
-	// token returns one that holds for at least five minutes.
+	// token returns a token that stays valid for at least five minutes.
 	token(ctx context.Context) (string, error)
-	// rejected hears that GitHub did not accept a token, and says what that means.
+	// rejected is called when GitHub has not accepted a token. It returns an
+	// explanation for the error message.
 	rejected(token string) string
 }
 
 func (f *Forge) newCredential(source tokenSource) *credential {
 	c := &credential{forge: f, source: source, http: &http.Client{
 		Timeout:   forge.CallTimeout,
-		Transport: forge.HonorRetryAfter(forge.Metered(&f.Meter, limitReader{f.transport})),
+		Transport: forge.HonorRetryAfter(forge.Metered(&f.Meter, rateLimitTransport{f.transport})),
 		// GitHub redirects to a repository's new name. Following that would give
 		// one repository two names, and so two sets of locks.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}}
-	if f.site.hosted || f.config.RationWrites {
+	if f.site.hosted || f.config.LimitWrites {
 		c.budget = &writeBudget{}
 	}
 	return c
@@ -57,7 +58,7 @@ func (u userToken) token(context.Context) (string, error) {
 		err = fmt.Errorf("%s %w", u.file, bad)
 	}
 	if err != nil {
-		// Whatever renews the file may mend it, so this is worth another try.
+		// Whatever renews the file may fix it, so this is worth another try.
 		return "", forge.NewError(opTokenFile, nil, err)
 	}
 	return token, nil

@@ -23,9 +23,9 @@ func (f *Forge) Examine(ctx context.Context, repos []fsm.Repo) []forge.Finding {
 	}
 	login, header, err := f.viewer(ctx)
 	if err != nil {
-		return []forge.Finding{unaccepted("token", err, "Make a token with "+tokenNeeds+", and give it to --gh-token or in the file that --gh-token-file names.")}
+		return []forge.Finding{credentialFinding("token", err, "Make a token with "+tokenNeeds+", and give it to --gh-token or in the file that --gh-token-file names.")}
 	}
-	findings := []forge.Finding{{Check: "token", Seen: "it is " + login + "'s", Now: forge.Clock(header)}}
+	findings := []forge.Finding{{Check: "token", Seen: "it is " + login + "'s", Now: forge.ServerTime(header)}}
 	// Only a classic token says what it may do.
 	scopes := header.Values("X-OAuth-Scopes")
 	if scopes != nil {
@@ -38,8 +38,8 @@ func (f *Forge) Examine(ctx context.Context, repos []fsm.Repo) []forge.Finding {
 	return findings
 }
 
-// unaccepted is the finding on a credential that got no good answer.
-func unaccepted(check string, err error, remedy string) forge.Finding {
+// credentialFinding returns the finding for a credential whose check failed.
+func credentialFinding(check string, err error, remedy string) forge.Finding {
 	switch failure, _ := errors.AsType[*forge.Error](err); {
 	case forge.Is(err, forge.RateLimited):
 		remedy = "Wait for the rate limit to pass, and find out what else uses this credential."
@@ -83,7 +83,7 @@ func accessFinding(repo fsm.Repo, err error, remedy string) forge.Finding {
 
 var errArchived = errors.New("it is archived")
 
-// This needs the rights to read contents and pull requests.
+// This query needs the permissions to read contents and pull requests.
 var rights = selection{name: "Rights", fields: `isArchived viewerPermission defaultBranchRef { name } pullRequests(first: 1) { totalCount }`}
 
 func (f *Forge) examineRepo(ctx context.Context, repo fsm.Repo, probe bool) error {
@@ -108,16 +108,16 @@ func (f *Forge) examineRepo(ctx context.Context, repo fsm.Repo, probe bool) erro
 	return nil
 }
 
-// probeWrites writes to what cannot exist. That is refused for a missing
-// permission before it is found to be missing.
+// probeWrites tests write permissions by writing to things that cannot exist.
+// GitHub checks the permission before it looks up the target.
 func (c *call) probeWrites(ctx context.Context) error {
 	c.op = "set statuses"
 	_, resp, err := c.api.Repositories.CreateStatus(ctx, c.owner, c.name, strings.Repeat("0", 40), sdk.RepoStatus{State: new("pending")})
-	if !answered(resp, http.StatusForbidden) {
+	if !gotStatus(resp, http.StatusForbidden) {
 		c.op = "write comments"
 		_, resp, err = c.api.Issues.CreateComment(ctx, c.owner, c.name, 0, sdk.IssueCommentRequest{Body: "-"})
 	}
-	if answered(resp, http.StatusForbidden) {
+	if gotStatus(resp, http.StatusForbidden) {
 		return c.failed(resp, err)
 	}
 	return nil

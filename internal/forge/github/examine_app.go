@@ -15,7 +15,7 @@ import (
 func (f *Forge) examineApp(ctx context.Context, repos []fsm.Repo) []forge.Finding {
 	identity, err := f.examineIdentity(ctx)
 	if err != nil {
-		return []forge.Finding{unaccepted("App", err, "Check --gh-app-id and this machine's clock, or make a new private key in the App's settings and give it to --gh-app-key-file.")}
+		return []forge.Finding{credentialFinding("App", err, "Check --gh-app-id and this machine's clock, or make a new private key in the App's settings and give it to --gh-app-key-file.")}
 	}
 	findings := append([]forge.Finding{identity}, f.examineInstallations(ctx)...)
 	for _, repo := range repos {
@@ -34,7 +34,7 @@ func (f *Forge) examineIdentity(ctx context.Context) (forge.Finding, error) {
 	if err != nil {
 		return forge.Finding{}, c.failed(resp, err)
 	}
-	finding := forge.Finding{Check: "App", Seen: "it is " + app.GetSlug(), Now: forge.Clock(resp.Header)}
+	finding := forge.Finding{Check: "App", Seen: "it is " + app.GetSlug(), Now: forge.ServerTime(resp.Header)}
 	if slug := f.config.AppSlug; slug != "" && !strings.EqualFold(slug, app.GetSlug()) {
 		finding.Remedy = fmt.Sprintf("Set --gh-app-slug to %s, not %s.", app.GetSlug(), slug)
 	}
@@ -45,7 +45,7 @@ func (f *Forge) examineInstallations(ctx context.Context) (findings []forge.Find
 	const check = "installations"
 	listed, err := f.app.list(ctx)
 	if err != nil {
-		return []forge.Finding{unaccepted(check, err, "Check the App's private key.")}
+		return []forge.Finding{credentialFinding(check, err, "Check the App's private key.")}
 	}
 	only := f.config.InstallationID
 	for _, in := range listed {
@@ -68,7 +68,7 @@ func examineInstallation(in *sdk.Installation) forge.Finding {
 	var lacks, extras []string
 	for _, need := range []struct {
 		name, has, level string
-		// feature is set if only that needs it.
+		// feature is set if only that optional feature needs the permission.
 		feature string
 	}{
 		{"Contents", has.GetContents(), "read", ""},
@@ -105,7 +105,8 @@ func examineInstallation(in *sdk.Installation) forge.Finding {
 	return finding
 }
 
-// examineInstalled asks for the installation, since any can read a public repository.
+// examineInstalled looks up the repository's installation, since any
+// installation can read a public repository.
 func (f *Forge) examineInstalled(ctx context.Context, repo fsm.Repo) error {
 	at, err := f.locate(repo)
 	if err != nil {

@@ -1,9 +1,9 @@
 // Package github adapts github.com, Enterprise Server and ghe.com to forge.Forge.
 //
-// It writes through the REST API, and reads mostly through GraphQL, where one
-// call gives what REST needs three for, or does not give at all: the present
-// tips of a pull request's branches, which comments are hidden, and which
-// reviewers may push.
+// It writes through the REST API, and reads mostly through GraphQL. One GraphQL
+// call returns what takes three REST calls, or what REST does not offer: the
+// current tips of a pull request's branches, which comments are hidden, and
+// which reviewers may push.
 package github
 
 import (
@@ -31,7 +31,7 @@ type Config struct {
 	// Enterprise Server. It may be a URL with a scheme and a port.
 	Hostname string
 	// User is the name by which comments address Atoll; it defaults to AppSlug.
-	// Nothing relies on its being the credential's account.
+	// It need not be the credential's account.
 	User  string
 	Token string
 	// TokenFile is read at every use.
@@ -41,20 +41,21 @@ type Config struct {
 	// AppKey is the App's private key, in PEM.
 	AppKey  string
 	AppSlug string
-	// InstallationID, if set, keeps the App to that installation.
+	// InstallationID, if set, restricts the App to that installation.
 	InstallationID int64
 
 	WebhookSecret string
 
-	// BypassApply makes Mergeable overlook the contexts that start with
+	// BypassApply makes Mergeable ignore the contexts that start with
 	// StatusName and "/apply", and those whose part before a "/" is one of
 	// IgnoreStatusNames.
 	BypassApply       bool
 	StatusName        string
 	IgnoreStatusNames []string
 
-	// RationWrites keeps to github.com's limits on writes on an Enterprise Server too.
-	RationWrites bool
+	// LimitWrites applies github.com's limits on writes to an Enterprise Server
+	// too.
+	LimitWrites bool
 	// PageSize is how many items to ask for at once; 0 means 100.
 	PageSize int
 	// MissingFor is how long a pull request must have been missing before it
@@ -73,8 +74,8 @@ type Forge struct {
 	token *credential
 	app   *app
 
-	absences absences
-	nodeIDs  nodeIDs
+	missingPulls missingPulls
+	nodeIDs      nodeIDs
 }
 
 var _ forge.Forge = (*Forge)(nil)
@@ -147,8 +148,8 @@ func (f *Forge) Ping(ctx context.Context) error {
 	return err
 }
 
-// viewer names the token's account. Unlike REST's /user, it also serves an
-// installation's token, which is what a token file often holds.
+// viewer returns the token's account. Unlike REST's /user, it also works with
+// an installation's token, which is what a token file often holds.
 func (f *Forge) viewer(ctx context.Context) (login string, header http.Header, err error) {
 	c, err := f.token.begin(ctx, "identify the token's account")
 	if err != nil {
@@ -156,7 +157,7 @@ func (f *Forge) viewer(ctx context.Context) (login string, header http.Header, e
 	}
 	var data struct{ Viewer actor }
 	if header, err = c.graphql(ctx, `query Viewer { viewer { login } }`, nil, &data); err == nil && data.Viewer.Login == "" {
-		err = forge.Nonsense(c.op, errors.New("the answer names no account"))
+		err = forge.BadResponse(c.op, errors.New("the answer names no account"))
 	}
 	return data.Viewer.Login, header, err
 }
@@ -169,7 +170,8 @@ func (f *Forge) Remote(ctx context.Context, repo fsm.Repo) (forge.Remote, error)
 	}
 	return forge.Remote{
 		URL: f.site.web.JoinPath(c.owner, c.name+".git").String(),
-		// An installation's token needs this user, and others take any.
+		// An installation's token needs this user. Other tokens accept any
+		// user.
 		User:     "x-access-token",
 		Password: c.token,
 	}, nil

@@ -15,8 +15,8 @@ import (
 	"github.com/atoll/atoll/internal/forge"
 )
 
-// These tests are of what needs no GitHub, or one that misbehaves. The rest are
-// in tests/contract.
+// These tests cover what needs no GitHub, or needs one that misbehaves. The
+// rest are in tests/contract.
 
 const (
 	secret    = "webhook-secret"
@@ -76,17 +76,17 @@ func TestNewRefuses(t *testing.T) {
 }
 
 func TestHostnames(t *testing.T) {
-	const dotcom = "github.com https://api.github.com/ https://api.github.com/graphql rationed=true"
+	const dotcom = "github.com https://api.github.com/ https://api.github.com/graphql limited=true"
 	for hostname, want := range map[string]string{
 		"":                        dotcom,
 		"https://GitHub.com:443/": dotcom,
 		"api.github.com":          dotcom,
-		"acme.ghe.com":            "acme.ghe.com https://api.acme.ghe.com/ https://api.acme.ghe.com/graphql rationed=true",
-		"git.example.com":         "git.example.com https://git.example.com/api/v3/ https://git.example.com/api/graphql rationed=false",
-		"http://api.example:8080": "api.example:8080 http://api.example:8080/api/v3/ http://api.example:8080/api/graphql rationed=false",
+		"acme.ghe.com":            "acme.ghe.com https://api.acme.ghe.com/ https://api.acme.ghe.com/graphql limited=true",
+		"git.example.com":         "git.example.com https://git.example.com/api/v3/ https://git.example.com/api/graphql limited=false",
+		"http://api.example:8080": "api.example:8080 http://api.example:8080/api/v3/ http://api.example:8080/api/graphql limited=false",
 	} {
 		f := connect(t, hostname)
-		if got := fmt.Sprintf("%s %s %s rationed=%t", f.Host(), f.site.rest, f.site.graphql, f.token.budget != nil); got != want {
+		if got := fmt.Sprintf("%s %s %s limited=%t", f.Host(), f.site.rest, f.site.graphql, f.token.budget != nil); got != want {
 			t.Errorf("%q: got %s, want %s", hostname, got, want)
 		}
 	}

@@ -30,12 +30,12 @@ type graphqlError struct {
 	Path []any
 }
 
-// optional are the fields that a credential may be denied without harm: those
-// of a private fork, of admins, and of Actions.
+// optional are the fields that a credential may be denied without harm. They
+// belong to a private fork, to admins, or to Actions.
 var optional = []any{"headRef", "headRepository", "branchProtectionRule", "workflowRun"}
 
-// harmless reports whether the rest of the answer is good. What is not found
-// is null in it, for the caller to make sense of.
+// harmless reports whether the rest of the response can be used. Anything that
+// was not found is null there, and the caller handles that.
 func (e graphqlError) harmless() bool {
 	return e.Type == "NOT_FOUND" || e.Type == "FORBIDDEN" && slices.ContainsFunc(optional, func(field any) bool { return slices.Contains(e.Path, field) })
 }
@@ -46,7 +46,7 @@ func (c *call) graphql(ctx context.Context, query string, vars variables, data a
 	if err != nil {
 		return nil, forge.Refusal(c.op, err)
 	}
-	// Older Enterprise Servers show mergeStateStatus only so.
+	// Older Enterprise Servers return mergeStateStatus only with this header.
 	req.Header.Set("Accept", "application/vnd.github.merge-info-preview+json")
 	var reply struct {
 		Data   *json.RawMessage
@@ -56,14 +56,14 @@ func (c *call) graphql(ctx context.Context, query string, vars variables, data a
 	if err != nil {
 		return nil, c.failed(resp, err)
 	}
-	if grave := slices.DeleteFunc(reply.Errors, graphqlError.harmless); len(grave) > 0 {
-		return nil, c.denied(grave[0])
+	if fatal := slices.DeleteFunc(reply.Errors, graphqlError.harmless); len(fatal) > 0 {
+		return nil, c.denied(fatal[0])
 	}
 	if reply.Data == nil {
-		return nil, forge.Nonsense(c.op, errors.New("the answer has no data"))
+		return nil, forge.BadResponse(c.op, errors.New("the answer has no data"))
 	}
 	if err := json.Unmarshal(*reply.Data, data); err != nil {
-		return nil, forge.Nonsense(c.op, err)
+		return nil, forge.BadResponse(c.op, err)
 	}
 	return resp.Header, nil
 }
@@ -73,15 +73,15 @@ func (c *call) denied(e graphqlError) *forge.Error {
 	if e.Type == "FORBIDDEN" && len(e.Path) > 0 {
 		text = fmt.Sprintf("the credential lacks the permission for %v: %s", e.Path[len(e.Path)-1], text)
 	}
-	err := errors.New(forge.Tidy(text, c.token))
+	err := errors.New(forge.SanitizeText(text, c.token))
 	switch e.Type {
 	case "FORBIDDEN", "INSUFFICIENT_SCOPES":
-		c.doubtToken()
+		c.invalidateToken()
 		return &forge.Error{Op: c.op, Fault: forge.Refused, Status: http.StatusForbidden, Err: err}
 	case "UNPROCESSABLE":
 		return forge.Refusal(c.op, err)
 	}
-	return forge.Nonsense(c.op, err)
+	return forge.BadResponse(c.op, err)
 }
 
 // selection is a part of a GraphQL query, with the variables that it needs.
@@ -113,11 +113,11 @@ func askRepo[T any](ctx context.Context, c *call, s selection, vars variables) (
 	case !strings.EqualFold(data.Identity.NameWithOwner, c.fullName()): // GraphQL follows a rename silently
 		return repo, now, forge.Renamed(c.op, 0)
 	}
-	return data.Repository, forge.Clock(header), nil
+	return data.Repository, forge.ServerTime(header), nil
 }
 
-// checkVisible gives a 404 its meaning: GitHub also answers so when the
-// credential may not see the repository.
+// checkVisible fails if the credential may not see the repository. GitHub
+// answers 404 for that too, so callers use it to interpret a 404.
 func (c *call) checkVisible(ctx context.Context) error {
 	_, _, err := askRepo[struct{}](ctx, c, selection{name: "Visible", fields: "id"}, nil)
 	return err
@@ -137,9 +137,10 @@ func askPull[T any](ctx context.Context, c *call, number int64, s selection, var
 	return *repo.PullRequest, now, nil
 }
 
-// mutate changes the node of that id. One that is gone needs no change.
-func (c *call) mutate(ctx context.Context, rank rank, mutation, id string) error {
-	return c.write(rank, func() error {
+// mutate runs a mutation on the node with that id. It succeeds if the node no
+// longer exists.
+func (c *call) mutate(ctx context.Context, priority priority, mutation, id string) error {
+	return c.write(priority, func() error {
 		_, err := c.graphql(ctx, mutation, variables{"id": id}, &struct{}{})
 		return err
 	})

@@ -29,7 +29,7 @@ func (f *Forge) HideComment(ctx context.Context, comment forge.Comment) error {
 
 const maxNodeIDs = 10_000
 
-// nodeIDs remembers what GraphQL calls the comments that OwnComments has
+// nodeIDs remembers the GraphQL ids of the comments that OwnComments has
 // listed, so that hiding one takes a single call.
 type nodeIDs struct {
 	mu  sync.Mutex

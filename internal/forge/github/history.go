@@ -19,9 +19,9 @@ var history = selection{"History", ", $since: DateTime!", `isCrossRepository hea
 // ChangedSince implements forge.Forge. Leaving draft counts too, since that
 // starts the autoplan.
 //
-// The timeline has no plain pushes, only the dates that their commits claim.
-// The repository's activity has them, but not a fork's; there, a commit that was
-// made before since and pushed after it is missed.
+// The timeline does not show ordinary pushes, only the dates of their commits.
+// The repository's activity shows pushes, but not those to a fork. For a fork,
+// a commit that was made before since and pushed after it is therefore missed.
 func (f *Forge) ChangedSince(ctx context.Context, id fsm.PullID, since time.Time) (bool, error) {
 	c, err := f.begin(ctx, "read the pull request's history", id.Repo)
 	if err != nil {
@@ -29,7 +29,7 @@ func (f *Forge) ChangedSince(ctx context.Context, id fsm.PullID, since time.Time
 	}
 	since = since.UTC().Truncate(time.Second)
 	pull, _, err := askPull[struct {
-		headOf
+		pullHead
 		Commits connection[struct {
 			Commit struct{ CommittedDate time.Time }
 		}]

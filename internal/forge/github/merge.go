@@ -14,12 +14,13 @@ import (
 	"github.com/atoll/atoll/internal/forge"
 )
 
-// passing matches the reasons for refusing a merge that time may remove.
-var passing = regexp.MustCompile(`(?i)base branch was modified|already in progress|(is|are) (expected|pending|queued|in progress)`)
+// transientRefusal matches the reasons for refusing a merge that may go away
+// without any action.
+var transientRefusal = regexp.MustCompile(`(?i)base branch was modified|already in progress|(is|are) (expected|pending|queued|in progress)`)
 
 // Merge implements forge.Forge. The default method is the first that the
 // repository allows of merge, rebase and squash.
-func (f *Forge) Merge(ctx context.Context, id fsm.PullID, head fsm.Commit, order fsm.MergeOptions) error {
+func (f *Forge) Merge(ctx context.Context, id fsm.PullID, head fsm.Commit, options fsm.MergeOptions) error {
 	const op = "merge the pull request"
 	if err := forge.CheckCommit(string(head)); err != nil {
 		return forge.Refusal(op, err)
@@ -29,18 +30,18 @@ func (f *Forge) Merge(ctx context.Context, id fsm.PullID, head fsm.Commit, order
 		return err
 	}
 	pull, _, err := askPull[struct {
-		headOf
+		pullHead
 		Repository methods
 	}](ctx, c, id.Number, selection{name: "Merge", fields: headFields + "repository { mergeCommitAllowed rebaseMergeAllowed }"}, nil)
 	switch {
 	case err != nil:
 	case pull.merged():
-	case pull.head() != head: // GitHub's own guard may not have heard of a push yet
+	case pull.head() != head: // GitHub's own check may not have seen a recent push yet
 		err = forge.Refusal(op, errors.New("it has a new head"))
 	default:
-		err = c.merge(ctx, id.Number, head, cmp.Or(order.Method, pull.Repository.first()))
+		err = c.merge(ctx, id.Number, head, cmp.Or(options.Method, pull.Repository.first()))
 	}
-	if err != nil || !order.DeleteBranch || pull.IsCrossRepository {
+	if err != nil || !options.DeleteBranch || pull.IsCrossRepository {
 		return err
 	}
 	c.op = "delete the merged branch"
@@ -51,7 +52,8 @@ func (f *Forge) Merge(ctx context.Context, id fsm.PullID, head fsm.Commit, order
 	return nil
 }
 
-// methods are those that a repository allows. It allows at least one.
+// methods are the merge methods that a repository allows. It allows at least
+// one.
 type methods struct{ MergeCommitAllowed, RebaseMergeAllowed bool }
 
 func (m methods) first() fsm.MergeMethod {
@@ -73,28 +75,29 @@ func (c *call) merge(ctx context.Context, number int64, head fsm.Commit, method 
 	if failure == nil || failure.Status != http.StatusMethodNotAllowed && failure.Status != http.StatusConflict {
 		return err
 	}
-	switch v, err := c.verdict(ctx, number); {
+	switch v, err := c.mergeability(ctx, number); {
 	case err != nil || v.merged():
 		return err
 	case v.open() && v.head() == head && (!v.settled() || wasEarly(failure, v)):
-		return notYet(failure)
+		return retryable(failure)
 	}
 	return failure
 }
 
-// wasEarly reports whether a merge of what is still the head was refused only
-// for coming too soon. The verdict may have been settled since the refusal.
-func wasEarly(refusal *forge.Error, v verdict) bool {
+// wasEarly reports whether a merge of the current head was refused only because
+// it came too soon. GitHub may have finished computing mergeability since the
+// refusal.
+func wasEarly(refusal *forge.Error, v mergeability) bool {
 	reason := refusal.Err.Error()
-	return refusal.Status == http.StatusConflict || passing.MatchString(reason) ||
+	return refusal.Status == http.StatusConflict || transientRefusal.MatchString(reason) ||
 		v.Mergeable == "MERGEABLE" && strings.Contains(reason, "not mergeable")
 }
 
 var branchUse = selection{"BranchUse", ", $branch: String!, $ref: String!", `ref(qualifiedName: $ref) { target { oid } }
 	pullRequests(baseRefName: $branch, states: OPEN, first: 1) { totalCount }`}
 
-// deleteBranch spares a branch with commits that were not merged, and one that
-// is the base of other pull requests, which GitHub would close.
+// deleteBranch keeps a branch that has unmerged commits, or that is the base of
+// other pull requests, which GitHub would close.
 func (c *call) deleteBranch(ctx context.Context, branch string, merged fsm.Commit) error {
 	use, _, err := askRepo[struct {
 		Ref          ref

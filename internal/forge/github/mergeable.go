@@ -9,25 +9,26 @@ import (
 	"github.com/atoll/atoll/internal/forge"
 )
 
-// verdictPatience is how long GitHub may take to compute mergeability.
-const verdictPatience = 20 * time.Second
+// mergeabilityTimeout is how long GitHub may take to compute mergeability.
+const mergeabilityTimeout = 20 * time.Second
 
-const verdictFields = headFields + "isDraft mergeable mergeStateStatus"
+const mergeabilityFields = headFields + "isDraft mergeable mergeStateStatus"
 
 // verdict is what GitHub says about merging a pull request.
-type verdict struct {
-	headOf
+type mergeability struct {
+	pullHead
 	IsDraft                     bool
 	Mergeable, MergeStateStatus string
 }
 
-// settled is false while the verdict is being computed, or is an older head's.
-func (v verdict) settled() bool {
+// settled is false while mergeability is being computed, or refers to an older
+// head.
+func (v mergeability) settled() bool {
 	return !v.open() || v.IsDraft || v.Mergeable != "UNKNOWN" && v.MergeStateStatus != "UNKNOWN" && v.head() == v.HeadRefOid
 }
 
-func (c *call) verdict(ctx context.Context, number int64) (verdict, error) {
-	v, _, err := askPull[verdict](ctx, c, number, selection{name: "Verdict", fields: verdictFields}, nil)
+func (c *call) mergeability(ctx context.Context, number int64) (mergeability, error) {
+	v, _, err := askPull[mergeability](ctx, c, number, selection{name: "Mergeability", fields: mergeabilityFields}, nil)
 	return v, err
 }
 
@@ -37,16 +38,16 @@ func (f *Forge) Mergeable(ctx context.Context, id fsm.PullID) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	var v verdict
-	err = forge.Poll(ctx, verdictPatience, func() (settled bool, err error) {
-		v, err = c.verdict(ctx, id.Number)
+	var v mergeability
+	err = forge.Poll(ctx, mergeabilityTimeout, func() (settled bool, err error) {
+		v, err = c.mergeability(ctx, id.Number)
 		return v.settled(), err
 	})
 	switch {
 	case err != nil:
 		return false, err
 	case !v.settled():
-		return false, &forge.Error{Op: c.op, Fault: forge.Broken, Err: errors.New("GitHub is still working that out")}
+		return false, &forge.Error{Op: c.op, Fault: forge.Broken, Err: errors.New("GitHub is still computing whether it can be merged")}
 	case !v.open() || v.IsDraft || v.Mergeable != "MERGEABLE":
 		return false, nil
 	case v.MergeStateStatus == "BLOCKED" && f.config.BypassApply:

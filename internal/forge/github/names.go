@@ -8,8 +8,8 @@ import (
 	"github.com/atoll/atoll/fsm"
 )
 
-// These admit every name that GitHub does, and nothing that means something in
-// a path, a URL or git's arguments.
+// These patterns accept every name that GitHub does, and nothing with a special
+// meaning in a path, a URL or git's arguments.
 var (
 	accountPattern = regexp.MustCompile(`^\w[-\w]{0,99}$`)
 	repoPattern    = regexp.MustCompile(`^[-.\w]{1,100}$`)
@@ -18,7 +18,7 @@ var (
 // botSuffix ends an App's login, except in GraphQL.
 const botSuffix = "[bot]"
 
-// repoPath is a repository's checked name.
+// repoPath is a repository's validated name.
 type repoPath struct{ owner, name string }
 
 func (p repoPath) fullName() string { return p.owner + "/" + p.name }
@@ -45,8 +45,8 @@ type actor struct {
 	Login string
 }
 
-// name is the login as webhooks and REST have it, so that an App cannot pass
-// for the person of the same name.
+// name returns the login as webhooks and REST have it, so that an App cannot be
+// mistaken for the person of the same name.
 func (a actor) name() string {
 	if a.Kind == "Bot" {
 		return strings.TrimSuffix(a.Login, botSuffix) + botSuffix

@@ -51,15 +51,16 @@ func readAll[T any](c *call, read func(page variables) (connection[T], error)) (
 		case !page.PageInfo.HasNextPage:
 			return all, nil
 		case next == "" || next == after:
-			return nil, forge.Nonsense(c.op, errors.New("the list does not advance"))
+			return nil, forge.BadResponse(c.op, errors.New("the list does not advance"))
 		default:
 			after = next
 		}
 	}
 }
 
-// listOfPull reads the list that fields call "list", which is the pull
-// request's own or else that of its field called "part".
+// listOfPull reads a paged list of a pull request. fields must give the list
+// the alias "list". If the list belongs to a field of the pull request, that
+// field must have the alias "part".
 func listOfPull[T any](ctx context.Context, c *call, number int64, name, fields string) ([]T, error) {
 	type holder struct {
 		List *connection[T]
@@ -91,5 +92,5 @@ func listAll[T any](c *call, id func(*T) int64, list func(sdk.ListOptions) ([]*T
 	if err != nil {
 		return nil, err
 	}
-	return forge.Gather(listed, links.LastPage, id, read)
+	return forge.CollectPages(listed, links.LastPage, id, read)
 }

@@ -5,22 +5,23 @@ import (
 	"fmt"
 )
 
-// demands are what a base branch's protection and rulesets ask of a pull request.
-type demands struct {
-	checks []demandedCheck
+// requirements are what a base branch's protection and rulesets require of a
+// pull request.
+type requirements struct {
+	checks []requiredCheck
 	// workflows are the paths of their files.
 	workflows       []string
 	approvals       int
 	resolvedThreads bool
-	// chosenReviewers is set if it matters who approves, which only GitHub can judge.
-	chosenReviewers bool
+	// specificReviewers is set if it matters who approves, which only GitHub can judge.
+	specificReviewers bool
 	// reviewDecision is GitHub's own view of the reviews, or empty if it has none.
 	reviewDecision string
 }
 
-type demandedCheck struct {
+type requiredCheck struct {
 	Context string
-	// IntegrationID, if set, is the App that must report it.
+	// IntegrationID, if set, is the App that must create the check.
 	IntegrationID int64
 }
 
@@ -41,10 +42,10 @@ const rulesFields = `part: baseRef { list: rules(` + pageArgs + `) {` + pageInfo
 	... on WorkflowsParameters { workflows { path } }
 } } } }`
 
-// rule is one of an active ruleset.
+// rule is one rule of an active ruleset.
 type rule struct {
 	Parameters struct {
-		RequiredStatusChecks                            []demandedCheck
+		RequiredStatusChecks                            []requiredCheck
 		RequiredApprovingReviewCount                    int
 		RequiredReviewThreadResolution                  bool
 		RequireCodeOwnerReview, RequireLastPushApproval bool
@@ -53,19 +54,19 @@ type rule struct {
 	}
 }
 
-func (c *call) demands(ctx context.Context, number int64) (demands, error) {
+func (c *call) requirements(ctx context.Context, number int64) (requirements, error) {
 	pull, _, err := askPull[struct {
 		ReviewDecision string
 		BaseRef        struct{ RefUpdateRule, BranchProtectionRule protectionRule }
 	}](ctx, c, number, protection, nil)
 	if err != nil {
-		return demands{}, err
+		return requirements{}, err
 	}
-	d := demands{reviewDecision: pull.ReviewDecision}
+	d := requirements{reviewDecision: pull.ReviewDecision}
 	for _, p := range []protectionRule{pull.BaseRef.RefUpdateRule, pull.BaseRef.BranchProtectionRule} {
 		d.resolvedThreads = d.resolvedThreads || p.RequiresConversationResolution
 		for _, name := range p.RequiredStatusCheckContexts {
-			d.checks = append(d.checks, demandedCheck{Context: name})
+			d.checks = append(d.checks, requiredCheck{Context: name})
 		}
 	}
 	recent := ""
@@ -78,7 +79,7 @@ func (c *call) demands(ctx context.Context, number int64) (demands, error) {
 		d.checks = append(d.checks, p.RequiredStatusChecks...)
 		d.approvals = max(d.approvals, p.RequiredApprovingReviewCount)
 		d.resolvedThreads = d.resolvedThreads || p.RequiredReviewThreadResolution
-		d.chosenReviewers = d.chosenReviewers || p.RequireCodeOwnerReview || p.RequireLastPushApproval || len(p.RequiredReviewers) > 0
+		d.specificReviewers = d.specificReviewers || p.RequireCodeOwnerReview || p.RequireLastPushApproval || len(p.RequiredReviewers) > 0
 		for _, workflow := range p.Workflows {
 			d.workflows = append(d.workflows, workflow.Path)
 		}

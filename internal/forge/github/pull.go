@@ -16,8 +16,8 @@ type ref struct{ Target struct{ OID fsm.Commit } }
 
 const headFields = ` state isCrossRepository headRefName headRefOid headRef { target { oid } } `
 
-// headOf is what GitHub says of a pull request's head.
-type headOf struct {
+// pullHead is what GitHub says of a pull request's head.
+type pullHead struct {
 	State             string
 	IsCrossRepository bool
 	HeadRefName       string
@@ -26,10 +26,10 @@ type headOf struct {
 	HeadRef    ref
 }
 
-func (h headOf) open() bool   { return h.State == "OPEN" }
-func (h headOf) merged() bool { return h.State == "MERGED" }
+func (h pullHead) open() bool   { return h.State == "OPEN" }
+func (h pullHead) merged() bool { return h.State == "MERGED" }
 
-func (h headOf) head() fsm.Commit {
+func (h pullHead) head() fsm.Commit {
 	if h.open() {
 		return cmp.Or(h.HeadRef.Target.OID, h.HeadRefOid)
 	}
@@ -42,7 +42,7 @@ const pullFields = headFields + `number url title isDraft createdAt updatedAt au
 	labels(first: 100) { nodes { name } }`
 
 type rawPull struct {
-	headOf
+	pullHead
 	Number               int64
 	URL, Title           string
 	IsDraft              bool
@@ -67,12 +67,12 @@ func (f *Forge) Pull(ctx context.Context, id fsm.PullID) (forge.Pull, error) {
 	if err != nil {
 		return forge.Pull{}, err
 	}
-	pull, err := raw.reduce(id.Repo, now)
+	pull, err := raw.toPull(id.Repo, now)
 	if err == nil && pull.State.Open && pull.State.Base == "" {
 		err = fmt.Errorf("its base branch %.200q has been deleted", raw.BaseRefName)
 	}
 	if err != nil {
-		return forge.Pull{}, forge.Nonsense(c.op, err)
+		return forge.Pull{}, forge.BadResponse(c.op, err)
 	}
 	return pull, nil
 }
@@ -96,14 +96,14 @@ func (f *Forge) OpenPulls(ctx context.Context, repo fsm.Repo) (pulls []forge.Pul
 	}
 	pulls = make([]forge.Pull, len(listed))
 	for i, raw := range listed {
-		if pulls[i], err = raw.reduce(repo, first); err != nil {
-			return nil, time.Time{}, forge.Nonsense(c.op, err)
+		if pulls[i], err = raw.toPull(repo, first); err != nil {
+			return nil, time.Time{}, forge.BadResponse(c.op, err)
 		}
 	}
 	return pulls, first, nil
 }
 
-func (p rawPull) reduce(repo fsm.Repo, now time.Time) (forge.Pull, error) {
+func (p rawPull) toPull(repo fsm.Repo, now time.Time) (forge.Pull, error) {
 	if p.Number <= 0 || p.State == "" {
 		return forge.Pull{}, errors.New("the answer describes no pull request")
 	}

@@ -14,17 +14,19 @@ import (
 )
 
 const (
-	// secondaryPause is what GitHub asks for when it names no time.
+	// secondaryPause is the pause that GitHub asks for when a response gives no
+	// time.
 	secondaryPause = time.Minute
-	// maxRefusal is more than any reply that is only a refusal.
-	maxRefusal = 16 << 10
+	// maxErrorBody is larger than any response that holds only an error.
+	maxErrorBody = 16 << 10
 )
 
-// limitReader turns each of GitHub's ways to say "too many" into the one that
-// package forge knows: a 403 or 429 with Retry-After. GraphQL says it with 200.
-type limitReader struct{ next http.RoundTripper }
+// rateLimitTransport converts each of GitHub's rate limit responses into the
+// form that package forge knows: a 403 or 429 with Retry-After. GraphQL uses
+// the status 200 for them.
+type rateLimitTransport struct{ next http.RoundTripper }
 
-func (l limitReader) RoundTrip(req *http.Request) (*http.Response, error) {
+func (l rateLimitTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 	resp, err := l.next.RoundTrip(req)
 	if err != nil {
 		return nil, err
@@ -33,7 +35,7 @@ func (l limitReader) RoundTrip(req *http.Request) (*http.Response, error) {
 	if !graphql && resp.StatusCode != http.StatusForbidden && resp.StatusCode != http.StatusTooManyRequests {
 		return resp, nil
 	}
-	start, err := io.ReadAll(io.LimitReader(resp.Body, maxRefusal))
+	start, err := io.ReadAll(io.LimitReader(resp.Body, maxErrorBody))
 	if err != nil {
 		_ = resp.Body.Close()
 		return nil, err
@@ -45,22 +47,22 @@ func (l limitReader) RoundTrip(req *http.Request) (*http.Response, error) {
 
 	exhausted := resp.Header.Get("X-RateLimit-Remaining") == "0"
 	switch {
-	case graphql && complainsOfRate(start):
+	case graphql && isRateLimitError(start):
 		resp.StatusCode = http.StatusTooManyRequests
-	case graphql, resp.StatusCode == http.StatusForbidden && !exhausted && !complainsOfRate(start):
+	case graphql, resp.StatusCode == http.StatusForbidden && !exhausted && !isRateLimitError(start):
 		return resp, nil
 	}
 	if resp.Header.Get("Retry-After") == "" {
 		pause := secondaryPause
 		if reset, err := strconv.ParseInt(resp.Header.Get("X-RateLimit-Reset"), 10, 64); exhausted && err == nil {
-			pause = max(time.Unix(reset, 0).Sub(forge.Clock(resp.Header)), time.Second)
+			pause = max(time.Unix(reset, 0).Sub(forge.ServerTime(resp.Header)), time.Second)
 		}
 		resp.Header.Set("Retry-After", strconv.Itoa(int(pause.Seconds())))
 	}
 	return resp, nil
 }
 
-func complainsOfRate(body []byte) bool {
+func isRateLimitError(body []byte) bool {
 	var reply struct {
 		graphqlError
 		Errors []graphqlError

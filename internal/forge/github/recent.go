@@ -13,7 +13,8 @@ import (
 	"github.com/atoll/atoll/internal/forge"
 )
 
-// pullLink is all that tells a comment on a pull request from one on an issue.
+// pullLink matches the URL of a comment on a pull request. Nothing else
+// distinguishes it from a comment on an issue.
 var pullLink = regexp.MustCompile(`/pull/(\d{1,18})#[^/]*$`)
 
 // CommentsSince implements forge.Forge. GitHub keeps whole seconds, so all of
@@ -61,13 +62,13 @@ func (c *call) commentsUpdated(ctx context.Context, since time.Time) ([]*sdk.Iss
 // REST's time of update also moves for other reasons, such as hiding.
 func (c *call) edited(ctx context.Context, comments []*sdk.IssueComment) (map[string]bool, error) {
 	edited := map[string]bool{}
-	var suspects []string
+	var candidates []string
 	for _, raw := range comments {
 		if !raw.GetUpdatedAt().Equal(raw.GetCreatedAt()) {
-			suspects, edited[raw.GetNodeID()] = append(suspects, raw.GetNodeID()), true
+			candidates, edited[raw.GetNodeID()] = append(candidates, raw.GetNodeID()), true
 		}
 	}
-	for ids := range slices.Chunk(suspects, maxPageSize) {
+	for ids := range slices.Chunk(candidates, maxPageSize) {
 		var data connection[struct {
 			ID           string
 			LastEditedAt time.Time

@@ -7,7 +7,7 @@ import (
 	"github.com/atoll/atoll/internal/forge"
 )
 
-var spelling = selection{name: "Spelling", fields: `nameWithOwner defaultBranchRef { name }`}
+var repoDetails = selection{name: "Spelling", fields: `nameWithOwner defaultBranchRef { name }`}
 
 // Repository implements forge.Forge.
 func (f *Forge) Repository(ctx context.Context, repo fsm.Repo) (forge.Repository, error) {
@@ -18,7 +18,7 @@ func (f *Forge) Repository(ctx context.Context, repo fsm.Repo) (forge.Repository
 	seen, _, err := askRepo[struct {
 		NameWithOwner    string
 		DefaultBranchRef struct{ Name string }
-	}](ctx, c, spelling, nil)
+	}](ctx, c, repoDetails, nil)
 	if err != nil {
 		return forge.Repository{}, err
 	}

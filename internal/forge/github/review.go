@@ -16,15 +16,16 @@ type review struct {
 
 func (r review) approves() bool { return r.State == "APPROVED" }
 
-// reviews lists those that take a side, or once did, oldest first.
+// reviews lists the approvals and the requests for changes, including dismissed
+// ones, oldest first.
 func (c *call) reviews(ctx context.Context, number int64) ([]review, error) {
 	return listOfPull[review](ctx, c, number, "Reviews", `list: reviews(states: [APPROVED, CHANGES_REQUESTED, DISMISSED], `+pageArgs+`) {`+pageInfo+
 		`nodes { id state author { __typename login } authorCanPushToRepository commit { oid } } }`)
 }
 
-// counted are the reviews by people with write access. GitHub lets no author
-// take a side on their own pull request.
-func counted(listed []review) (reviews []forge.Review) {
+// reviewsByWriters returns the reviews by people with write access. GitHub does
+// not let authors approve or request changes on their own pull requests.
+func reviewsByWriters(listed []review) (reviews []forge.Review) {
 	for _, r := range listed {
 		if r.AuthorCanPushToRepository && r.Author.Login != "" {
 			reviews = append(reviews, forge.Review{Author: r.Author.name(), Commit: r.Commit.OID, Approves: r.approves(), Dismissed: r.State == "DISMISSED"})
@@ -40,7 +41,7 @@ func (f *Forge) Approved(ctx context.Context, id fsm.PullID, head fsm.Commit) (b
 		return false, err
 	}
 	listed, err := c.reviews(ctx, id.Number)
-	return forge.Approves(counted(listed), head), err
+	return forge.Approves(reviewsByWriters(listed), head), err
 }
 
 const dismiss = `mutation Dismiss($id: ID!) {

@@ -7,11 +7,11 @@ import (
 	"strings"
 )
 
-// site is where a GitHub is.
+// site holds the URLs of a GitHub.
 type site struct {
 	web           *url.URL
 	rest, graphql string
-	// hosted is set where GitHub runs it, and so limits writes.
+	// hosted is set if GitHub runs the site, and therefore limits writes.
 	hosted bool
 }
 

@@ -30,23 +30,23 @@ func (f *Forge) SetStatus(ctx context.Context, id fsm.PullID, status forge.Statu
 	if err != nil {
 		return at, err
 	}
-	raw := sdk.RepoStatus{State: new(string(status.State)), Context: new(storable(status.Context)), Description: new(fit(storable(status.Description)))}
+	raw := sdk.RepoStatus{State: new(string(status.State)), Context: new(replaceWideRunes(status.Context)), Description: new(truncateDescription(replaceWideRunes(status.Description)))}
 	if status.URL != "" {
 		raw.TargetURL = &status.URL
 	}
-	rank := major
+	priority := major
 	if status.Minor {
-		rank = minor
+		priority = minor
 	}
-	err = c.write(rank, func() error {
+	err = c.write(priority, func() error {
 		made, resp, err := c.api.Repositories.CreateStatus(ctx, c.owner, c.name, string(status.Commit), raw)
-		if err != nil && strings.Contains(complaint(err), "No commit found") {
-			return notYet(c.failed(resp, err))
+		if err != nil && strings.Contains(errorMessage(err), "No commit found") {
+			return retryable(c.failed(resp, err))
 		} else if err != nil {
 			return c.failed(resp, err)
 		}
 		if at = made.GetCreatedAt().Time; at.IsZero() {
-			at = forge.Clock(resp.Header)
+			at = forge.ServerTime(resp.Header)
 		}
 		return nil
 	})
@@ -54,7 +54,7 @@ func (f *Forge) SetStatus(ctx context.Context, id fsm.PullID, status forge.Statu
 }
 
 // storable replaces the characters that take four bytes, which GitHub refuses in a status.
-func storable(text string) string {
+func replaceWideRunes(text string) string {
 	return strings.Map(func(r rune) rune {
 		if r > 0xFFFF {
 			return unicode.ReplacementChar
@@ -63,7 +63,7 @@ func storable(text string) string {
 	}, text)
 }
 
-func fit(description string) string {
+func truncateDescription(description string) string {
 	if runes := []rune(description); len(runes) > maxDescription {
 		return string(runes[:maxDescription-1]) + "…"
 	}

@@ -9,7 +9,7 @@ import (
 	"github.com/atoll/atoll/internal/forge"
 )
 
-// No team lies a hundred levels deep.
+// The query reads at most 100 ancestors, since no team is nested that deeply.
 var teamsOfUser = selection{"Teams", pageParams + ", $user: String!", `owner { __typename ... on Organization {
 	viewerIsAMember
 	visible: teams(first: 1) { totalCount }

@@ -26,13 +26,13 @@ type payload struct {
 	} `json:"repository"`
 	Sender account `json:"sender"`
 
-	// Of a pull request's webhook.
+	// These fields are set in a pull request's webhook.
 	Number  int64 `json:"number"`
 	Changes struct {
 		Base *struct{} `json:"base"`
 	} `json:"changes"`
 
-	// Of a comment's webhook.
+	// These fields are set in a comment's webhook.
 	Issue struct {
 		Number      int64     `json:"number"`
 		PullRequest *struct{} `json:"pull_request"`
@@ -49,12 +49,13 @@ type account struct {
 	Login string `json:"login"`
 }
 
-// imitators send GitHub's headers beside these of their own.
-var imitators = []string{"X-Gitea-Event", "X-Forgejo-Event", "X-Gogs-Event"}
+// otherForgeHeaders identify the forges that send GitHub's headers as well as
+// their own.
+var otherForgeHeaders = []string{"X-Gitea-Event", "X-Forgejo-Event", "X-Gogs-Event"}
 
 // Sent implements forge.Forge.
 func (*Forge) Sent(header http.Header) bool {
-	return header.Get("X-GitHub-Event") != "" && !slices.ContainsFunc(imitators, func(name string) bool { return header.Get(name) != "" })
+	return header.Get("X-GitHub-Event") != "" && !slices.ContainsFunc(otherForgeHeaders, func(name string) bool { return header.Get(name) != "" })
 }
 
 // Parse implements forge.Forge. Access stays unknown: a payload tells how the
@@ -63,14 +64,15 @@ func (f *Forge) Parse(header http.Header, body []byte) (forge.Delivery, error) {
 	if !f.signed(header, body) {
 		return forge.Delivery{}, forge.ErrSignature
 	}
-	delivery, err := f.reduce(header.Get("X-GitHub-Event"), body)
+	delivery, err := f.toDelivery(header.Get("X-GitHub-Event"), body)
 	if err != nil {
 		return forge.Delivery{}, fmt.Errorf("%w: %w", forge.ErrMalformed, err)
 	}
 	return delivery, nil
 }
 
-// signed goes by SHA-1 only where there is nothing better.
+// signed checks the signature. It uses SHA-1 only if there is no SHA-256
+// signature.
 func (f *Forge) signed(header http.Header, body []byte) bool {
 	signature, prefix, hash := header.Get("X-Hub-Signature-256"), "sha256=", sha256.New
 	if signature == "" {
@@ -83,7 +85,7 @@ func (f *Forge) signed(header http.Header, body []byte) bool {
 	return ok && err == nil && hmac.Equal(sum, mac.Sum(nil))
 }
 
-func (f *Forge) reduce(event string, body []byte) (forge.Delivery, error) {
+func (f *Forge) toDelivery(event string, body []byte) (forge.Delivery, error) {
 	var read func(*payload) (forge.Delivery, error)
 	switch event {
 	case "pull_request":
@@ -95,7 +97,8 @@ func (f *Forge) reduce(event string, body []byte) (forge.Delivery, error) {
 	default:
 		return forge.Ignored("event %.64q", event), nil
 	}
-	// The body tells a form from JSON, and unlike Content-Type it is signed.
+	// The body shows whether it is a form or JSON. Unlike Content-Type, it is
+	// signed.
 	if field, ok := bytes.CutPrefix(body, []byte("payload=")); ok {
 		text, err := url.QueryUnescape(string(field))
 		if err != nil {
@@ -147,8 +150,8 @@ func (f *Forge) commentDelivery(p *payload) (forge.Delivery, error) {
 	}, err
 }
 
-// pullID takes the host from the configuration: the URLs in a payload are no
-// place to send a token.
+// pullID takes the host from the configuration, because the token must not be
+// sent to the URLs in a payload.
 func (f *Forge) pullID(repo string, number int64) (fsm.PullID, error) {
 	if _, err := parseRepoPath(repo); err != nil {
 		return fsm.PullID{}, err

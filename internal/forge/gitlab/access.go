@@ -13,8 +13,9 @@ import (
 	"github.com/atoll/atoll/internal/forge"
 )
 
-// CanWrite implements forge.Forge: the user is a Developer or more, directly
-// or through a group. An administrator who is no member passes for a reader.
+// CanWrite implements forge.Forge. The user must be at least a Developer,
+// directly or through a group. An administrator who is not a member is treated
+// as a reader.
 func (f *Forge) CanWrite(ctx context.Context, repo fsm.Repo, user string, hint fsm.Access) (bool, error) {
 	t, err := f.begin(ctx, "check write access", repo)
 	if err != nil {
@@ -35,7 +36,7 @@ func (t task) writes(user string) (bool, error) {
 	return role >= sdk.DeveloperPermissions, err
 }
 
-// member stands in for the client's two types, which lack membership_state.
+// member replaces the client's two member types, which lack membership_state.
 type member struct {
 	sdk.BasicUser
 	Role sdk.AccessLevelValue `json:"access_level"`
@@ -43,8 +44,9 @@ type member struct {
 	Membership string `json:"membership_state"`
 }
 
-// role is a user's highest in one of the "projects" or "groups", inherited or
-// shared ones included. Searching the members saves the call for the user's id.
+// role returns a user's highest role in a project or group, including inherited
+// and shared roles. kind is "projects" or "groups". Searching the members saves
+// a call to look up the user's id.
 func (t task) role(kind, path, user string) (sdk.AccessLevelValue, error) {
 	if !isName(user) {
 		return sdk.NoPermissions, nil
@@ -54,14 +56,14 @@ func (t task) role(kind, path, user string) (sdk.AccessLevelValue, error) {
 		id: func(m *member) int64 { return m.ID },
 		page: func(page sdk.ListOptions) (members []*member, _ *sdk.Response, _ error) {
 			req, err := t.api.NewRequest(http.MethodGet, fmt.Sprintf("%s/%s/members/all", kind, sdk.PathEscape(path)),
-				&sdk.ListProjectMembersOptions{ListOptions: page, Query: &user}, []sdk.RequestOptionFunc{t.bound})
+				&sdk.ListProjectMembersOptions{ListOptions: page, Query: &user}, []sdk.RequestOptionFunc{t.withContext})
 			if err != nil {
 				return nil, nil, err
 			}
 			resp, err := t.api.Do(req, &members)
 			return members, resp, err
 		},
-		enough: named,
+		stopAt: named,
 	}.read(t)
 	if i := slices.IndexFunc(members, named); i >= 0 && members[i].State == "active" && members[i].Membership != "awaiting" {
 		return members[i].Role, nil

@@ -13,9 +13,10 @@ import (
 	"github.com/atoll/atoll/internal/forge"
 )
 
-// touchLag is how much older than its newest note a merge request's updated_at
-// can be: a note touches it only if nothing has for a minute.
-const touchLag = time.Minute + 5*time.Second
+// updatedAtLag is how much older than its newest note a merge request's
+// updated_at can be. A note changes updated_at only if nothing else has for a
+// minute.
+const updatedAtLag = time.Minute + 5*time.Second
 
 // OpenPulls implements forge.Forge. Base and HeadRepo are empty, and a head may
 // lag behind Pull's, or be empty while the first diff is built.
@@ -43,13 +44,14 @@ func (t task) mergeRequests(state string, updatedAfter *time.Time) ([]*sdk.Basic
 		page: func(page sdk.ListOptions) ([]*sdk.BasicMergeRequest, *sdk.Response, error) {
 			return t.api.MergeRequests.ListProjectMergeRequests(t.project, &sdk.ListProjectMergeRequestsOptions{
 				ListOptions: page, State: &state, UpdatedAfter: updatedAfter, OrderBy: new("created_at"), Sort: new("asc"),
-			}, t.bound)
+			}, t.withContext)
 		},
 	}.read(t)
 }
 
 // CommentsSince implements forge.Forge. GitLab lists notes only by merge
-// request, so it costs a call, and one for each that has been active.
+// request, so this costs one call to list the merge requests and one for each
+// that has been active.
 func (f *Forge) CommentsSince(ctx context.Context, repo fsm.Repo, since time.Time) ([]forge.Comment, error) {
 	t, err := f.begin(ctx, "list recent comments", repo)
 	if err != nil {
@@ -58,7 +60,7 @@ func (f *Forge) CommentsSince(ctx context.Context, repo fsm.Repo, since time.Tim
 	since = since.UTC().Truncate(time.Millisecond)
 	var updatedAfter *time.Time
 	if !since.IsZero() {
-		updatedAfter = new(since.Add(-touchLag))
+		updatedAfter = new(since.Add(-updatedAtLag))
 	}
 	active, _, err := t.mergeRequests("all", updatedAfter)
 	if err != nil {
@@ -73,14 +75,15 @@ func (f *Forge) CommentsSince(ctx context.Context, repo fsm.Repo, since time.Tim
 			return nil, err
 		}
 		for _, n := range notes {
-			// An internal note is no command, since the answer would be public.
+			// An internal note is never a command, since the reply would be
+			// public.
 			if !n.System && !n.Internal {
 				comments = append(comments, toComment(fsm.PullID{Repo: repo, Number: mr.IID}, n))
 			}
 		}
 	}
 	slices.SortFunc(comments, func(a, b forge.Comment) int { return cmp.Compare(a.ID, b.ID) })
-	if err := t.settleEdits(comments); err != nil {
+	if err := t.checkEdits(comments); err != nil {
 		return nil, err
 	}
 	return comments, nil
@@ -104,21 +107,21 @@ func (f *Forge) ChangedSince(ctx context.Context, id fsm.PullID, since time.Time
 	events, _, err := listing[sdk.StateEvent]{
 		id: func(e *sdk.StateEvent) int64 { return e.ID },
 		page: func(page sdk.ListOptions) ([]*sdk.StateEvent, *sdk.Response, error) {
-			return t.api.ResourceStateEvents.ListMergeStateEvents(t.project, id.Number, &sdk.ListStateEventsOptions{ListOptions: page}, t.bound)
+			return t.api.ResourceStateEvents.ListMergeStateEvents(t.project, id.Number, &sdk.ListStateEventsOptions{ListOptions: page}, t.withContext)
 		},
 	}.read(t)
 	return slices.ContainsFunc(events, func(e *sdk.StateEvent) bool { return e.State == "reopened" && notBefore(e.CreatedAt, since) }), err
 }
 
-// versions lists those of a merge request's diff, oldest first, back to at least
-// one that is enough.
-func (t task) versions(number int64, enough func(*sdk.MergeRequestDiffVersion) bool) ([]*sdk.MergeRequestDiffVersion, error) {
+// versions lists the versions of a merge request's diff, oldest first. It stops
+// reading older pages once stopAt matches a version.
+func (t task) versions(number int64, stopAt func(*sdk.MergeRequestDiffVersion) bool) ([]*sdk.MergeRequestDiffVersion, error) {
 	versions, _, err := listing[sdk.MergeRequestDiffVersion]{
 		id: func(v *sdk.MergeRequestDiffVersion) int64 { return v.ID },
 		page: func(page sdk.ListOptions) ([]*sdk.MergeRequestDiffVersion, *sdk.Response, error) {
-			return t.api.MergeRequests.GetMergeRequestDiffVersions(t.project, number, &sdk.GetMergeRequestDiffVersionsOptions{ListOptions: page}, t.bound)
+			return t.api.MergeRequests.GetMergeRequestDiffVersions(t.project, number, &sdk.GetMergeRequestDiffVersionsOptions{ListOptions: page}, t.withContext)
 		},
-		enough: enough,
+		stopAt: stopAt,
 	}.read(t)
 	return versions, err
 }

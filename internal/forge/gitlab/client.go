@@ -21,14 +21,16 @@ func newClient(base *url.URL, token string, meter *forge.Meter) (*sdk.Client, er
 		sdk.WithHTTPClient(&http.Client{
 			Timeout:   forge.CallTimeout,
 			Transport: forge.HonorRetryAfter(forge.Metered(meter, forge.NewTransport())),
-			// Following a project to its new path would give it two sets of
-			// locks, and net/http would hand PRIVATE-TOKEN to any host.
+			// Redirects are not followed. Following a project to its new path
+			// would give it two sets of locks, and net/http would send
+			// PRIVATE-TOKEN to any host.
 			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 		}),
 	)
 }
 
-// unlimited replaces the client's limiter, which would hold calls up unseen.
+// unlimited replaces the client's rate limiter, which would delay calls
+// silently.
 type unlimited struct{}
 
 func (unlimited) Wait(context.Context) error { return nil }

@@ -44,9 +44,9 @@ func (t task) notesSince(number int64, since time.Time) (notes []*sdk.Note, err 
 		page: func(page sdk.ListOptions) ([]*sdk.Note, *sdk.Response, error) {
 			return t.api.Notes.ListMergeRequestNotes(t.project, number, &sdk.ListMergeRequestNotesOptions{
 				ListOptions: page, OrderBy: new("created_at"), Sort: new("desc"),
-			}, t.bound)
+			}, t.withContext)
 		},
-		enough: func(n *sdk.Note) bool { return before(n.CreatedAt, since) },
+		stopAt: func(n *sdk.Note) bool { return before(n.CreatedAt, since) },
 	}.read(t)
 	for _, n := range listed {
 		if notBefore(n.CreatedAt, since) {
@@ -56,7 +56,7 @@ func (t task) notesSince(number int64, since time.Time) (notes []*sdk.Note, err 
 	return notes, err
 }
 
-// toComment takes a note that has a time.
+// toComment converts a note, whose CreatedAt must be set.
 func toComment(pull fsm.PullID, n *sdk.Note) forge.Comment {
 	hidden := forge.Folded(n.Body)
 	return forge.Comment{
@@ -76,7 +76,7 @@ func (f *Forge) PostComment(ctx context.Context, id fsm.PullID, body string) (fs
 	if strings.TrimSpace(body) == "" {
 		return 0, t.refused("it is empty")
 	}
-	made, resp, err := f.api.Notes.CreateMergeRequestNote(t.project, id.Number, &sdk.CreateMergeRequestNoteOptions{Body: new(defuse(body))}, t.bound)
+	made, resp, err := f.api.Notes.CreateMergeRequestNote(t.project, id.Number, &sdk.CreateMergeRequestNoteOptions{Body: new(escapeQuickActions(body))}, t.withContext)
 	if err != nil {
 		return 0, t.failedOnPull(id.Number, t.failed(resp, err))
 	}
@@ -88,11 +88,11 @@ func (f *Forge) PostComment(ctx context.Context, id fsm.PullID, body string) (fs
 
 var quickAction = regexp.MustCompile(`(?m)^/\w+(\s|$)`)
 
-// defuse indents lines such as "/merge", which GitLab would carry out in the
-// name of the token's account. Code fences are no protection, as versions of
-// GitLab disagree with Markdown on where one ends. GitLab drops every "\r"
-// before it looks.
-func defuse(body string) string {
+// escapeQuickActions indents lines such as "/merge", which GitLab would run as
+// the token's account. Code fences are no protection, because some versions of
+// GitLab disagree with Markdown on where one ends. Every "\r" is dropped first,
+// as GitLab does.
+func escapeQuickActions(body string) string {
 	return quickAction.ReplaceAllString(strings.ReplaceAll(body, "\r", ""), " $0")
 }
 
@@ -102,10 +102,10 @@ func (f *Forge) DeleteComment(ctx context.Context, id fsm.PullID, comment fsm.Co
 	if err != nil {
 		return err
 	}
-	switch resp, err := f.api.Notes.DeleteMergeRequestNote(t.project, id.Number, int64(comment), t.bound); {
+	switch resp, err := f.api.Notes.DeleteMergeRequestNote(t.project, id.Number, int64(comment), t.withContext); {
 	case err == nil:
 		return nil
-	case answered(resp, http.StatusNotFound):
+	case gotStatus(resp, http.StatusNotFound):
 		_, err := t.mergeRequest(id.Number)
 		return err
 	default:
@@ -119,8 +119,8 @@ func (f *Forge) HideComment(ctx context.Context, c forge.Comment) error {
 	if err != nil {
 		return err
 	}
-	change := &sdk.UpdateMergeRequestNoteOptions{Body: new(defuse(forge.Fold(c.Body)))}
-	if _, resp, err := f.api.Notes.UpdateMergeRequestNote(t.project, c.Pull.Number, int64(c.ID), change, t.bound); err != nil {
+	change := &sdk.UpdateMergeRequestNoteOptions{Body: new(escapeQuickActions(forge.Fold(c.Body)))}
+	if _, resp, err := f.api.Notes.UpdateMergeRequestNote(t.project, c.Pull.Number, int64(c.ID), change, t.withContext); err != nil {
 		return t.failed(resp, err)
 	}
 	return nil
@@ -132,8 +132,8 @@ func (f *Forge) React(ctx context.Context, id fsm.PullID, comment fsm.CommentID,
 	if err != nil {
 		return err
 	}
-	_, resp, err := f.api.AwardEmoji.CreateMergeRequestAwardEmojiOnNote(t.project, id.Number, int64(comment), &sdk.CreateAwardEmojiOptions{Name: emoji}, t.bound)
-	if err != nil && !says(err, "already been taken") {
+	_, resp, err := f.api.AwardEmoji.CreateMergeRequestAwardEmojiOnNote(t.project, id.Number, int64(comment), &sdk.CreateAwardEmojiOptions{Name: emoji}, t.withContext)
+	if err != nil && !errorContains(err, "already been taken") {
 		return t.failed(resp, err)
 	}
 	return nil

@@ -11,19 +11,19 @@ import (
 	"github.com/atoll/atoll/internal/forge"
 )
 
-// editsAtOnce keeps a query within GitLab's limit of 250 on complexity.
-const editsAtOnce = 40
+// editBatchSize keeps a query within GitLab's limit of 250 on complexity.
+const editBatchSize = 40
 
-// settleEdits finds out which of the comments that may have been edited were.
-// Only GraphQL tells. Where it will not, the doubt stays.
-func (t task) settleEdits(comments []forge.Comment) error {
-	var doubtful []*forge.Comment
+// checkEdits finds out whether the comments marked MaybeEdited were edited.
+// Only GraphQL shows that. If the query is refused or fails, the mark stays.
+func (t task) checkEdits(comments []forge.Comment) error {
+	var maybeEdited []*forge.Comment
 	for i := range comments {
 		if comments[i].MaybeEdited {
-			doubtful = append(doubtful, &comments[i])
+			maybeEdited = append(maybeEdited, &comments[i])
 		}
 	}
-	for batch := range slices.Chunk(doubtful, editsAtOnce) {
+	for batch := range slices.Chunk(maybeEdited, editBatchSize) {
 		editors, err := t.editors(batch)
 		if forge.Is(err, forge.Refused) || forge.Is(err, forge.Broken) {
 			return nil
@@ -43,7 +43,8 @@ type noteEditor struct {
 	LastEditedBy *struct{} `json:"lastEditedBy"`
 }
 
-// editors answers by "n" and a comment's id.
+// editors returns the last editor of each comment. The key is "n" followed by
+// the comment's id.
 func (t task) editors(comments []*forge.Comment) (map[string]*noteEditor, error) {
 	var fields strings.Builder
 	for _, c := range comments {
@@ -52,7 +53,7 @@ func (t task) editors(comments []*forge.Comment) (map[string]*noteEditor, error)
 	endpoint := *t.base
 	endpoint.Path += "/api/graphql"
 	query := sdk.GraphQLQuery{Query: "query {" + fields.String() + " }"}
-	req, err := t.api.NewRequestToURL(http.MethodPost, &endpoint, query, []sdk.RequestOptionFunc{t.bound})
+	req, err := t.api.NewRequestToURL(http.MethodPost, &endpoint, query, []sdk.RequestOptionFunc{t.withContext})
 	if err != nil {
 		return nil, t.refused("%w", err)
 	}

@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	// expiryNotice is how long before its end a token is reported.
+	// expiryNotice is how long before a token expires Examine warns about it.
 	expiryNotice = 7 * 24 * time.Hour
 	newToken     = "Make an access token with the scope api, and give it to --gitlab-token."
 )
@@ -43,7 +43,7 @@ func (f *Forge) Examine(ctx context.Context, repos []fsm.Repo) []forge.Finding {
 func (f *Forge) examineToken(ctx context.Context, now time.Time) []forge.Finding {
 	t := f.task(ctx, "read the token's details")
 	scopes := forge.Finding{Check: "token scopes"}
-	token, resp, err := f.api.PersonalAccessTokens.GetSinglePersonalAccessToken(t.bound)
+	token, resp, err := f.api.PersonalAccessTokens.GetSinglePersonalAccessToken(t.withContext)
 	if err != nil || token == nil {
 		scopes.Seen = "GitLab does not show them"
 		if err != nil && !forge.Is(t.failed(resp, err), forge.Refused) {

@@ -24,17 +24,17 @@ import (
 type Config struct {
 	// Hostname may have a scheme, a port and a path. Empty means gitlab.com.
 	Hostname string
-	// User is the name by which comments address Atoll. Nothing relies on its
-	// being the token's account.
+	// User is the name by which comments address Atoll. It need not be the
+	// token's account.
 	User  string
 	Token string
 	// WebhookSecret is a webhook's secret token, or its signing token.
 	WebhookSecret string
 	// StatusName begins the names of Atoll's statuses, and IgnoreStatusNames
-	// those of other services. Mergeable overlooks both.
+	// those of other services. Mergeable ignores both.
 	StatusName        string
 	IgnoreStatusNames []string
-	// MissingFor is how long GitLab must deny a merge request that may be new
+	// MissingFor is how long a merge request that may be new must be missing
 	// before it is Gone; 0 means a minute.
 	MissingFor time.Duration
 }
@@ -48,10 +48,11 @@ type Forge struct {
 
 	// account is the id of the token's account, or 0 until GitLab has told us.
 	account atomic.Int64
-	// places has where the statuses of a commit go.
-	places memo[pullCommit, place]
-	// missing has since when GitLab has denied a merge request that may be new.
-	missing memo[fsm.PullID, time.Time]
+	// statusTargets caches where the statuses of each commit go.
+	statusTargets cache[pullCommit, statusTarget]
+	// missing records since when each merge request that may be new has been
+	// missing.
+	missing cache[fsm.PullID, time.Time]
 }
 
 var _ forge.Forge = (*Forge)(nil)
@@ -105,7 +106,7 @@ func (*Forge) Kind() string { return "gitlab" }
 func (f *Forge) Login() string { return f.config.User }
 
 // Limits implements forge.Forge. A note holds 1,000,000 characters, of which
-// some are kept for defuse and forge.Fold.
+// some are reserved for escapeQuickActions and forge.Fold.
 func (*Forge) Limits() forge.Limits {
 	return forge.Limits{Comment: 990_000, StatusDescription: maxStatusText}
 }
@@ -119,7 +120,7 @@ func (f *Forge) Ping(ctx context.Context) error {
 // identify returns the token's account, and GitLab's time.
 func (f *Forge) identify(ctx context.Context) (*sdk.User, time.Time, error) {
 	t := f.task(ctx, "identify the token's account")
-	user, resp, err := f.api.Users.CurrentUser(t.bound)
+	user, resp, err := f.api.Users.CurrentUser(t.withContext)
 	if err != nil {
 		return nil, time.Time{}, t.failed(resp, err)
 	}
@@ -127,7 +128,7 @@ func (f *Forge) identify(ctx context.Context) (*sdk.User, time.Time, error) {
 		return nil, time.Time{}, t.broken("the answer names no account")
 	}
 	f.account.Store(user.ID)
-	return user, forge.Clock(resp.Header), nil
+	return user, forge.ServerTime(resp.Header), nil
 }
 
 // self returns the id of the token's account, which survives a rename.
@@ -146,7 +147,7 @@ func (f *Forge) Remote(ctx context.Context, repo fsm.Repo) (forge.Remote, error)
 	if err != nil {
 		return forge.Remote{}, err
 	}
-	// GitLab goes by the token, but wants a user that is not empty.
+	// GitLab authenticates by the token, but requires a user that is not empty.
 	return forge.Remote{URL: f.base.JoinPath(t.project + ".git").String(), User: "oauth2", Password: f.config.Token}, nil
 }
 

@@ -78,7 +78,7 @@ func TestOddAnswersAreTriedOnceAndNameTheirCause(t *testing.T) {
 		status         int
 		location, body string
 		fault          forge.Fault
-		says           string
+		errorContains  string
 	}{
 		{200, "", "null", forge.Broken, "describes no merge request"},
 		{200, "", `{"iid": 1, "source_branch": "a", "target_branch": "b", "created_at": null}`, forge.Broken, "describes no merge request"},
@@ -99,7 +99,7 @@ func TestOddAnswersAreTriedOnceAndNameTheirCause(t *testing.T) {
 			_, _ = io.WriteString(w, c.body)
 		})
 		_, err := f.Pull(t.Context(), id)
-		if !forge.Is(err, c.fault) || !strings.Contains(err.Error(), c.says) || strings.Contains(err.Error(), token) {
+		if !forge.Is(err, c.fault) || !strings.Contains(err.Error(), c.errorContains) || strings.Contains(err.Error(), token) {
 			t.Errorf("%d %.40s: got %v", c.status, c.body, err)
 		}
 		if calls.Load() != 1 && c.status != http.StatusNotFound {
@@ -145,7 +145,7 @@ func TestAnAnswerThatBreaksOffIsInDoubt(t *testing.T) {
 	}
 }
 
-func TestVerdictsBefore15_6(t *testing.T) {
+func TestMergeStatusBefore15_6(t *testing.T) {
 	for _, c := range []struct {
 		mr             mergeRequest
 		waits, allowed bool
@@ -155,17 +155,17 @@ func TestVerdictsBefore15_6(t *testing.T) {
 		{mergeRequest{MergeStatus: "cannot_be_merged"}, false, false},
 		{mergeRequest{MergeStatus: "cannot_be_merged_recheck"}, true, false},
 	} {
-		if verdict := c.mr.verdict(); undecided(verdict) != c.waits || upToPipeline(verdict) != c.allowed {
-			t.Errorf("%s: the verdict is %s", c.mr.MergeStatus, verdict)
+		if mergeStatus := c.mr.mergeStatus(); undecided(mergeStatus) != c.waits || dependsOnlyOnPipeline(mergeStatus) != c.allowed {
+			t.Errorf("%s: the verdict is %s", c.mr.MergeStatus, mergeStatus)
 		}
 	}
 }
 
-func TestAMemoKeepsTheLatestAndIsBounded(t *testing.T) {
-	var m memo[int, int]
-	for i := range 5 * memoSize {
+func TestCacheKeepsTheLatestAndIsBounded(t *testing.T) {
+	var m cache[int, int]
+	for i := range 5 * cacheSize {
 		m.put(i, i)
-		if _, ok := m.get(max(i-memoSize+1, 0)); !ok || len(m.newer)+len(m.older) > 2*memoSize {
+		if _, ok := m.get(max(i-cacheSize+1, 0)); !ok || len(m.newer)+len(m.older) > 2*cacheSize {
 			t.Fatalf("after %d entries it has %d, and a recent one: %v", i+1, len(m.newer)+len(m.older), ok)
 		}
 	}

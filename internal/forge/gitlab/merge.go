@@ -12,9 +12,9 @@ import (
 )
 
 // Merge implements forge.Forge. The project's settings choose between a merge
-// commit and a fast-forward, so the order's method only says whether to squash.
-// What the order leaves open is as the merge request's check boxes have it.
-func (f *Forge) Merge(ctx context.Context, id fsm.PullID, head fsm.Commit, order fsm.MergeOptions) error {
+// commit and a fast-forward, so the merge method only says whether to squash.
+// Options that are not set keep the values of the merge request's check boxes.
+func (f *Forge) Merge(ctx context.Context, id fsm.PullID, head fsm.Commit, opts fsm.MergeOptions) error {
 	t, err := f.begin(ctx, "merge the merge request", id.Repo)
 	if err != nil {
 		return err
@@ -23,20 +23,20 @@ func (f *Forge) Merge(ctx context.Context, id fsm.PullID, head fsm.Commit, order
 		return t.refused("%.80q is not a commit id", head)
 	}
 	options := &sdk.AcceptMergeRequestOptions{SHA: new(string(head))}
-	if order.Method != "" {
-		options.Squash = new(order.Method == fsm.MergeSquash)
+	if opts.Method != "" {
+		options.Squash = new(opts.Method == fsm.MergeSquash)
 	}
-	if order.DeleteBranch {
+	if opts.DeleteBranch {
 		options.ShouldRemoveSourceBranch = new(true)
 	}
-	merged, resp, err := f.api.MergeRequests.AcceptMergeRequest(t.project, id.Number, options, t.bound)
+	merged, resp, err := f.api.MergeRequests.AcceptMergeRequest(t.project, id.Number, options, t.withContext)
 	if err == nil {
 		if merged == nil || merged.State != "merged" {
 			return t.broken("GitLab has accepted it, but not merged it yet")
 		}
 		return nil
 	}
-	failure := t.failedRight(ctx, resp, err, "the token's account may not merge into the target branch")
+	failure := t.failedPermission(ctx, resp, err, "the token's account may not merge into the target branch")
 	if failure.Fault != forge.Refused {
 		return failure
 	}
@@ -51,15 +51,17 @@ func (f *Forge) Merge(ctx context.Context, id fsm.PullID, head fsm.Commit, order
 	return failure
 }
 
-// diagnose adds the reason, which GitLab's refusal lacks, and whether it may pass.
+// diagnose adds the reason for a refused merge, which GitLab's response lacks.
+// It marks the failure as Broken if a retry may succeed.
 func diagnose(failure *forge.Error, mr *mergeRequest, head fsm.Commit) {
-	switch verdict := mr.verdict(); {
+	switch mergeStatus := mr.mergeStatus(); {
 	case mr.SHA != "" && fsm.Commit(mr.SHA) != head:
 		failure.Err = fmt.Errorf("its head is no longer %s", head.Short())
-	// Even a pipeline that has failed may be about to take in Atoll's last status.
-	case mr.State == "locked", mr.State == "opened" && (undecided(verdict) || upToPipeline(verdict)):
-		failure.Fault, failure.Err = forge.Broken, fmt.Errorf("it is not ready yet (%.64s): %w", verdict, failure.Err)
+	// Even a failed pipeline may succeed once GitLab has processed Atoll's last
+	// status.
+	case mr.State == "locked", mr.State == "opened" && (undecided(mergeStatus) || dependsOnlyOnPipeline(mergeStatus)):
+		failure.Fault, failure.Err = forge.Broken, fmt.Errorf("it is not ready yet (%.64s): %w", mergeStatus, failure.Err)
 	default:
-		failure.Err = fmt.Errorf("it cannot be merged (%.64s): %w", verdict, failure.Err)
+		failure.Err = fmt.Errorf("it cannot be merged (%.64s): %w", mergeStatus, failure.Err)
 	}
 }

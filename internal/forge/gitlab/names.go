@@ -12,8 +12,8 @@ import (
 // maxPathDepth is a top-level group, twenty subgroups and a project.
 const maxPathDepth = 22
 
-// namePattern admits every name that GitLab does, and nothing that means
-// something in a URL or git's arguments.
+// namePattern accepts every name that GitLab does, and nothing with a special
+// meaning in a URL or git's arguments.
 var namePattern = regexp.MustCompile(`^[.\w][-.\w]{0,254}$`)
 
 // isName reports whether name could be a user's, or one part of a path.

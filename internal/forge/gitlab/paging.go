@@ -17,16 +17,17 @@ const pageSize = 100
 type listing[T any] struct {
 	page func(sdk.ListOptions) ([]*T, *sdk.Response, error)
 	id   func(*T) int64
-	// enough, if set, recognises an item after which no page is needed.
-	enough func(*T) bool
+	// stopAt, if set, matches an item after which no further page is needed.
+	stopAt func(*T) bool
 }
 
 // read returns the items in the order of their ids, and GitLab's time at the
 // first page.
 //
-// It goes by X-Next-Page alone: long lists have no totals, and a page is short
-// where items are hidden. Then it reads its way back, because an item that left
-// the list meanwhile has shifted another onto a page that was already read.
+// It uses only X-Next-Page, because long lists have no totals, and a page is
+// short if items are hidden. It then reads the pages again in reverse, because
+// an item that left the list meanwhile has moved another onto a page that was
+// already read.
 func (l listing[T]) read(t task) ([]*T, time.Time, error) {
 	var now time.Time
 	byID := map[int64]*T{}
@@ -36,13 +37,13 @@ func (l listing[T]) read(t task) ([]*T, time.Time, error) {
 			return false, t.failed(resp, err)
 		}
 		if now.IsZero() {
-			now = forge.Clock(resp.Header)
+			now = forge.ServerTime(resp.Header)
 		}
 		more = resp.NextPage > n
 		for _, item := range items {
 			if item != nil {
 				byID[l.id(item)] = item
-				more = more && (l.enough == nil || !l.enough(item))
+				more = more && (l.stopAt == nil || !l.stopAt(item))
 			}
 		}
 		return more, nil

@@ -15,8 +15,8 @@ import (
 	"github.com/atoll/atoll/internal/forge"
 )
 
-// mergeRequest stands in for the client's type, which lacks what a GitLab
-// before 15.6 says in place of detailed_merge_status.
+// mergeRequest replaces the client's type, which lacks the fields that GitLab
+// before 15.6 has instead of detailed_merge_status.
 type mergeRequest struct {
 	sdk.BasicMergeRequest
 	// HeadPipeline is the one that the page shows, and may be of an earlier head.
@@ -31,9 +31,9 @@ func fromFork(mr *sdk.BasicMergeRequest) bool {
 	return mr.SourceProjectID <= 0 || mr.SourceProjectID != mr.TargetProjectID
 }
 
-// Pull implements forge.Forge. It reads both commits off the branches, at a
-// call each: a merge request has the base as it was at the last push, and has
-// its head only once a background job has built the diff.
+// Pull implements forge.Forge. It reads the head and the base from their
+// branches, with one call each. The merge request itself has the base as of the
+// last push, and has its head only once a background job has built the diff.
 func (f *Forge) Pull(ctx context.Context, id fsm.PullID) (forge.Pull, error) {
 	t, err := f.begin(ctx, "get the merge request", id.Repo)
 	if err != nil {
@@ -60,7 +60,7 @@ func (f *Forge) Pull(ctx context.Context, id fsm.PullID) (forge.Pull, error) {
 	if state.Head == "" {
 		return forge.Pull{}, t.broken("GitLab has not found its head yet, or its source branch %.200q has been deleted", mr.SourceBranch)
 	}
-	f.places.put(pullCommit{id, state.Head}, t.placeOf(mr, state.Head))
+	f.statusTargets.put(pullCommit{id, state.Head}, t.targetOf(mr, state.Head))
 	return pull, nil
 }
 
@@ -89,9 +89,9 @@ func (t task) followSource(mr *mergeRequest, state *fsm.PullState) error {
 
 // tip returns a branch's commit and page, which are empty if there is no such branch.
 func (t task) tip(project, name string) (commit fsm.Commit, page string, err error) {
-	branch, resp, err := t.api.Branches.GetBranch(project, name, t.bound)
+	branch, resp, err := t.api.Branches.GetBranch(project, name, t.withContext)
 	switch {
-	case says(err, "Branch Not Found"):
+	case errorContains(err, "Branch Not Found"):
 		return "", "", nil
 	case err != nil:
 		return "", "", t.failed(resp, err)
@@ -101,7 +101,8 @@ func (t task) tip(project, name string) (commit fsm.Commit, page string, err err
 	return fsm.Commit(branch.Commit.ID), branch.WebURL, nil
 }
 
-// projectOfPage saves the call for a fork's path, which a merge request lacks.
+// projectOfPage extracts a fork's path from the URL of one of its pages. A
+// merge request lacks that path, and this saves a call.
 func (t task) projectOfPage(page string) string {
 	u, err := url.Parse(page)
 	if err != nil {
@@ -116,20 +117,20 @@ func (t task) projectOfPage(page string) string {
 
 func (t task) mergeRequest(number int64) (*mergeRequest, error) {
 	path := fmt.Sprintf("projects/%s/merge_requests/%d", sdk.PathEscape(t.project), number)
-	req, err := t.api.NewRequest(http.MethodGet, path, nil, []sdk.RequestOptionFunc{t.bound})
+	req, err := t.api.NewRequest(http.MethodGet, path, nil, []sdk.RequestOptionFunc{t.withContext})
 	if err != nil {
 		return nil, t.refused("%w", err)
 	}
 	var mr mergeRequest
 	resp, err := t.api.Do(req, &mr)
 	if err != nil {
-		return nil, t.explain(number, t.failed(resp, err))
+		return nil, t.classifyNotFound(number, t.failed(resp, err))
 	}
 	if mr.IID != number || mr.TargetBranch == "" || mr.SourceBranch == "" {
 		return nil, t.broken("the answer describes no merge request")
 	}
 	t.missing.forget(fsm.PullID{Repo: t.repo, Number: number})
-	mr.now = forge.Clock(resp.Header)
+	mr.now = forge.ServerTime(resp.Header)
 	return &mr, nil
 }
 

@@ -23,7 +23,7 @@ func (f *Forge) Approved(ctx context.Context, id fsm.PullID, head fsm.Commit) (b
 	if err != nil || fsm.Commit(mr.SHA) != head || mr.DetailedMergeStatus == "requested_changes" {
 		return false, err
 	}
-	approvals, resp, err := f.api.MergeRequestApprovals.GetConfiguration(t.project, id.Number, t.bound)
+	approvals, resp, err := f.api.MergeRequestApprovals.GetConfiguration(t.project, id.Number, t.withContext)
 	if err != nil {
 		return false, t.failed(resp, err)
 	}
@@ -37,12 +37,12 @@ func (f *Forge) Approved(ctx context.Context, id fsm.PullID, head fsm.Commit) (b
 	if approved, err := t.anyCounts(mr, approvers); !approved {
 		return false, err
 	}
-	objectors, err := t.objectors(id.Number)
+	changeRequesters, err := t.changeRequesters(id.Number)
 	if err != nil {
 		return false, err
 	}
-	objected, err := t.anyCounts(mr, objectors)
-	return err == nil && !objected, err
+	changesRequested, err := t.anyCounts(mr, changeRequesters)
+	return err == nil && !changesRequested, err
 }
 
 // anyCounts reports whether one of users may write, and is not the author.
@@ -83,7 +83,8 @@ func (t task) approversOf(number int64, head fsm.Commit, approvals []*sdk.MergeR
 	return users, nil
 }
 
-// headSince says since when head has been the head without a break, if it is now.
+// headSince returns the time since which head has continuously been the head.
+// ok is false if it is not the head now.
 func (t task) headSince(number int64, head fsm.Commit) (since time.Time, ok bool, err error) {
 	other := func(v *sdk.MergeRequestDiffVersion) bool {
 		return fsm.Commit(v.HeadCommitSHA) != head || v.CreatedAt == nil
@@ -98,8 +99,8 @@ func (t task) headSince(number int64, head fsm.Commit) (since time.Time, ok bool
 	return since, ok, err
 }
 
-// objectors names the reviewers who ask for changes.
-func (t task) objectors(number int64) (users []string, err error) {
+// changeRequesters lists the reviewers who request changes.
+func (t task) changeRequesters(number int64) (users []string, err error) {
 	reviewers, _, err := listing[sdk.MergeRequestReviewer]{
 		id: func(r *sdk.MergeRequestReviewer) int64 {
 			if r.User == nil {
@@ -108,7 +109,7 @@ func (t task) objectors(number int64) (users []string, err error) {
 			return r.User.ID
 		},
 		page: func(page sdk.ListOptions) ([]*sdk.MergeRequestReviewer, *sdk.Response, error) {
-			return t.api.MergeRequests.GetMergeRequestReviewers(t.project, number, sdk.WithOffsetPaginationParameters(page.Page), t.bound)
+			return t.api.MergeRequests.GetMergeRequestReviewers(t.project, number, sdk.WithOffsetPaginationParameters(page.Page), t.withContext)
 		},
 	}.read(t)
 	for _, r := range reviewers {
@@ -125,8 +126,8 @@ func (f *Forge) DismissApprovals(ctx context.Context, id fsm.PullID) error {
 	if err != nil {
 		return err
 	}
-	if resp, err := f.api.MergeRequestApprovals.ResetApprovalsOfMergeRequest(t.project, id.Number, t.bound); err != nil {
-		return t.failedOnPull(id.Number, t.failedRight(ctx, resp, err, "GitLab allows that only to a project's or a group's access token, and only until the merge"))
+	if resp, err := f.api.MergeRequestApprovals.ResetApprovalsOfMergeRequest(t.project, id.Number, t.withContext); err != nil {
+		return t.failedOnPull(id.Number, t.failedPermission(ctx, resp, err, "GitLab allows that only to a project's or a group's access token, and only until the merge"))
 	}
 	return nil
 }

@@ -14,8 +14,9 @@ import (
 const (
 	// maxStatusText caps a status's description, and its URL.
 	maxStatusText = 255
-	// conflictPatience is how long another update of the commit's statuses is waited for.
-	conflictPatience = 2 * time.Second
+	// conflictTimeout is how long to wait for a concurrent update of the
+	// commit's statuses.
+	conflictTimeout = 2 * time.Second
 )
 
 var states = map[forge.State]sdk.BuildStateValue{
@@ -24,8 +25,8 @@ var states = map[forge.State]sdk.BuildStateValue{
 	forge.Failure: sdk.Failed,
 }
 
-// SetStatus implements forge.Forge. GitLab lets no running status be changed
-// but by ending it, so Pending after Pending keeps the first description.
+// SetStatus implements forge.Forge. GitLab allows no change to a running status
+// except ending it, so Pending after Pending keeps the first description.
 func (f *Forge) SetStatus(ctx context.Context, id fsm.PullID, status forge.Status) (time.Time, error) {
 	t, err := f.begin(ctx, "set a commit status", id.Repo)
 	if err != nil {
@@ -39,7 +40,7 @@ func (f *Forge) SetStatus(ctx context.Context, id fsm.PullID, status forge.Statu
 		return time.Time{}, t.refused("%.80q is not a commit id", status.Commit)
 	}
 	key := pullCommit{id, status.Commit}
-	at, err := t.place(ctx, key, status.State != forge.Pending)
+	at, err := t.findTarget(ctx, key, status.State != forge.Pending)
 	if err != nil {
 		return time.Time{}, err
 	}
@@ -52,20 +53,20 @@ func (f *Forge) SetStatus(ctx context.Context, id fsm.PullID, status forge.Statu
 		options.TargetURL = &status.URL
 	}
 	var resp *sdk.Response
-	if interrupted := forge.Poll(ctx, conflictPatience, func() (bool, error) {
-		_, resp, err = f.api.Commits.SetCommitStatus(t.project, string(at.commit), options, t.bound)
-		return !answered(resp, http.StatusConflict), nil
+	if interrupted := forge.Poll(ctx, conflictTimeout, func() (bool, error) {
+		_, resp, err = f.api.Commits.SetCommitStatus(t.project, string(at.commit), options, t.withContext)
+		return !gotStatus(resp, http.StatusConflict), nil
 	}); interrupted != nil {
 		return time.Time{}, interrupted
 	}
-	if err == nil || state == sdk.Running && says(err, "Cannot transition status") {
-		return forge.Clock(resp.Header), nil
+	if err == nil || state == sdk.Running && errorContains(err, "Cannot transition status") {
+		return forge.ServerTime(resp.Header), nil
 	}
 	failure := t.failed(resp, err)
 	// The pipeline may have been deleted, or a fork's commit not yet fetched.
-	if failure.Status == http.StatusConflict || failure.Status == http.StatusNotFound && !says(err, "Project Not Found") {
+	if failure.Status == http.StatusConflict || failure.Status == http.StatusNotFound && !errorContains(err, "Project Not Found") {
 		failure.Fault = forge.Broken
-		f.places.forget(key)
+		f.statusTargets.forget(key)
 	}
 	return time.Time{}, failure
 }

@@ -17,19 +17,20 @@ import (
 	"github.com/atoll/atoll/internal/forge"
 )
 
-// task is what the calls of one method share, and names their failures.
+// task holds what the API calls of one method share. op names the operation in
+// errors.
 type task struct {
 	*Forge
 	op string
-	// bound ties a call to the method's context.
-	bound sdk.RequestOptionFunc
-	repo  fsm.Repo
-	// project is repo's checked path.
+	// withContext ties a call to the method's context.
+	withContext sdk.RequestOptionFunc
+	repo        fsm.Repo
+	// project is repo's validated path.
 	project string
 }
 
 func (f *Forge) task(ctx context.Context, op string) task {
-	return task{Forge: f, op: op, bound: sdk.WithContext(ctx)}
+	return task{Forge: f, op: op, withContext: sdk.WithContext(ctx)}
 }
 
 // begin starts a task on repo, if that could be on this forge.
@@ -54,39 +55,40 @@ func (t task) failed(resp *sdk.Response, err error) *forge.Error {
 		return forge.NewError(t.op, nil, err)
 	}
 	if resp.StatusCode < http.StatusMultipleChoices {
-		if forge.Unreadable(err) || errors.Is(err, io.EOF) {
-			return forge.NewError(t.op, resp.Response, fmt.Errorf("the answer is not GitLab's: %s", t.tidy(err.Error())))
+		if forge.IsDecodeError(err) || errors.Is(err, io.EOF) {
+			return forge.NewError(t.op, resp.Response, fmt.Errorf("the answer is not GitLab's: %s", t.sanitize(err.Error())))
 		}
 		return forge.NewError(t.op, nil, err) // the answer broke off
 	}
-	text := t.tidy(cmp.Or(complaint(err), http.StatusText(resp.StatusCode)))
+	text := t.sanitize(cmp.Or(errorMessage(err), http.StatusText(resp.StatusCode)))
 	switch to, _ := resp.Location(); {
-	case to != nil && movedPattern.MatchString(to.Path), says(err, "moved projects"):
+	case to != nil && movedPattern.MatchString(to.Path), errorContains(err, "moved projects"):
 		return forge.Renamed(t.op, resp.StatusCode)
 	case to != nil:
-		text = t.tidy(fmt.Sprintf("it redirects to %s://%s%s; check --gitlab-hostname", to.Scheme, to.Host, to.Path))
+		text = t.sanitize(fmt.Sprintf("it redirects to %s://%s%s; check --gitlab-hostname", to.Scheme, to.Host, to.Path))
 	case resp.StatusCode == http.StatusUnauthorized:
 		text += " (the token is wrong, revoked or expired)"
 	case resp.StatusCode == http.StatusForbidden:
 		text += " (the token needs the scope api, and its account at least the role Developer)"
-	case says(err, "Project Not Found"):
+	case errorContains(err, "Project Not Found"):
 		text = t.project + " does not exist, or is hidden from the token's account"
 	}
 	return forge.NewError(t.op, resp.Response, errors.New(text))
 }
 
-// failedRight is failed where GitLab answers 401 for a right that is missing.
-// That would pass for an outage, and be tried again for ever.
-func (t task) failedRight(ctx context.Context, resp *sdk.Response, err error, right string) *forge.Error {
+// failedPermission is like failed, for the endpoints where GitLab answers 401
+// for a missing permission. That would otherwise count as an outage, and be
+// retried forever.
+func (t task) failedPermission(ctx context.Context, resp *sdk.Response, err error, reason string) *forge.Error {
 	failure := t.failed(resp, err)
 	if failure.Status == http.StatusUnauthorized && t.Ping(ctx) == nil {
-		failure.Fault, failure.Err = forge.Refused, errors.New(right)
+		failure.Fault, failure.Err = forge.Refused, errors.New(reason)
 	}
 	return failure
 }
 
-// complaint is what GitLab said in refusing.
-func complaint(err error) string {
+// errorMessage returns the message of GitLab's error response.
+func errorMessage(err error) string {
 	refusal, ok := errors.AsType[*sdk.ErrorResponse](err)
 	if !ok {
 		return ""
@@ -100,20 +102,20 @@ func complaint(err error) string {
 	return cmp.Or(plain.Message, plain.Description, plain.Error, string(refusal.Body))
 }
 
-func says(err error, words string) bool { return strings.Contains(complaint(err), words) }
+func errorContains(err error, words string) bool { return strings.Contains(errorMessage(err), words) }
 
-func answered(resp *sdk.Response, status int) bool { return resp != nil && resp.StatusCode == status }
+func gotStatus(resp *sdk.Response, status int) bool { return resp != nil && resp.StatusCode == status }
 
-func (t task) tidy(text string) string { return forge.Tidy(text, t.config.Token) }
+func (t task) sanitize(text string) string { return forge.SanitizeText(text, t.config.Token) }
 
-// refused is a request that cannot succeed as it is.
+// refused returns the error for a request that cannot succeed as it is.
 func (t task) refused(format string, args ...any) *forge.Error {
 	return forge.Refusal(t.op, fmt.Errorf(format, args...))
 }
 
-// broken is an answer that makes no sense, or none yet.
+// broken returns the error for a response that is invalid, or not ready yet.
 func (t task) broken(format string, args ...any) *forge.Error {
-	return forge.Nonsense(t.op, fmt.Errorf(format, args...))
+	return forge.BadResponse(t.op, fmt.Errorf(format, args...))
 }
 
 // statusOf is the HTTP status of a failed call, or 0.

@@ -12,10 +12,11 @@ import (
 	"github.com/atoll/atoll/internal/forge"
 )
 
-// Teams implements forge.Forge, at a call for each group. The wanted groups may
-// lie anywhere; without any it goes through the project's top-level group and
-// all beneath that. GitLab answers alike for a group that is hidden and one that
-// does not exist, so either is an error if the user is in none of the others.
+// Teams implements forge.Forge, with one call for each group. The wanted groups
+// may be anywhere. If wanted is nil, it checks the project's top-level group
+// and all groups below it. GitLab gives the same response for a hidden group as
+// for one that does not exist, so either is an error unless the user is in one
+// of the other groups.
 func (f *Forge) Teams(ctx context.Context, repo fsm.Repo, user string, wanted []string) (names []string, err error) {
 	t, err := f.begin(ctx, "look up the user's groups", repo)
 	if err != nil {
@@ -48,7 +49,7 @@ func (f *Forge) Teams(ctx context.Context, repo fsm.Repo, user string, wanted []
 	}
 	if len(names) == 0 && len(hidden) > 0 {
 		return nil, t.refused("%w: it sees no group %s; name groups by their full paths, and make it a Guest of each",
-			forge.ErrAccessUnknown, t.tidy(strings.Join(hidden, ", ")))
+			forge.ErrAccessUnknown, t.sanitize(strings.Join(hidden, ", ")))
 	}
 	return names, nil
 }
@@ -59,7 +60,7 @@ func (t task) groupTree() ([]string, error) {
 	descendants, _, err := listing[sdk.Group]{
 		id: func(g *sdk.Group) int64 { return g.ID },
 		page: func(page sdk.ListOptions) ([]*sdk.Group, *sdk.Response, error) {
-			return t.api.Groups.ListDescendantGroups(top, &sdk.ListDescendantGroupsOptions{ListOptions: page, AllAvailable: new(true)}, t.bound)
+			return t.api.Groups.ListDescendantGroups(top, &sdk.ListDescendantGroupsOptions{ListOptions: page, AllAvailable: new(true)}, t.withContext)
 		},
 	}.read(t)
 	if statusOf(err) == http.StatusNotFound {

@@ -23,11 +23,11 @@ type payload struct {
 	Object struct {
 		Action string `json:"action"`
 
-		// Of a merge request.
+		// These fields are set for a merge request.
 		IID    int64  `json:"iid"`
 		OldRev string `json:"oldrev"`
 
-		// Of a note.
+		// These fields are set for a note.
 		ID           int64  `json:"id"`
 		On           string `json:"noteable_type"`
 		Body         string `json:"note"`
@@ -39,14 +39,14 @@ type payload struct {
 		Confidential bool   `json:"confidential"`
 	} `json:"object_attributes"`
 
-	// Of a merge request's webhook.
+	// Changes is set in a merge request's webhook.
 	Changes struct {
 		Target *change[string] `json:"target_branch"`
 		Title  change[string]  `json:"title"`
 		Draft  change[bool]    `json:"draft"`
 	} `json:"changes"`
 
-	// Of a note's webhook.
+	// MergeRequest is set in a note's webhook.
 	MergeRequest struct {
 		IID int64 `json:"iid"`
 	} `json:"merge_request"`
@@ -89,7 +89,7 @@ func (f *Forge) pullDelivery(p *payload) (forge.Delivery, error) {
 		kind = forge.Opened
 	case "reopen", "close", "merge":
 	case "update":
-		if p.Object.OldRev == "" && p.Changes.Target == nil && !p.readied() {
+		if p.Object.OldRev == "" && p.Changes.Target == nil && !p.markedReady() {
 			return forge.Ignored("an update that moves neither head nor base"), nil
 		}
 	case "": // as from the button that tests a webhook
@@ -97,14 +97,14 @@ func (f *Forge) pullDelivery(p *payload) (forge.Delivery, error) {
 	default:
 		return forge.Ignored("merge request %.64q", p.Object.Action), nil
 	}
-	return f.address(forge.Delivery{Kind: kind}, p, p.Object.IID)
+	return f.withPull(forge.Delivery{Kind: kind}, p, p.Object.IID)
 }
 
 var draftTitle = regexp.MustCompile(`(?i)^\s*(\[draft\]|\(draft\)|draft:)`)
 
-// readied reports whether a draft has ceased to be one. Older versions of
-// GitLab show that only in the title.
-func (p *payload) readied() bool {
+// markedReady reports whether a merge request has stopped being a draft. Older
+// versions of GitLab show that only in the title.
+func (p *payload) markedReady() bool {
 	draft, title := p.Changes.Draft, p.Changes.Title
 	return draft.Previous && !draft.Current || draftTitle.MatchString(title.Previous) && !draftTitle.MatchString(title.Current)
 }
@@ -114,7 +114,8 @@ func (f *Forge) commentDelivery(p *payload) (forge.Delivery, error) {
 	switch {
 	case note.On != "MergeRequest":
 		return forge.Ignored("a comment on %.64q", note.On), nil
-	// The body is read when the webhook is built, which an edit can precede.
+	// GitLab reads the body when it builds the webhook, so the note may already
+	// have been edited.
 	case note.Action != "create" && note.Action != "", note.EditorID != 0:
 		return forge.Ignored("an edited comment"), nil
 	case note.System || note.Internal || note.Confidential:
@@ -125,16 +126,17 @@ func (f *Forge) commentDelivery(p *payload) (forge.Delivery, error) {
 	case p.User.ID != 0 && note.AuthorID != 0 && p.User.ID != note.AuthorID:
 		return forge.Ignored("a comment that its sender did not write"), nil
 	}
-	d, err := f.address(forge.Delivery{Kind: forge.Commented}, p, p.MergeRequest.IID)
+	d, err := f.withPull(forge.Delivery{Kind: forge.Commented}, p, p.MergeRequest.IID)
 	if err == nil {
 		d.Comment = forge.Comment{ID: fsm.CommentID(note.ID), Pull: d.Pull, Author: d.Sender, Body: note.Body, Written: parseTime(note.Created)}
 	}
 	return d, err
 }
 
-// address takes the host from the configuration: the URLs in a payload are as
-// GitLab sees itself, and are no place to send a token.
-func (f *Forge) address(d forge.Delivery, p *payload, number int64) (forge.Delivery, error) {
+// withPull adds the pull request and the sender to d. It takes the host from
+// the configuration. The URLs in a payload use GitLab's own idea of its
+// address, and the token must not be sent to them.
+func (f *Forge) withPull(d forge.Delivery, p *payload, number int64) (forge.Delivery, error) {
 	if !isProjectPath(p.Project.Path) {
 		return forge.Delivery{}, fmt.Errorf("%w: %.200q is not the path of a project", forge.ErrMalformed, p.Project.Path)
 	}

@@ -14,11 +14,13 @@ import (
 const (
 	// replicaLag is how far GitLab lets a database replica fall behind.
 	replicaLag = time.Minute
-	// newAtOnce is more merge requests than a project gains in that time.
-	newAtOnce = 100
+	// maxNewMergeRequests is more merge requests than a project gains during
+	// replicaLag.
+	maxNewMergeRequests = 100
 )
 
-// failedOnPull gives its meaning to a 404 on some part of a merge request.
+// failedOnPull interprets a 404 on some part of a merge request, by checking
+// whether the merge request exists.
 func (t task) failedOnPull(number int64, err error) error {
 	failure, ok := errors.AsType[*forge.Error](err)
 	if !ok || failure.Status != http.StatusNotFound {
@@ -31,17 +33,17 @@ func (t task) failedOnPull(number int64, err error) error {
 	return failure
 }
 
-// explain gives a 404 on a merge request its meaning. The project may be
-// hidden, or a database replica may have yet to hear of the merge request.
-// Numbers are given in order, so the newest that GitLab knows tells which can
-// be new. Those are Unavailable until they have been missing for long enough.
-func (t task) explain(number int64, failure *forge.Error) error {
+// classifyNotFound interprets a 404 on a merge request. The project may be
+// hidden, or a database replica may not have the merge request yet. Numbers are
+// assigned in order, so the newest one that GitLab knows shows which can be
+// new. Those are Unavailable until they have been missing for long enough.
+func (t task) classifyNotFound(number int64, failure *forge.Error) error {
 	if failure.Status != http.StatusNotFound {
 		return failure
 	}
 	listed, resp, err := t.api.MergeRequests.ListProjectMergeRequests(t.project, &sdk.ListProjectMergeRequestsOptions{
 		ListOptions: sdk.ListOptions{PerPage: 1}, State: new("all"), OrderBy: new("created_at"), Sort: new("desc"),
-	}, t.bound)
+	}, t.withContext)
 	if err != nil {
 		return t.failed(resp, err)
 	}
@@ -49,7 +51,7 @@ func (t task) explain(number int64, failure *forge.Error) error {
 	if len(listed) > 0 && listed[0] != nil {
 		newest = listed[0].IID
 	}
-	if number >= newest && number <= newest+newAtOnce && t.missingFor(number) < t.config.MissingFor {
+	if number >= newest && number <= newest+maxNewMergeRequests && t.missingFor(number) < t.config.MissingFor {
 		failure.Fault, failure.Err = forge.Unavailable, errors.New("GitLab does not show the merge request yet")
 	} else {
 		failure.Fault, failure.Err = forge.Gone, errors.New("there is no such merge request")

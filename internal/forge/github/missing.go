@@ -10,32 +10,33 @@ import (
 	"github.com/atoll/atoll/internal/forge"
 )
 
-// absenceMemory bounds absences. It is longer than the usual pause between catch-ups.
-const absenceMemory = 6 * time.Hour
+// missingRetention is how long an entry of missingPulls is kept. It is longer
+// than the usual pause between catch-ups.
+const missingRetention = 6 * time.Hour
 
-// absences has the time since when each pull request has been missing. GitHub
-// denies a new one for some seconds, in just the words that it has for one that
-// never was, so only time can tell them apart.
-type absences struct {
+// missingPulls records since when each pull request has been missing. For some
+// seconds after a pull request is opened, GitHub answers exactly as if it did
+// not exist, so only time can tell the two cases apart.
+type missingPulls struct {
 	mu    sync.Mutex
-	since map[absentee]time.Time
+	since map[pullKey]time.Time
 }
 
-type absentee struct {
+type pullKey struct {
 	repo   repoPath
 	number int64
 }
 
 // missing is the error for a pull request that a visible repository does not have.
 func (c *call) missing(number int64) *forge.Error {
-	a, key, now := &c.forge.absences, absentee{c.repoPath, number}, time.Now()
+	a, key, now := &c.forge.missingPulls, pullKey{c.repoPath, number}, time.Now()
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if _, known := a.since[key]; !known {
 		if a.since == nil {
-			a.since = map[absentee]time.Time{}
+			a.since = map[pullKey]time.Time{}
 		}
-		maps.DeleteFunc(a.since, func(_ absentee, since time.Time) bool { return now.Sub(since) > absenceMemory })
+		maps.DeleteFunc(a.since, func(_ pullKey, since time.Time) bool { return now.Sub(since) > missingRetention })
 		a.since[key] = now
 	}
 	failure := &forge.Error{Op: c.op, Fault: forge.Gone, Status: http.StatusNotFound, Err: fmt.Errorf("%s has no pull request %d", c.fullName(), number)}
@@ -46,8 +47,8 @@ func (c *call) missing(number int64) *forge.Error {
 }
 
 func (c *call) found(number int64) {
-	a := &c.forge.absences
+	a := &c.forge.missingPulls
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	delete(a.since, absentee{c.repoPath, number})
+	delete(a.since, pullKey{c.repoPath, number})
 }
