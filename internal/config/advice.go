@@ -20,17 +20,17 @@ var serverSecret = regexp.MustCompile(`\bATLANTIS_(GH|GITLAB|GITEA|SLACK|TFE)_TO
 func readExtraArg(v value) string {
 	arg := readLiteral(v)
 	if shellSyntax.MatchString(arg) {
-		v.advisef("%s looks like shell syntax, but no shell reads extra_args: each item is one argument, and only $NAME and ${NAME} are expanded", cite(arg))
+		v.advisef("%s looks like shell syntax, but no shell reads extra_args: each item is one argument, and only $NAME and ${NAME} are expanded", quote(arg))
 	}
 	return arg
 }
 
 func readLiteral(v value) string     { return adviseOnText(v, v.text()) }
-func readCommandLine(v value) string { return adviseOnText(v, v.filled()) }
+func readCommandLine(v value) string { return adviseOnText(v, v.nonBlank()) }
 
 func adviseOnText(v value, text string) string {
 	if strings.Contains(text, "/atlantis-data") {
-		v.advisef("/atlantis-data is hard-coded, but Atoll's checkouts lie elsewhere, and files outside them do not follow a plan to another node; use $DIR or $PLANFILE")
+		v.advisef("/atlantis-data is hard-coded, but Atoll's checkouts are elsewhere, and files outside them do not follow a plan to another node; use $DIR or $PLANFILE")
 	}
 	if name := serverSecret.FindString(text); name != "" {
 		v.advisef("%s will be empty: runs do not inherit the server's secrets; give this step a token of its own, under another name", name)

@@ -10,7 +10,8 @@ import (
 	"github.com/atoll/atoll/fsm"
 )
 
-// Allowlist says which repositories a server works for. The zero value allows none.
+// Allowlist says which repositories a server serves. The zero value allows
+// none.
 type Allowlist struct {
 	allow, deny []*regexp.Regexp
 }

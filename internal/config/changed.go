@@ -9,16 +9,17 @@ import (
 	"github.com/atoll/atoll/fsm"
 )
 
-// Changed returns the projects of a bare plan: by Group, then as listed, then
-// the discovered ones by directory. With autoplan it leaves out those that have
-// turned autoplan off.
+// Changed returns the projects that a plan without flags covers. They are
+// sorted by Group, then in the config's order, with discovered projects last,
+// by directory. If autoplan is set, it leaves out those that have turned
+// autoplan off.
 func (r *Repo) Changed(changed []string, autoplan bool) ([]Project, error) {
 	c, err := r.newChange(changed, r.discovers())
 	if err != nil {
 		return nil, err
 	}
 	var projects []Project
-	for _, m := range r.members {
+	for _, m := range r.listedProjects {
 		why, ok := c.selects(m)
 		if !ok || autoplan && !m.autoplan {
 			continue
@@ -26,7 +27,8 @@ func (r *Repo) Changed(changed []string, autoplan bool) ([]Project, error) {
 		if r.tree.dirs[m.id.Dir] {
 			projects = append(projects, r.listed(m, why))
 		} else if _, isLeaf := r.tree.leaf(m.id.Dir); isLeaf {
-			// A link may lead anywhere, and passing over it would look like nothing to plan.
+			// A link may lead anywhere. Skipping it silently would look as if
+			// there were nothing to plan.
 			return nil, r.tree.refuseDir(m.id.Dir)
 		}
 	}
@@ -42,13 +44,14 @@ func (r *Repo) Changed(changed []string, autoplan bool) ([]Project, error) {
 		if err != nil {
 			return nil, err
 		}
-		projects = append(projects, r.settle(fsm.Project{Dir: dir, Workspace: workspace}, found[dir]))
+		projects = append(projects, r.buildProject(fsm.Project{Dir: dir, Workspace: workspace}, found[dir]))
 	}
 	return sortByGroup(projects), nil
 }
 
-// Touched returns a test of whether these files bear on a project. For one that
-// is not listed it asks what discovery would, whatever its mode and ignore_paths.
+// Touched returns a test of whether these files affect a project. For a project
+// that is not listed, the test applies the rules of discovery, regardless of
+// its mode and ignore_paths.
 func (r *Repo) Touched(changed []string) (func(Project) bool, error) {
 	c, err := r.newChange(changed, true)
 	if err != nil {
@@ -68,7 +71,7 @@ func (r *Repo) Touched(changed []string) (func(Project) bool, error) {
 	}, nil
 }
 
-// change is a set of changed files, ready to be asked about.
+// change is a set of changed files, indexed for matching against projects.
 type change struct {
 	repo  *Repo
 	files *fileSet
@@ -89,7 +92,7 @@ func (r *Repo) newChange(changed []string, unlisted bool) (*change, error) {
 	return c, nil
 }
 
-func (c *change) selects(m member) (why string, ok bool) {
+func (c *change) selects(m listedProject) (why string, ok bool) {
 	if file, ok := c.files.first(m.id.Dir, m.whenModified); ok {
 		return file + " matches when_modified", true
 	}
@@ -104,6 +107,6 @@ func whyModule(file, dir string) string {
 	return file + " is in a module that it uses"
 }
 
-func (r *Repo) moduleOf(m member) module {
+func (r *Repo) moduleOf(m listedProject) module {
 	return module{m.id.Dir, cmp.Or(m.distribution, r.rules.server.defaults.Distribution)}
 }

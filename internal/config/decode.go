@@ -13,55 +13,59 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// maxFindings bounds each list of mistakes, warnings or advice.
-const maxFindings = 20
+// maxDiagnostics limits each list of errors, warnings or advice.
+const maxDiagnostics = 20
 
-// decoder gathers what is wrong with one file, so that it can all be told at once.
+// decoder collects the problems in one file, so that they can all be shown at
+// once.
 type decoder struct {
 	file string
 	// lenient makes unknown keys warnings, and ignores the case of known ones.
 	lenient bool
-	// warnings are of what has no effect, and advice of what works but may surprise.
-	mistakes, warnings, advice findings
-	// failures counts repeated mistakes too, since each costs a suggestion.
+	// warnings are about settings that have no effect. advice is about settings
+	// that work but may surprise.
+	errs, warnings, advice diagnosticList
+	// failures also counts repeated errors, since computing the suggestion for
+	// each takes time.
 	failures int
 }
 
-type findings struct {
-	list Mistakes
-	// more is set once the list is closed. For mistakes, that ends the reading.
+type diagnosticList struct {
+	list diagnostics
+	// more is set once the list is full. For errors, that stops the decoding.
 	more bool
 }
 
-func (f *findings) add(v value, format string, args []any) {
-	m := Mistake{File: v.d.file, Line: v.line, Key: v.key, Text: fmt.Sprintf(format, args...)}
+func (f *diagnosticList) add(v value, format string, args []any) {
+	m := diagnostic{File: v.d.file, Line: v.line, Key: v.key, Text: fmt.Sprintf(format, args...)}
 	switch {
-	case slices.ContainsFunc(f.list, func(old Mistake) bool { return old.Line == m.Line && old.Text == m.Text }):
-		// An anchor's mistake is told once, however often it is used.
-	case len(f.list) == maxFindings:
+	case slices.ContainsFunc(f.list, func(old diagnostic) bool { return old.Line == m.Line && old.Text == m.Text }):
+		// An error in an anchor is listed once, however often the anchor is
+		// used.
+	case len(f.list) == maxDiagnostics:
 		f.more = true
 	default:
 		f.list = append(f.list, m)
 	}
 }
 
-func (f *findings) sorted() Mistakes {
-	list := slices.SortedStableFunc(slices.Values(f.list), func(a, b Mistake) int { return cmp.Compare(a.Line, b.Line) })
+func (f *diagnosticList) sorted() diagnostics {
+	list := slices.SortedStableFunc(slices.Values(f.list), func(a, b diagnostic) int { return cmp.Compare(a.Line, b.Line) })
 	if f.more {
-		list = append(list, Mistake{File: list[0].File, Text: "there may be more than are shown here"})
+		list = append(list, diagnostic{File: list[0].File, Text: "there may be more than are shown here"})
 	}
 	return list
 }
 
 func (d *decoder) err() error {
-	if len(d.mistakes.list) == 0 {
+	if len(d.errs.list) == 0 {
 		return nil
 	}
-	return d.mistakes.sorted()
+	return d.errs.sorted()
 }
 
-// value is a node with its place in the file. Its readers record a mistake and
-// return the zero value when the node is not what they want.
+// value is a node with its position in the file. If the node is not what one of
+// its readers expects, the reader records an error and returns the zero value.
 type value struct {
 	d    *decoder
 	node *yaml.Node
@@ -75,9 +79,9 @@ func (d *decoder) top(n *yaml.Node) value { return value{d: d, node: n, line: n.
 func (v value) given() bool { return v.node != nil }
 
 func (v value) failf(format string, args ...any) {
-	v.d.mistakes.add(v, format, args)
-	if v.d.failures++; v.d.failures > 3*maxFindings {
-		v.d.mistakes.more = true
+	v.d.errs.add(v, format, args)
+	if v.d.failures++; v.d.failures > 3*maxDiagnostics {
+		v.d.errs.more = true
 	}
 }
 
@@ -87,7 +91,7 @@ func (v value) advisef(format string, args ...any) { v.d.advice.add(v, format, a
 func (v value) child(key, val *yaml.Node) value {
 	name := key.Value
 	if name == "" || shorten(name) != name || strings.ContainsFunc(name, func(r rune) bool { return !strconv.IsPrint(r) }) {
-		name = cite(name)
+		name = quote(name)
 	}
 	if v.key != "" {
 		name = v.key + "." + name
@@ -100,14 +104,14 @@ func (v value) entries(yield func(string, value) bool) {
 	switch {
 	case v.node.Kind == yaml.MappingNode:
 		for key, val := range pairs(v.node) {
-			if v.d.mistakes.more || !yield(key.Value, v.child(key, val)) {
+			if v.d.errs.more || !yield(key.Value, v.child(key, val)) {
 				return
 			}
 		}
 	case v.node.Kind == yaml.SequenceNode:
 		v.failf(`expected lines of "key: value", not a list`)
 	case !isNull(v.node):
-		v.failf(`expected lines of "key: value", not %s`, cite(v.node.Value))
+		v.failf(`expected lines of "key: value", not %s`, quote(v.node.Value))
 	}
 }
 
@@ -116,12 +120,12 @@ func (v value) items(yield func(value) bool) {
 	switch v.node.Kind {
 	case yaml.SequenceNode:
 		for i, item := range v.node.Content {
-			if v.d.mistakes.more || !yield(value{v.d, item, v.key + "[" + strconv.Itoa(i) + "]", item.Line}) {
+			if v.d.errs.more || !yield(value{v.d, item, v.key + "[" + strconv.Itoa(i) + "]", item.Line}) {
 				return
 			}
 		}
 	case yaml.ScalarNode:
-		v.failf("expected a list; write [%s]", cite(v.node.Value))
+		v.failf("expected a list; write [%s]", quote(v.node.Value))
 	default:
 		v.failf(`expected a list; start each item with "- "`)
 	}
@@ -139,12 +143,13 @@ func (v value) object(known fields, required ...string) {
 		switch read := known[key]; {
 		case read == nil:
 			names := slices.Sorted(maps.Keys(known))
-			meant, near := misspelt(key, names)
-			// One mistake is enough for a required key that is misspelt.
+			suggestion, near := misspelt(key, names)
+			// A misspelt required key gets one error, not a second one for
+			// being absent.
 			if near && !v.d.lenient {
-				required = without(required, meant)
+				required = without(required, suggestion)
 			}
-			template := !near || v.has(meant) || strings.HasPrefix(key, "x-") || strings.IndexAny(key, "._") == 0
+			template := !near || v.has(suggestion) || strings.HasPrefix(key, "x-") || strings.IndexAny(key, "._") == 0
 			switch {
 			case v.key == "" && template && definesAnchor(field.node, field.line):
 			case v.d.lenient:
@@ -157,7 +162,7 @@ func (v value) object(known fields, required ...string) {
 			read(field)
 		}
 	}
-	if !v.d.mistakes.more && (v.node.Kind == yaml.MappingNode || isNull(v.node)) {
+	if !v.d.errs.more && (v.node.Kind == yaml.MappingNode || isNull(v.node)) {
 		for _, key := range required {
 			v.failf("the key %q is required", key)
 		}
@@ -180,13 +185,13 @@ func (v value) has(name string) bool {
 	return false
 }
 
-// definesAnchor reports whether n holds an anchor of its own. Those that it
-// merely refers to lie above the given line.
+// definesAnchor reports whether n defines an anchor. Anchors that it only
+// refers to are above the given line.
 func definesAnchor(n *yaml.Node, line int) bool {
 	return n.Line >= line && (n.Anchor != "" || slices.ContainsFunc(n.Content, func(c *yaml.Node) bool { return definesAnchor(c, line) }))
 }
 
-// to makes a field's reader out of one that returns its result.
+// to returns a field reader that stores the result of read in dst.
 func to[T any](dst *T, read func(value) T) func(value) {
 	return func(v value) { *dst = read(v) }
 }
@@ -218,7 +223,7 @@ func oneOf[T ~string](choices ...T) func(value) T {
 	return func(v value) T {
 		word, ok := v.scalar()
 		if ok && !slices.Contains(names, word) {
-			v.failf("unknown value %s; %s", cite(word), suggest(word, names))
+			v.failf("unknown value %s; %s", quote(word), suggest(word, names))
 		}
 		return T(word)
 	}
@@ -248,8 +253,8 @@ func (v value) text() string {
 
 func (v value) texts() []string { return listOf(value.text)(v) }
 
-// filled is text that is not blank.
-func (v value) filled() string {
+// nonBlank reads text that must not be blank.
+func (v value) nonBlank() string {
 	text, ok := v.scalar()
 	if ok && strings.TrimSpace(text) == "" {
 		v.failf("the value is empty")
@@ -265,7 +270,7 @@ func (v value) boolean() bool {
 	case "false", "no", "off", "n":
 	default:
 		if ok {
-			v.failf("expected true or false, not %s", cite(text))
+			v.failf("expected true or false, not %s", quote(text))
 		}
 	}
 	return false
@@ -275,7 +280,7 @@ func (v value) integer() int {
 	text, ok := v.scalar()
 	n, err := strconv.Atoi(strings.TrimSuffix(text, ".0"))
 	if ok && err != nil {
-		v.failf("expected a whole number, not %s", cite(text))
+		v.failf("expected a whole number, not %s", quote(text))
 	}
 	return n
 }
@@ -288,13 +293,13 @@ func (v value) version() string {
 	}
 	version, err := goversion.NewVersion(text)
 	if err != nil {
-		v.failf(`expected one version such as "1.9.2", not %s`, cite(text))
+		v.failf(`expected one version such as "1.9.2", not %s`, quote(text))
 		return ""
 	}
 	return version.String()
 }
 
-// regex returns an expression that it has checked.
+// regex reads a regular expression, and checks that it compiles.
 func (v value) regex() string {
 	v.compile(v.text())
 	return v.text()
@@ -303,17 +308,17 @@ func (v value) regex() string {
 func (v value) compile(expr string) *regexp.Regexp {
 	re, err := compileRegex(expr)
 	if err != nil {
-		v.failf("%s is not a regular expression: %v", cite(expr), err)
+		v.failf("%s is not a regular expression: %v", quote(expr), err)
 	}
 	return re
 }
 
-// slashed reads a /regex/. It returns nil for empty text.
-func (v value) slashed() *regexp.Regexp {
+// slashRegex reads a /regex/. It returns nil for empty text.
+func (v value) slashRegex() *regexp.Regexp {
 	text := v.text()
 	if !isSlashed(text) {
 		if text != "" {
-			v.failf("expected a regular expression between slashes; did you mean %s?", cite("/^"+strings.Trim(text, "/^$")+"$/"))
+			v.failf("expected a regular expression between slashes; did you mean %s?", quote("/^"+strings.Trim(text, "/^$")+"$/"))
 		}
 		return nil
 	}

@@ -8,7 +8,8 @@ import (
 	"github.com/atoll/atoll/fsm"
 )
 
-// Defaults are the server's flags that bear on configs. The zero value equals Atoll's defaults.
+// Defaults are the server's flags that affect configs. The zero value equals
+// Atoll's defaults.
 type Defaults struct {
 	Automerge, SerialPlan, ParallelApply bool
 	PolicyChecks, NoLocking              bool
@@ -30,7 +31,7 @@ var defaultAutoplanFiles = []string{
 	"**/*.tf", "**/*.tf.json", "**/*.tfvars", "**/*.tfvars.json", "**/*.tofu", "**/*.tofu.json", "**/terragrunt.hcl", "**/.terraform.lock.hcl",
 }
 
-// setDefaults checks d, and stores it with its blanks filled in.
+// setDefaults validates d, fills in its unset fields and stores it.
 func (s *Server) setDefaults(d Defaults) (err error) {
 	d.Autodiscover = cmp.Or(d.Autodiscover, discoverAuto)
 	d.Distribution = cmp.Or(d.Distribution, fsm.Terraform)
@@ -42,10 +43,10 @@ func (s *Server) setDefaults(d Defaults) (err error) {
 	}
 	s.defaults = d
 	if !slices.Contains(discoverModes, d.Autodiscover) {
-		return fmt.Errorf("--autodiscover-mode: unknown value %s; %s", cite(d.Autodiscover), suggest(d.Autodiscover, discoverModes))
+		return fmt.Errorf("--autodiscover-mode: unknown value %s; %s", quote(d.Autodiscover), suggest(d.Autodiscover, discoverModes))
 	}
 	if name, names := string(d.Distribution), []string{string(fsm.Terraform), string(fsm.OpenTofu)}; !slices.Contains(names, name) {
-		return fmt.Errorf("--default-tf-distribution: unknown value %s; %s", cite(name), suggest(name, names))
+		return fmt.Errorf("--default-tf-distribution: unknown value %s; %s", quote(name), suggest(name, names))
 	}
 	if s.autoplanFiles, err = compilePatterns(d.AutoplanFiles); err != nil {
 		return fmt.Errorf("--autoplan-file-list: %w", err)

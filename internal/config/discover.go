@@ -19,7 +19,7 @@ func (r *Repo) autodiscover() autodiscover {
 
 func (r *Repo) discovers() bool {
 	mode := r.autodiscover().Mode
-	return mode == discoverEnabled || mode == discoverAuto && len(r.members) == 0
+	return mode == discoverEnabled || mode == discoverAuto && len(r.listedProjects) == 0
 }
 
 // triggers lists the changed files that discovery looks at.
@@ -29,12 +29,14 @@ func (c *change) triggers() []string {
 	})
 }
 
-// discover maps the directories that the change selects to the reason.
+// discover returns the directories that the change selects, each with the
+// reason.
 //
-// A directory whose Terraform files the change deleted has vanished, whatever
-// else it keeps: its backend went with them, so a plan could only fail. One
-// that never had any, such as a directory of variable files, is selected all
-// the same, so that a change to it cannot pass for one that needs no plan.
+// If the change deleted all of a directory's Terraform files, the directory is
+// not selected, even if other files remain. Its backend is gone too, so a plan
+// could only fail. A directory that never had Terraform files, such as one of
+// variable files, is still selected, so that a change to it does not look as if
+// it needed no plan.
 func (c *change) discover() map[string]string {
 	tree := c.repo.tree
 	found := map[string]string{}

@@ -10,10 +10,10 @@ import (
 	"github.com/atoll/atoll/fsm"
 )
 
-// wantMistakes checks that an error is fit to be quoted on a pull request.
-func wantMistakes(t *testing.T, err error) {
-	list, ok := errors.AsType[Mistakes](err)
-	if !ok || len(list) == 0 || len(list) > maxFindings+1 {
+// wantDiagnostics checks that an error is fit to be quoted on a pull request.
+func wantDiagnostics(t *testing.T, err error) {
+	list, ok := errors.AsType[diagnostics](err)
+	if !ok || len(list) == 0 || len(list) > maxDiagnostics+1 {
 		t.Fatalf("%d mistakes in %v", len(list), err)
 	}
 	for _, line := range list.lines() {
@@ -33,7 +33,7 @@ func FuzzRepoFile(f *testing.F) {
 	f.Fuzz(func(t *testing.T, config string) {
 		repo, err := rules.Parse("atlantis.yaml", []byte(config), tree)
 		if err != nil {
-			wantMistakes(t, err)
+			wantDiagnostics(t, err)
 			return
 		}
 		projects := repo.Projects()
@@ -62,7 +62,7 @@ func FuzzServerFile(f *testing.F) {
 	f.Fuzz(func(t *testing.T, config string) {
 		s, err := ParseServer("repos.yaml", []byte(config), Defaults{})
 		if err != nil {
-			wantMistakes(t, err)
+			wantDiagnostics(t, err)
 			return
 		}
 		rules := s.For(infra, "main")

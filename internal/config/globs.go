@@ -13,7 +13,8 @@ import (
 const (
 	// maxPattern is the length of the longest glob, pattern or regular expression.
 	maxPattern = 16 << 10
-	// maxAlternatives bounds the product of a glob's braces, which are tried one by one.
+	// maxAlternatives limits the number of combinations that a glob's braces
+	// give, since they are tried one by one.
 	maxAlternatives = 1024
 )
 
@@ -42,7 +43,7 @@ func matchGlob(glob, dir string) bool { return doublestar.MatchUnvalidated(glob,
 
 // glob lists the directories of Terraform files that match, in order.
 func (t Tree) glob(glob string) []string {
-	// "a/**" matches "a" too, so the slash is no part of the prefix.
+	// "a/**" matches "a" too, so the slash is not part of the prefix.
 	from, to := withPrefix(t.moduleDirs, strings.TrimSuffix(glob[:strings.IndexAny(glob, `*?[{\`)], "/"))
 	var dirs []string
 	for _, dir := range t.moduleDirs[from:to] {
@@ -54,7 +55,8 @@ func (t Tree) glob(glob string) []string {
 	return dirs
 }
 
-// compileRegex leaves the expression out of its error, for the caller to cite.
+// compileRegex leaves the expression out of its error, so that the caller can
+// quote it.
 func compileRegex(expr string) (*regexp.Regexp, error) {
 	if len(expr) > maxPattern {
 		return nil, errLongPattern

@@ -19,8 +19,8 @@ import (
 	"github.com/atoll/atoll/fsm"
 )
 
-// The parser recurses without a bound, in the server's own process, and takes
-// a hundred times a file's size in memory.
+// These limits protect the server. The parser runs in the server's process,
+// recurses without a bound, and needs a hundred times a file's size in memory.
 const (
 	maxCode      = 2 << 20
 	maxNesting   = 200
@@ -86,8 +86,8 @@ func (c codeReader) calls(m module) ([]string, error) {
 			return nil, err
 		}
 		if d.unparsed {
-			return nil, refusef("Atoll cannot tell which modules %s uses: it is past the limit of %d MiB, %d levels of nesting or %d unary and conditional operators.",
-				cite(file), maxCode>>20, maxNesting, maxOperators)
+			return nil, commandErrorf("Atoll cannot tell which modules %s uses: it is past the limit of %d MiB, %d levels of nesting or %d unary and conditional operators.",
+				quote(file), maxCode>>20, maxNesting, maxOperators)
 		}
 		for _, source := range d.sources {
 			dirs = append(dirs, path.Join(m.dir, source))
@@ -128,7 +128,8 @@ func (c codeReader) read(file string) (declarations, error) {
 
 var worthParsing = regexp.MustCompile(`\b(module|cloud|backend)\b`)
 
-// parseCode takes what it can from a file with mistakes, which are Terraform's to report.
+// parseCode extracts what it can from a file. It ignores syntax errors, which
+// Terraform will print.
 func parseCode(name string, data []byte) (d declarations) {
 	data = bytes.TrimPrefix(data, []byte("\uFEFF"))
 	var file *hcl.File
@@ -167,7 +168,8 @@ var closers = map[hclsyntax.TokenType]hclsyntax.TokenType{
 	hclsyntax.TokenTemplateControl: hclsyntax.TokenTemplateSeqEnd,
 }
 
-// tooDeep counts the tokens on which the parser recurses.
+// tooDeep reports whether a file has too many of the tokens on which the parser
+// recurses.
 func tooDeep(data []byte) bool {
 	tokens, _ := hclsyntax.LexConfig(data, "", hcl.InitialPos)
 	var open []hclsyntax.TokenType

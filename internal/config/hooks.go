@@ -27,7 +27,7 @@ type hookRule struct {
 func readHook(v value) hookRule {
 	h := hookRule{Verbs: hookVerbs}
 	var shell shellKeys
-	v.object(shell.and(fields{
+	v.object(shell.addTo(fields{
 		"run":         to(&h.Command.Line, readCommandLine),
 		"description": to(&h.Description, value.text),
 		"commands":    to(&h.Verbs, readHookVerbs),
@@ -52,14 +52,15 @@ func readHookVerbs(v value) []fsm.Verb {
 		case word == "unlock", word == "cancel", word == "policy_check", word == "approve_policies":
 			v.warnf("Atoll runs no hooks for %s", word)
 		case word != "rm" && !slices.ContainsFunc(hookWords, func(known string) bool { return strings.Contains(word, known) }):
-			v.failf("unknown command %s; %s", cite(word), suggest(word, hookWords))
+			v.failf("unknown command %s; %s", quote(word), suggest(word, hookWords))
 		}
 	}
 	return slices.DeleteFunc(slices.Clone(hookVerbs), func(verb fsm.Verb) bool { return !strings.Contains(text, string(verb)) })
 }
 
-// hooksFor numbers hooks among all of a repository's, so that a hook's status
-// has one name whatever the command.
+// hooksFor returns the hooks that run for verb. A hook without a description is
+// numbered among all of the repository's hooks, so that its status has the same
+// name for every command.
 func hooksFor(rules []hookRule, verb fsm.Verb, when string) []Hook {
 	var hooks []Hook
 	for i, rule := range rules {

@@ -10,7 +10,7 @@ import (
 	"github.com/atoll/atoll/fsm"
 )
 
-// MaintenanceGroup is machines that restart in turn.
+// MaintenanceGroup is a group of machines that restart in turn.
 type MaintenanceGroup struct {
 	Name string
 	// Slots is how many of them may be down at once.
@@ -25,7 +25,7 @@ type MaintenanceGroup struct {
 // DefaultGroup is the maintenance group that always exists.
 const DefaultGroup = "default"
 
-// A procedure travels in one command.
+// These limits keep a procedure small enough for one Raft command.
 const (
 	maxChecks    = 16
 	maxCheckText = 2 << 10
@@ -39,7 +39,8 @@ func newMaintenanceGroup(name string) MaintenanceGroup {
 }
 
 // ParseMaintenance reads the file of --maintenance-config, and adds the default
-// group if the file has none of that name. Errors are of type Mistakes.
+// group if the file has none of that name. An error lists every problem with
+// its line.
 func ParseMaintenance(name string, data []byte) ([]MaintenanceGroup, error) {
 	root, err := ReadYAML(name, data)
 	if err != nil {
@@ -52,7 +53,7 @@ func ParseMaintenance(name string, data []byte) ([]MaintenanceGroup, error) {
 		for item := range list.items {
 			g := item.maintenanceGroup()
 			if first, taken := lines[g.Name]; taken && g.Name != "" {
-				item.failf("the group %s is already defined on line %d; rename one of the two", cite(g.Name), first)
+				item.failf("the group %s is already defined on line %d; rename one of the two", quote(g.Name), first)
 			}
 			groups, lines[g.Name] = append(groups, g), item.line
 		}
@@ -78,7 +79,7 @@ func (v value) maintenanceGroup() MaintenanceGroup {
 				v.failf("a group needs at least one slot")
 			}
 		},
-		"settle":         to(&g.Settle, func(v value) time.Duration { return v.timeSpan(0) }),
+		"settle":         to(&g.Settle, func(v value) time.Duration { return v.duration(0) }),
 		"window":         toOptional(&g.Window, value.window),
 		"before":         to(&g.Before, value.checks),
 		"after":          to(&g.After, value.checks),
@@ -95,15 +96,15 @@ func (v value) maintenanceGroup() MaintenanceGroup {
 	return g
 }
 
-func (v value) timeLimit() time.Duration { return v.timeSpan(time.Second) }
+func (v value) timeLimit() time.Duration { return v.duration(time.Second) }
 
-func (v value) timeSpan(least time.Duration) time.Duration {
+func (v value) duration(least time.Duration) time.Duration {
 	text, ok := v.scalar()
 	d, err := time.ParseDuration(strings.ReplaceAll(text, " ", ""))
 	if ok && err != nil {
-		v.failf(`expected a length of time such as "90s", "5m" or "1h30m", not %s`, cite(text))
+		v.failf(`expected a length of time such as "90s", "5m" or "1h30m", not %s`, quote(text))
 	} else if ok && d < least {
-		v.failf("expected at least %s, not %s", least, cite(text))
+		v.failf("expected at least %s, not %s", least, quote(text))
 	}
 	return d
 }
@@ -118,7 +119,7 @@ func (v value) checks() []fsm.Check {
 
 func (v value) check() (c fsm.Check) {
 	failures := v.d.failures
-	v.object(fields{"run": to(&c.Run, value.filled), "http": to(&c.HTTP, value.checkURL), "timeout": to(&c.Timeout, value.timeLimit)})
+	v.object(fields{"run": to(&c.Run, value.nonBlank), "http": to(&c.HTTP, value.checkURL), "timeout": to(&c.Timeout, value.timeLimit)})
 	switch {
 	case v.d.failures > failures:
 	case (c.Run == "") == (c.HTTP == ""):
@@ -134,7 +135,7 @@ func (v value) checkURL() string {
 	text = strings.TrimSpace(text)
 	u, err := url.Parse(strings.ReplaceAll(text, "{node}", "node"))
 	if ok && (err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https") {
-		v.failf(`expected a URL such as "https://{node}:9283/healthz", not %s`, cite(text))
+		v.failf(`expected a URL such as "https://{node}:9283/healthz", not %s`, quote(text))
 	}
 	return text
 }

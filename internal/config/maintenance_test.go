@@ -33,7 +33,7 @@ func TestMaintenanceConfigOfTheManual(t *testing.T) {
 	}
 }
 
-func TestMaintenanceMistakes(t *testing.T) {
+func TestMaintenanceErrors(t *testing.T) {
 	for line, want := range map[string]string{
 		"setle: 5m":                            `did you mean "settle"?`,
 		"settle: 300":                          `such as "90s"`,

@@ -36,7 +36,7 @@ func (r *Repo) indexModules(changed []string, unlisted bool) (moduleGraph, error
 		holders[path.Dir(file)] = true
 	}
 	var queue []module
-	for _, m := range r.members {
+	for _, m := range r.listedProjects {
 		if owners[m.id.Dir] || holders[m.id.Dir] {
 			queue = append(queue, r.moduleOf(m))
 		}

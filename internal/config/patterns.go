@@ -14,10 +14,11 @@ import (
 	"github.com/moby/patternmatcher"
 )
 
-// pattern is an item of when_modified, or of a flag with the same syntax. It
-// means what it does to patternmatcher's MatchesOrParentMatches, once joined to
-// a project's directory. It is cut in two so that it is tried only on the files
-// below its base, and so that all projects share a few compiled tails.
+// pattern is an item of when_modified, or of a flag with the same syntax. Once
+// joined to a project's directory, it matches what patternmatcher's
+// MatchesOrParentMatches would. It is split into a base and a tail, so that it
+// is tried only on the files below its base, and so that all projects share a
+// few compiled tails.
 type pattern struct {
 	exclude bool
 	// base is the leading segments that have no wildcard. It may start with "..".
@@ -26,17 +27,19 @@ type pattern struct {
 	tail *tail
 }
 
-// tail is a pattern from its first segment with a wildcard on.
+// tail is the rest of a pattern, starting at its first segment with a wildcard.
 type tail struct {
-	// behindBase is compiled and matched behind a stand-in for the base.
-	behindBase *patternmatcher.PatternMatcher
-	// atRoot is set for the likes of "**x", which mean more with no base before them.
+	// withBase is the tail with placeholderBase in front. Files are matched
+	// with the same prefix.
+	withBase *patternmatcher.PatternMatcher
+	// atRoot is set for patterns such as "**x", which match more when no base
+	// comes before them.
 	atRoot *patternmatcher.PatternMatcher
 	// literal is text that every match contains.
 	literal string
 }
 
-const standIn = "x/"
+const placeholderBase = "x/"
 
 // tails caches compiled tails by their text.
 type tails map[string]*tail
@@ -66,7 +69,7 @@ func (cache tails) compile(text string) (pattern, error) {
 	if cache[rest] == nil {
 		t, err := compileTail(rest)
 		if err != nil {
-			return pattern{}, fmt.Errorf("%s is not a file pattern: %w", cite(text), err)
+			return pattern{}, fmt.Errorf("%s is not a file pattern: %w", quote(text), err)
 		}
 		cache[rest] = t
 	}
@@ -91,7 +94,7 @@ func compileTail(text string) (*tail, error) {
 		}
 	}
 	var err error
-	t.behindBase, err = newMatcher(standIn + text)
+	t.withBase, err = newMatcher(placeholderBase + text)
 	if err == nil && strings.HasPrefix(text, "**") && !strings.HasPrefix(text, "**/") {
 		t.atRoot, err = newMatcher(text)
 	}
@@ -114,7 +117,8 @@ func newMatcher(text string) (*patternmatcher.PatternMatcher, error) {
 // fileSet matches patterns against a list of files. Subsets are bit sets.
 type fileSet struct {
 	files []string // sorted
-	// index is of the files end to end, and ends says where each stops. Both are made when first needed.
+	// index covers the concatenated file names, and ends has the offset at
+	// which each name ends. Both are built when first needed.
 	index *suffixarray.Index
 	ends  []int
 	// hits remembers the files of each pattern, with its base joined to its
@@ -184,8 +188,9 @@ func (s *fileSet) hit(base string, t *tail) *big.Int {
 	return hits
 }
 
-// candidates lists the files in [from, to) that t could match. The index keeps
-// thousands of patterns such as "../**/only-mine.tfvars" from each trying every file.
+// candidates lists the files in [from, to) that t could match. Without the
+// index, thousands of patterns such as "../**/only-mine.tfvars" would each try
+// every file.
 func (s *fileSet) candidates(t *tail, from, to int) (files []int) {
 	const few = 16
 	if t != nil && t.literal != "" && to-from > few && len(s.hits) > few {
@@ -218,7 +223,7 @@ func (t *tail) matches(file string, atRoot bool) (matched bool) {
 	case atRoot && t.atRoot != nil:
 		matched, _ = t.atRoot.MatchesOrParentMatches(file)
 	default:
-		matched, _ = t.behindBase.MatchesOrParentMatches(standIn + file)
+		matched, _ = t.withBase.MatchesOrParentMatches(placeholderBase + file)
 	}
 	return matched
 }

@@ -20,9 +20,9 @@ type Placement struct {
 
 func (p *Placement) fields(limits map[string]int) fields {
 	limit := func(v value) string {
-		name := v.filled()
+		name := v.nonBlank()
 		if _, defined := limits[name]; !defined {
-			v.failf(`the top-level "concurrency" has no limit %s; %s`, cite(name), suggest(name, slices.Sorted(maps.Keys(limits))))
+			v.failf(`the top-level "concurrency" has no limit %s; %s`, quote(name), suggest(name, slices.Sorted(maps.Keys(limits))))
 		}
 		return name
 	}
@@ -33,7 +33,8 @@ func (p *Placement) fields(limits map[string]int) fields {
 	}
 }
 
-// A counted repetition here would cost every run's process milliseconds to compile.
+// The length is checked separately, because a counted repetition would take
+// milliseconds to compile in every run's process.
 var labelPattern = regexp.MustCompile(`^[\pL\pN][\pL\pN._/-]*$`)
 
 func isLabelPart(s string) bool { return len(s) <= 253 && labelPattern.MatchString(s) }
@@ -43,7 +44,7 @@ const labelForm = "a key and a value of letters, digits and ._/-"
 func readSelector(v value) fsm.Labels {
 	labels := fsm.Labels{}
 	for key, v := range v.entries {
-		text := v.filled()
+		text := v.nonBlank()
 		if !isLabelPart(key) || !isLabelPart(text) {
 			v.failf("a label has %s", labelForm)
 		}
@@ -77,20 +78,20 @@ func readLimits(v value) map[string]int {
 	return limits
 }
 
-// over fills in what p leaves unset.
-func (p Placement) over(base Placement) Placement {
+// withDefaults fills in what p leaves unset from base.
+func (p Placement) withDefaults(base Placement) Placement {
 	return Placement{orList(p.Labels, base.Labels), orList(p.ApplyLabels, base.ApplyLabels), orList(p.Limits, base.Limits)}
 }
 
-// and adds what a workflow asks for, if it asks.
-func (p Placement) and(w *Placement) Placement {
+// plus adds a workflow's placement, which may be nil.
+func (p Placement) plus(w *Placement) Placement {
 	if w == nil {
 		return p
 	}
 	return Placement{p.Labels.With(w.Labels), p.ApplyLabels.With(w.ApplyLabels), slices.Concat(p.Limits, w.Limits)}
 }
 
-// LabelsFor returns those that a node needs to carry out a command.
+// LabelsFor returns the labels that a node needs to run a command.
 func (p Placement) LabelsFor(verb fsm.Verb) fsm.Labels {
 	if verb.RunKind().Mutates() {
 		return p.Labels.With(p.ApplyLabels)
@@ -98,10 +99,11 @@ func (p Placement) LabelsFor(verb fsm.Verb) fsm.Labels {
 	return p.Labels
 }
 
-// Placement is the repository's, to which a project's workflow may add.
+// Placement returns the repository's placement. A project's workflow may add to
+// it.
 func (r Rules) Placement() Placement { return r.merged.Placement }
 
-// Limits returns the sizes of the limits that p joins.
+// Limits returns the sizes of the limits that p counts against.
 func (s *Server) Limits(p Placement) map[string]int {
 	if len(p.Limits) == 0 {
 		return nil

@@ -28,16 +28,16 @@ func readPolicies(v value, custom bool) Policies {
 		set := shared
 		v.object(set.inheritable(fields{
 			"name": func(v value) {
-				if set.Name = v.filled(); names[set.Name] {
-					v.failf("two policy sets are named %s; rename one", cite(set.Name))
+				if set.Name = v.nonBlank(); names[set.Name] {
+					v.failf("two policy sets are named %s; rename one", quote(set.Name))
 				}
 				names[set.Name] = true
 			},
-			"path":                 to(&set.Path, value.filled),
+			"path":                 to(&set.Path, value.nonBlank),
 			"prevent_self_approve": to(&set.PreventSelfApprove, value.boolean),
 			"source": func(v value) {
 				if source := v.text(); source != "local" {
-					v.failf(`the source %s is not supported, so this set could never be checked; put the policies on every node and use "local"`, cite(source))
+					v.failf(`the source %s is not supported, so this set could never be checked; put the policies on every node and use "local"`, quote(source))
 				}
 			},
 		}), required...)
@@ -50,8 +50,8 @@ func readPolicies(v value, custom bool) Policies {
 func (s *PolicySet) inheritable(others fields) fields {
 	others["owners"] = func(v value) {
 		v.object(fields{
-			"users": func(v value) { s.Users = slices.Concat(s.Users, listOf(value.filled)(v)) },
-			"teams": func(v value) { s.Teams = slices.Concat(s.Teams, listOf(value.filled)(v)) },
+			"users": func(v value) { s.Users = slices.Concat(s.Users, listOf(value.nonBlank)(v)) },
+			"teams": func(v value) { s.Teams = slices.Concat(s.Teams, listOf(value.nonBlank)(v)) },
 		})
 	}
 	others["approve_count"] = func(v value) {
@@ -64,8 +64,8 @@ func (s *PolicySet) inheritable(others fields) fields {
 	return others
 }
 
-// All returns the sets. Where there are none, a workflow's own checks still have
-// to be passed, and count as one set.
+// All returns the policy sets. If there are none, a workflow's own checks must
+// still pass, and count as one set.
 func (p Policies) All() []PolicySet {
 	if len(p.Sets) > 0 {
 		return p.Sets
@@ -75,7 +75,8 @@ func (p Policies) All() []PolicySet {
 	return []PolicySet{set}
 }
 
-// For returns the sets that a policy stage is held to, and whether its run steps judge them.
+// For returns the sets that a policy stage must pass, and whether its run steps
+// give their results.
 func (p Policies) For(steps []Step, custom bool) ([]PolicySet, bool) {
 	if len(p.Sets) == 0 && (custom || slices.ContainsFunc(steps, func(s Step) bool { return s.Kind == StepRun })) {
 		return p.All(), true

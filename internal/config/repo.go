@@ -32,7 +32,7 @@ type Project struct {
 	// Siblings are the other names that the config gives to the same dir and
 	// workspace, on any branch. An unnamed sibling is "".
 	Siblings []string
-	// Why says what selected the project.
+	// Why says why the project was selected.
 	Why string
 	// WorkflowName tells apart the workflows of one Repo.
 	WorkflowName string
@@ -51,8 +51,8 @@ type Project struct {
 	DeleteBranch, PolicyCheck, CustomPolicyCheck, SilencePlan, SilenceApply bool
 }
 
-// Load reads the first of ConfigFiles that the tree has. It is fine to have none.
-// What is wrong with the file comes back as Mistakes.
+// Load reads the first of ConfigFiles that the tree has. It is fine to have
+// none. An error in the file is returned with its line.
 func (r Rules) Load(tree Tree) (*Repo, error) {
 	present := slices.DeleteFunc(r.ConfigFiles(), func(name string) bool {
 		_, found := tree.leaf(name)
@@ -70,7 +70,7 @@ func (r Rules) Load(tree Tree) (*Repo, error) {
 		return nil, err
 	}
 	for _, name := range present[1:] {
-		repo.Warnings = append(repo.Warnings, Mistake{File: name, Text: "has no effect, since " + present[0] + " is read instead"}.String())
+		repo.Warnings = append(repo.Warnings, diagnostic{File: name, Text: "has no effect, since " + present[0] + " is read instead"}.String())
 	}
 	return repo, nil
 }
@@ -82,7 +82,7 @@ func (r Rules) Parse(name string, data []byte, tree Tree) (*Repo, error) {
 		return nil, err
 	}
 	if isNull(root) {
-		return nil, mistakeAt(name, 0, `the file is empty; it needs at least "version: 3"`)
+		return nil, errorAt(name, 0, `the file is empty; it needs at least "version: 3"`)
 	}
 	d := &decoder{file: name}
 	file := readRepoFile(d.top(root), r)
@@ -90,7 +90,7 @@ func (r Rules) Parse(name string, data []byte, tree Tree) (*Repo, error) {
 		return nil, err
 	}
 	repo := r.newRepo(tree, file)
-	repo.projectIndex = newProjectIndex(file.listings, tree, r.branch)
+	repo.projectIndex = newProjectIndex(file.projectEntries, tree, r.branch)
 	if err := d.err(); err != nil {
 		return nil, err
 	}
@@ -114,8 +114,8 @@ func (r Rules) newRepo(tree Tree, file repoFile) *Repo {
 
 // Projects returns the projects that the config lists, in its order and with its globs expanded.
 func (r *Repo) Projects() []Project {
-	projects := make([]Project, len(r.members))
-	for i, m := range r.members {
+	projects := make([]Project, len(r.listedProjects))
+	for i, m := range r.listedProjects {
 		projects[i] = r.listed(m, "")
 	}
 	return projects
@@ -123,29 +123,29 @@ func (r *Repo) Projects() []Project {
 
 // HasGlobs reports whether the list of projects depends on the files in the tree.
 func (r *Repo) HasGlobs() bool {
-	return slices.ContainsFunc(r.file.listings, func(l *listing) bool { return isGlob(l.Dir) })
+	return slices.ContainsFunc(r.file.projectEntries, func(l *projectEntry) bool { return isGlob(l.Dir) })
 }
 
-// Lookup returns the settings of a project that was selected earlier. One that
-// is unnamed and unlisted gets the server's.
+// Lookup returns the settings of a project that was selected earlier. A project
+// that has no name and is not listed gets the server's settings.
 func (r *Repo) Lookup(p fsm.Project) (Project, error) {
 	if m, ok := r.find(p); ok {
 		return r.listed(m, ""), nil
 	}
 	if p.Name != "" {
-		return Project{}, refusef("The config no longer lists a project %s in the directory %s and the workspace %s.", cite(p.Name), cite(p.Dir), cite(p.Workspace))
+		return Project{}, commandErrorf("The config no longer lists a project %s in the directory %s and the workspace %s.", quote(p.Name), quote(p.Dir), quote(p.Workspace))
 	}
-	if others := r.byPlace[placeOf(p)]; len(others) > 0 {
-		return Project{}, refusef("The project in the directory %s and the workspace %s is now named %s.", cite(p.Dir), cite(p.Workspace), cite(others[0].id.Name))
+	if others := r.byLocation[locationOf(p)]; len(others) > 0 {
+		return Project{}, commandErrorf("The project in the directory %s and the workspace %s is now named %s.", quote(p.Dir), quote(p.Workspace), quote(others[0].id.Name))
 	}
-	return r.settle(p, ""), nil
+	return r.buildProject(p, ""), nil
 }
 
-func (r *Repo) listed(m member, why string) Project {
-	p := r.settle(m.id, why, r.file.settings, m.settings)
-	p.Siblings = without(r.names[placeOf(m.id)], m.id.Name)
+func (r *Repo) listed(m listedProject, why string) Project {
+	p := r.buildProject(m.id, why, r.file.settings, m.settings)
+	p.Siblings = without(r.names[locationOf(m.id)], m.id.Name)
 	p.Distribution = cmp.Or(m.distribution, p.Distribution)
-	p.Version, p.Group, p.DependsOn = m.version, m.group, r.dependencies[m.listing]
+	p.Version, p.Group, p.DependsOn = m.version, m.group, r.dependencies[m.projectEntry]
 	if name := m.settings.Workflow; name != nil {
 		if own, ok := r.file.workflows[*name]; ok {
 			p.Workflow, p.WorkflowName = own, r.ownWorkflowName(*name)
@@ -154,13 +154,13 @@ func (r *Repo) listed(m member, why string) Project {
 	return p
 }
 
-// settle lays levels of settings over the server's, the last on top. An
-// unlisted project has none.
-func (r *Repo) settle(id fsm.Project, why string, levels ...settings) Project {
+// buildProject applies levels of settings on top of the server's. Later levels
+// win. A project that is not listed has no levels.
+func (r *Repo) buildProject(id fsm.Project, why string, levels ...settings) Project {
 	server, s := r.rules.server, r.rules.merged.Settings
 	locking := s.locking(fsm.LockOnPlan)
 	for _, level := range levels {
-		s, locking = level.over(s), level.locking(locking)
+		s, locking = level.withDefaults(s), level.locking(locking)
 	}
 	if server.defaults.NoLocking {
 		locking = fsm.LockNever
@@ -171,7 +171,7 @@ func (r *Repo) settle(id fsm.Project, why string, levels ...settings) Project {
 		Why:                why,
 		WorkflowName:       workflow,
 		Workflow:           server.workflows[workflow],
-		Placement:          r.rules.Placement().and(server.placements[workflow]),
+		Placement:          r.rules.Placement().plus(server.placements[workflow]),
 		Distribution:       server.defaults.Distribution,
 		PlanRequirements:   s.PlanRequirements,
 		ApplyRequirements:  s.ApplyRequirements,
@@ -185,8 +185,9 @@ func (r *Repo) settle(id fsm.Project, why string, levels ...settings) Project {
 	}
 }
 
-// ownWorkflowName keeps a workflow of the repository's apart from a namesake of
-// the server's, which other projects may still get by default.
+// ownWorkflowName returns a name for a repository's workflow that differs from
+// that of any server workflow. Other projects may still use the server's
+// workflow of the same name by default.
 func (r *Repo) ownWorkflowName(name string) string {
 	if _, clash := r.rules.server.workflows[name]; !clash {
 		return name

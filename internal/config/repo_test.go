@@ -113,7 +113,7 @@ func TestAdvice(t *testing.T) {
 	}
 }
 
-func TestRoster(t *testing.T) {
+func TestProjectIndex(t *testing.T) {
 	f := v3(`
 projects:
 - {dir: /net/}

@@ -15,7 +15,8 @@ const maxProjects = 20_000
 
 var defaultWhenModified, _ = compilePatterns([]string{"**/*.tf*", "**/*.tofu", "**/*.tofu.json", "**/terragrunt.hcl", "**/.terraform.lock.hcl"})
 
-// repoFile is a repository's config as written, less what the server forbids.
+// repoFile is a repository's config as written, without what the server
+// forbids.
 type repoFile struct {
 	automerge, parallelPlan, parallelApply *bool
 	abortOnFailure                         bool
@@ -23,11 +24,11 @@ type repoFile struct {
 	regexPrefixes                          []string
 	settings                               settings
 	workflows                              map[string]Workflow
-	listings                               []*listing
+	projectEntries                         []*projectEntry
 }
 
 // listing is an item of "projects". Its Dir may be a glob.
-type listing struct {
+type projectEntry struct {
 	fsm.Project
 	at           value
 	branch       *regexp.Regexp
@@ -40,8 +41,9 @@ type listing struct {
 	settings     settings
 }
 
-// onBranch is true of every listing if branch is empty.
-func (l *listing) onBranch(branch string) bool {
+// onBranch reports whether the entry applies to branch. Every entry applies if
+// branch is empty.
+func (l *projectEntry) onBranch(branch string) bool {
 	return branch == "" || l.branch == nil || l.branch.MatchString(branch)
 }
 
@@ -61,7 +63,7 @@ func readRepoFile(v value, rules Rules) repoFile {
 	known := fields{
 		"version": func(v value) {
 			if version = strings.TrimSuffix(v.text(), ".0"); version != "2" && version != "3" {
-				v.failf(`unknown version %s; write "version: 3"`, cite(version))
+				v.failf(`unknown version %s; write "version: 3"`, quote(version))
 			}
 		},
 		"projects":                      keep(&projects),
@@ -96,15 +98,15 @@ func readRepoFile(v value, rules Rules) repoFile {
 			projects.failf("there are more projects than the limit of %d", maxProjects)
 			return r.repoFile
 		}
-		r.listings = listOf(r.readListing)(projects)
+		r.projectEntries = listOf(r.readProjectEntry)(projects)
 	}
 	return r.repoFile
 }
 
 const notOverridable = "the server's allowed_overrides for this repository lacks %q"
 
-func (r *repoReader) readListing(v value) *listing {
-	l := &listing{at: v, autoplan: true, whenModified: defaultWhenModified}
+func (r *repoReader) readProjectEntry(v value) *projectEntry {
+	l := &projectEntry{at: v, autoplan: true, whenModified: defaultWhenModified}
 	l.Workspace = fsm.DefaultWorkspace
 	known := fields{
 		"dir":                    to(&l.Dir, readDir),
@@ -133,7 +135,7 @@ func (r *repoReader) readListing(v value) *listing {
 	return l
 }
 
-func (r *repoReader) checkOverrides(l *listing, overrides map[string]value) {
+func (r *repoReader) checkOverrides(l *projectEntry, overrides map[string]value) {
 	for _, key := range overridable {
 		switch v := overrides[key]; {
 		case !v.given():
@@ -162,9 +164,9 @@ func (r *repoReader) checkWorkflow(v value, name string) {
 		return slices.Concat(slices.Sorted(maps.Keys(r.workflows)), allowed)
 	}
 	if _, defined := server.workflows[name]; !defined {
-		v.failf("no workflow %s is defined here or on the server; %s", cite(name), suggest(name, choices()))
+		v.failf("no workflow %s is defined here or on the server; %s", quote(name), suggest(name, choices()))
 	} else if len(allowed) > 0 && !slices.Contains(allowed, name) {
-		v.failf("the server's allowed_workflows for this repository lacks %s; use one of %s", cite(name), citeAll(choices()))
+		v.failf("the server's allowed_workflows for this repository lacks %s; use one of %s", quote(name), quoteAll(choices()))
 	}
 }
 
@@ -173,7 +175,7 @@ var readDistribution = oneOf(fsm.Terraform, fsm.OpenTofu)
 func (r *repoReader) readBranch(v value) *regexp.Regexp {
 	text := v.node.Value
 	if r.branches[text] == nil {
-		r.branches[text] = v.slashed()
+		r.branches[text] = v.slashRegex()
 	}
 	return r.branches[text]
 }
@@ -190,27 +192,27 @@ func (r *repoReader) readPattern(v value) pattern {
 const maxName = 4096
 
 func readDir(v value) string {
-	dir := v.filled()
+	dir := v.nonBlank()
 	switch {
 	case len(dir) > maxName:
 		v.failf("the directory is longer than the limit of %d bytes", maxName)
 	case slices.Contains(strings.Split(dir, "/"), ".."):
-		v.failf(`%s may not hold ".."; give the path from the root of the repository`, cite(dir))
+		v.failf(`%s may not hold ".."; give the path from the root of the repository`, quote(dir))
 	case strings.ContainsFunc(dir, unicode.IsControl):
-		v.failf("%s holds a control character", cite(dir))
+		v.failf("%s holds a control character", quote(dir))
 	case isGlob(dir):
 		if err := checkGlob(cleanDir(dir)); err != nil {
-			v.failf("%s is not a glob: %v", cite(dir), err)
+			v.failf("%s is not a glob: %v", quote(dir), err)
 		}
 	case strings.Contains(dir, `\`):
-		v.warnf("a backslash separates no directories; did you mean %s?", cite(strings.ReplaceAll(dir, `\`, "/")))
+		v.warnf("a backslash does not separate directories; did you mean %s?", quote(strings.ReplaceAll(dir, `\`, "/")))
 	}
 	return cleanDir(dir)
 }
 
 func readName(v value) string {
-	name := v.filled()
-	mended := strings.Map(func(r rune) rune {
+	name := v.nonBlank()
+	sanitized := strings.Map(func(r rune) rune {
 		if unicode.In(r, unicode.Letter, unicode.Mark, unicode.Digit) || strings.ContainsRune("-_.~/", r) {
 			return r
 		}
@@ -218,8 +220,8 @@ func readName(v value) string {
 	}, name)
 	if len(name) > maxName {
 		v.failf("the name is longer than the limit of %d bytes", maxName)
-	} else if mended != name {
-		v.failf(`a name has only letters, digits and "-_.~/"; did you mean %s?`, cite(mended))
+	} else if sanitized != name {
+		v.failf(`a name has only letters, digits and "-_.~/"; did you mean %s?`, quote(sanitized))
 	}
 	return name
 }
@@ -227,7 +229,7 @@ func readName(v value) string {
 func readWorkspace(v value) string {
 	name := cmp.Or(v.text(), fsm.DefaultWorkspace)
 	if !isWorkspace(name) {
-		v.failf(`%s is no workspace name: it may not be ".", start with "-" or "~", or hold "/", "\", "..", "$" or blanks`, cite(name))
+		v.failf(`%s is not a valid workspace name: it may not be ".", start with "-" or "~", or hold "/", "\", "..", "$" or blanks`, quote(name))
 	}
 	return name
 }

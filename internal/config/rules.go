@@ -30,8 +30,8 @@ func (s *Server) For(repo fsm.Repo, baseBranch string) Rules {
 
 // Guess is a set of rules that a repository of unknown name might have.
 type Guess struct {
-	// ID is the entry that is assumed to match, beside those that match every
-	// repository. It is empty if only those do.
+	// ID is the entry that is assumed to match, in addition to those that match
+	// every repository. It is empty if only those match.
 	ID string
 	Rules
 }
@@ -68,7 +68,8 @@ func (e entry) matches(id string) bool {
 	return e.ID == id
 }
 
-// matchesAll judges by two names that have nothing in common. It serves only advice and guesses.
+// matchesAll guesses whether the entry matches every repository, by trying two
+// unrelated names. It is used only for advice and Guesses.
 func (e entry) matchesAll() bool { return e.matches("a.b/c/d") && e.matches("w.x/y/z") }
 
 func (s *Server) merge(branch string, matches func(entry) bool) Rules {
@@ -78,10 +79,11 @@ func (s *Server) merge(branch string, matches func(entry) bool) Rules {
 		if !matches(e) {
 			continue
 		}
-		// These two are the last entry's alone, whether or not it sets them.
+		// Only the last matching entry decides these two, even if it does not
+		// set them.
 		r.Served, m.ConfigFile = branch == "" || e.Branch == nil || e.Branch.MatchString(branch), e.ConfigFile
 		r.Spread = orValue(e.Spread, r.Spread)
-		m.Settings, m.Placement = e.Settings.over(m.Settings), e.Placement.over(m.Placement)
+		m.Settings, m.Placement = e.Settings.withDefaults(m.Settings), e.Placement.withDefaults(m.Placement)
 		m.AllowedOverrides = orList(e.AllowedOverrides, m.AllowedOverrides)
 		m.AllowedWorkflows = orList(e.AllowedWorkflows, m.AllowedWorkflows)
 		m.AllowCustomWorkflows = cmp.Or(e.AllowCustomWorkflows, m.AllowCustomWorkflows)

@@ -21,20 +21,21 @@ func Matcher(sel fsm.Selector) (func(fsm.Project) bool, error) {
 	case sel.All():
 		return func(fsm.Project) bool { return true }, nil
 	case sel.Name != "" && sel.Pattern:
-		// Compiled alone first, so that "a)|(b" cannot break out of the anchors.
+		// The expression is compiled alone first, so that "a)|(b" cannot break
+		// out of the anchors.
 		re, err := compileRegex(sel.Name)
 		if err == nil {
 			re, err = compileRegex("^(?:" + sel.Name + ")$")
 		}
 		if err != nil {
-			return nil, refusef("The project name %s is not a regular expression: %v.", cite(sel.Name), err)
+			return nil, commandErrorf("The project name %s is not a regular expression: %v.", quote(sel.Name), err)
 		}
 		return func(p fsm.Project) bool { return p.Name != "" && re.MatchString(p.Name) }, nil
 	case sel.Name != "":
 		return func(p fsm.Project) bool { return p.Name == sel.Name }, nil
 	case sel.Pattern:
 		if err := checkGlob(want.Dir); err != nil {
-			return nil, refusef("The directory %s is not a glob: %v.", cite(want.Dir), err)
+			return nil, commandErrorf("The directory %s is not a glob: %v.", quote(want.Dir), err)
 		}
 		return func(p fsm.Project) bool { return p.Workspace == want.Workspace && matchGlob(want.Dir, p.Dir) }, nil
 	}
@@ -42,10 +43,11 @@ func Matcher(sel fsm.Selector) (func(fsm.Project) bool, error) {
 	return func(p fsm.Project) bool { return p.Workspace == want.Workspace && norm.NFC.String(p.Dir) == dir }, nil
 }
 
-// Select returns the projects that a command's -d, -w and -p name, ordered as
-// Changed does, or with none of these those of a bare plan. It returns none
-// for a command that is to be dropped without a reply. Its errors, but for
-// those of reading the tree, are plain text for the command's author.
+// Select returns the projects that a command's -d, -w and -p name, in the same
+// order as Changed. Without these flags it returns what Changed does. It
+// returns no projects for a command that should be ignored without a reply.
+// Except for failures to read the tree, its errors are plain text for the
+// command's author.
 func (r *Repo) Select(sel fsm.Selector, changed []string) ([]Project, error) {
 	if sel.All() {
 		return r.Changed(changed, false)
@@ -56,24 +58,25 @@ func (r *Repo) Select(sel fsm.Selector, changed []string) ([]Project, error) {
 	}
 	const why = "the command names it"
 	var projects []Project
-	for _, m := range r.members {
+	for _, m := range r.listedProjects {
 		if matches(m.id) {
 			projects = append(projects, r.listed(m, why))
 		}
 	}
 	want := sel.Project()
-	want.Dir = r.tree.spelling(want.Dir)
+	want.Dir = r.tree.normalizeDir(want.Dir)
 	exact := sel.Name == "" && !sel.Pattern
 	switch {
 	case len(projects) > 0:
 		err = r.checkSeveral(sel, projects)
 	case exact && r.dirs[want.Dir]:
 		err = r.refuseWorkspace(want)
-	case r.rules.server.defaults.SilenceNoProjects && len(r.members) > 0, exact && r.discovers() && r.autodiscover().ignores(want.Dir):
+	case r.rules.server.defaults.SilenceNoProjects && len(r.listedProjects) > 0, exact && r.discovers() && r.autodiscover().ignores(want.Dir):
 		return nil, nil
 	case exact:
-		projects = []Project{r.settle(want, why)}
-		// Without Terraform files, only a workflow's own commands have anything to plan.
+		projects = []Project{r.buildProject(want, why)}
+		// Without Terraform files, only a workflow with run steps can have
+		// anything to plan.
 		scripted := slices.ContainsFunc(projects[0].Workflow.Plan, func(s Step) bool { return s.Kind == StepRun })
 		if !scripted && !r.tree.isModule(want.Dir) {
 			err = r.tree.refuseDir(want.Dir)
@@ -84,11 +87,12 @@ func (r *Repo) Select(sel fsm.Selector, changed []string) ([]Project, error) {
 	if err != nil {
 		return nil, err
 	}
-	return r.admit(sel, projects, changed)
+	return r.checkSelected(sel, projects, changed)
 }
 
-// admit holds selected projects against the tree and --restrict-file-list.
-func (r *Repo) admit(sel fsm.Selector, projects []Project, changed []string) ([]Project, error) {
+// checkSelected checks the selected projects against the tree and
+// --restrict-file-list.
+func (r *Repo) checkSelected(sel fsm.Selector, projects []Project, changed []string) ([]Project, error) {
 	if r.rules.server.defaults.RestrictFileList {
 		var err error
 		if projects, err = restrict(sel, projects, changed); err != nil {
@@ -111,45 +115,46 @@ func (r *Repo) checkSeveral(sel fsm.Selector, projects []Project) error {
 				names = append(names, p.Name)
 			}
 		}
-		return refusef("Several projects share the directory %s and the workspace %s. Choose with -p: %s.", cite(projects[0].Dir), cite(projects[0].Workspace), citeAll(names))
+		return commandErrorf("Several projects share the directory %s and the workspace %s. Choose with -p: %s.", quote(projects[0].Dir), quote(projects[0].Workspace), quoteAll(names))
 	}
 	return r.CheckRegex(sel, len(projects))
 }
 
-// CheckRegex holds a -p that matches n projects to allowed_regexp_prefixes.
+// CheckRegex checks a -p that matches n projects against
+// allowed_regexp_prefixes.
 func (r *Repo) CheckRegex(sel fsm.Selector, n int) error {
 	prefixes := r.file.regexPrefixes
 	if n > 1 && sel.Name != "" && len(prefixes) > 0 && !slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(sel.Name, prefix) }) {
-		return refusef("The expression %s matches several projects, so it must start with one of the allowed_regexp_prefixes: %s.", cite(sel.Name), citeAll(prefixes))
+		return commandErrorf("The expression %s matches several projects, so it must start with one of the allowed_regexp_prefixes: %s.", quote(sel.Name), quoteAll(prefixes))
 	}
 	return nil
 }
 
 func (r *Repo) refuseWorkspace(want fsm.Project) error {
 	workspaces := map[string]bool{}
-	for at := range r.byPlace {
+	for at := range r.byLocation {
 		if at.dir == want.Dir {
 			workspaces[at.workspace] = true
 		}
 	}
-	return refusef("%s does not list the workspace %s for the directory %s. Choose with -w: %s.",
-		r.File, cite(want.Workspace), cite(want.Dir), citeAll(slices.Sorted(maps.Keys(workspaces))))
+	return commandErrorf("%s does not list the workspace %s for the directory %s. Choose with -w: %s.",
+		r.File, quote(want.Workspace), quote(want.Dir), quoteAll(slices.Sorted(maps.Keys(workspaces))))
 }
 
 func (r *Repo) refuseUnmatched(sel fsm.Selector) error {
 	switch {
 	case r.File == "" && sel.Name != "":
-		return refusal("Only a config such as atlantis.yaml gives projects names, and this repository has none. Choose a directory with -d.")
+		return commandError("Only a config such as atlantis.yaml gives projects names, and this repository has none. Choose a directory with -d.")
 	case r.File == "":
-		return refusal("A glob chooses among the projects of a config such as atlantis.yaml, and this repository has none.")
+		return commandError("A glob chooses among the projects of a config such as atlantis.yaml, and this repository has none.")
 	case sel.Name == "":
-		return refusef("%s lists no project that matches %s in the workspace %s.", r.File, cite(sel.Dir), cite(sel.Project().Workspace))
+		return commandErrorf("%s lists no project that matches %s in the workspace %s.", r.File, quote(sel.Dir), quote(sel.Project().Workspace))
 	}
-	problem := fmt.Sprintf("%s lists no project named %s.", r.File, cite(sel.Name))
-	if meant, _ := closestSpelling(sel.Name, r.sortedNames()); meant != "" {
-		problem += fmt.Sprintf(" Did you mean %s?", cite(meant))
+	problem := fmt.Sprintf("%s lists no project named %s.", r.File, quote(sel.Name))
+	if suggestion, _ := closestSpelling(sel.Name, r.sortedNames()); suggestion != "" {
+		problem += fmt.Sprintf(" Did you mean %s?", quote(suggestion))
 	}
-	return refusal(problem)
+	return commandError(problem)
 }
 
 // restrict applies --restrict-file-list.
@@ -160,7 +165,7 @@ func restrict(sel fsm.Selector, projects []Project, changed []string) ([]Project
 			dirs[p.Dir] = true
 		}
 		if i := slices.IndexFunc(changed, func(file string) bool { return !dirs[path.Dir(file)] }); i >= 0 {
-			return nil, refusef("This server allows -p only if every changed file lies directly in a project that it names, and %s does not.", cite(changed[i]))
+			return nil, commandErrorf("This server allows -p only if every changed file lies directly in a project that it names, and %s does not.", quote(changed[i]))
 		}
 		return projects, nil
 	}
@@ -168,7 +173,7 @@ func restrict(sel fsm.Selector, projects []Project, changed []string) ([]Project
 		dirs[path.Dir(file)] = true
 	}
 	if projects = slices.DeleteFunc(projects, func(p Project) bool { return !dirs[p.Dir] }); len(projects) == 0 {
-		return nil, refusef("This server plans only directories that the pull request changes, and it changes no file directly in %s.", cite(sel.Project().Dir))
+		return nil, commandErrorf("This server plans only directories that the pull request changes, and it changes no file directly in %s.", quote(sel.Project().Dir))
 	}
 	return projects, nil
 }
@@ -178,22 +183,23 @@ func (t Tree) refuseDir(dir string) error {
 	var problem string
 	switch leaf, isLeaf := t.leaf(dir); {
 	case isLeaf:
-		problem = fmt.Sprintf("%s is a file or a symbolic link, not a directory.", cite(leaf))
+		problem = fmt.Sprintf("%s is a file or a symbolic link, not a directory.", quote(leaf))
 	case dir == ".":
 		problem = `The root of the repository, ".", has no Terraform files.`
 	case t.dirs[dir]:
-		problem = fmt.Sprintf("The directory %s has no Terraform files.", cite(dir))
+		problem = fmt.Sprintf("The directory %s has no Terraform files.", quote(dir))
 	default:
-		problem = fmt.Sprintf("There is no directory %s in this pull request.", cite(dir))
+		problem = fmt.Sprintf("There is no directory %s in this pull request.", quote(dir))
 	}
-	if meant := t.nearestModule(dir); meant != "" {
-		problem += fmt.Sprintf(" Did you mean %s?", cite(meant))
+	if suggestion := t.nearestModule(dir); suggestion != "" {
+		problem += fmt.Sprintf(" Did you mean %s?", quote(suggestion))
 	}
-	return refusal(problem)
+	return commandError(problem)
 }
 
-// nearestModule guesses which directory of Terraform files was meant by name:
-// one next to it in the tree, else one that ends like it, else one spelt like it.
+// nearestModule guesses which directory of Terraform files was meant by name.
+// It prefers one below or above name, then one whose path ends in name, then
+// the one with the closest spelling.
 func (t Tree) nearestModule(name string) string {
 	modules := slices.SortedStableFunc(slices.Values(t.moduleDirs), func(a, b string) int {
 		return cmp.Compare(strings.Count(a, "/"), strings.Count(b, "/"))

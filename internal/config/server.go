@@ -14,7 +14,7 @@ import (
 
 const defaultWorkflowName = "default"
 
-// Server is the server's config: repos.yaml and the flags that bear on it. It
+// Server is the server's config: repos.yaml and the flags that affect it. It
 // never changes, and is safe for concurrent use.
 type Server struct {
 	defaults                    Defaults
@@ -22,7 +22,8 @@ type Server struct {
 
 	entries   []entry
 	workflows map[string]Workflow
-	// placements are the workflows', and limits the sizes of those under "concurrency".
+	// placements has each workflow's placement, and limits has the size of each
+	// limit under "concurrency".
 	placements map[string]*Placement
 	limits     map[string]int
 	policies   Policies
@@ -63,7 +64,7 @@ func ParseServer(name string, data []byte, d Defaults) (*Server, error) {
 		return nil, err
 	}
 	if isNull(root) {
-		return nil, mistakeAt(name, 0, `the file is empty; write "repos: []" if it is meant to set nothing`)
+		return nil, errorAt(name, 0, `the file is empty; write "repos: []" if it is meant to set nothing`)
 	}
 	dec := &decoder{file: name, lenient: isJSON}
 	s.read(dec.top(root))
@@ -74,8 +75,8 @@ func ParseServer(name string, data []byte, d Defaults) (*Server, error) {
 	return s, nil
 }
 
-// PermissiveServer stands in for a server whose config is not at hand. It
-// allows every override and knows every workflow name.
+// PermissiveServer is used when the server's config is not available. It allows
+// every override and accepts every workflow name.
 func PermissiveServer() *Server {
 	s, _ := ParseServer("", nil, Defaults{}) // the zero Defaults are valid
 	s.anyWorkflow = true
@@ -119,18 +120,18 @@ func (s *Server) read(v value) {
 }
 
 func (s *Server) readEntries(v value) {
-	var places []value
+	var positions []value
 	var spreadEverywhere bool
 	for v := range v.items {
 		e := s.readEntry(v)
-		s.entries, places = append(s.entries, e), append(places, v)
+		s.entries, positions = append(s.entries, e), append(positions, v)
 		if e.matchesAll() {
 			spreadEverywhere = orValue(e.Spread, spreadEverywhere)
 		}
 	}
 	for i, e := range s.entries {
 		if len(e.Pre)+len(e.Post) > 0 && e.Spread == nil && !spreadEverywhere {
-			places[i].advisef(`hooks keep each job on one node; add "spread: true" if they pass files only through the checkout`)
+			positions[i].advisef(`hooks keep each job on one node; add "spread: true" if they pass files only through the checkout`)
 		}
 	}
 }
@@ -145,19 +146,19 @@ func (s *Server) readEntry(v value) entry {
 	workflowName := func(v value) string {
 		name, ok := v.scalar()
 		if _, defined := s.workflows[name]; ok && !defined {
-			v.failf("no workflow %s is defined in this file; %s", cite(name), suggest(name, slices.Sorted(maps.Keys(s.workflows))))
+			v.failf("no workflow %s is defined in this file; %s", quote(name), suggest(name, slices.Sorted(maps.Keys(s.workflows))))
 		}
 		return name
 	}
 	maps.Copy(known, fields{
 		"id": func(v value) {
-			if e.ID = v.filled(); isSlashed(e.ID) {
-				e.idRegex = v.slashed()
+			if e.ID = v.nonBlank(); isSlashed(e.ID) {
+				e.idRegex = v.slashRegex()
 			} else if unmatchable.MatchString(e.ID) || strings.Contains(e.ID, "*") {
-				v.warnf("%s matches no repository; write host/owner/name without a scheme or a port, or a /regex/", cite(e.ID))
+				v.warnf("%s matches no repository; write host/owner/name without a scheme or a port, or a /regex/", quote(e.ID))
 			}
 		},
-		"branch": to(&e.Branch, value.slashed),
+		"branch": to(&e.Branch, value.slashRegex),
 		"repo_config_file": func(v value) {
 			if name := v.text(); filepath.IsLocal(name) {
 				e.ConfigFile = path.Clean(name)
@@ -194,11 +195,11 @@ func (s *Server) Warnings() []string {
 // Advice lists the warnings that do not depend on flags, then what works but may surprise.
 func (s *Server) Advice() []string { return slices.Concat(s.warnings, s.advice) }
 
-// Digest is a short hash of what the file and the flags mean. Comments, layout
-// and the order of keys do not change it.
+// Digest is a short hash of the settings in the file and the flags. Comments,
+// layout and the order of keys do not change it.
 func (s *Server) Digest() string {
-	meaning, _ := json.Marshal([]any{s.defaults, s.entries, s.workflows, s.placements, s.limits, s.policies, s.authz}) // plain data
-	sum := sha256.Sum256(meaning)
+	encoded, _ := json.Marshal([]any{s.defaults, s.entries, s.workflows, s.placements, s.limits, s.policies, s.authz}) // plain data
+	sum := sha256.Sum256(encoded)
 	return hex.EncodeToString(sum[:6])
 }
 

@@ -86,7 +86,7 @@ team_authz: {command: ./authz, args: [-v]}
 	equal(t, "team_authz", []any{authz, ok}, []any{TeamAuthz{"./authz", []string{"-v"}}, true})
 }
 
-func TestMistakesInServerFiles(t *testing.T) {
+func TestErrorsInServerFiles(t *testing.T) {
 	entry := func(s string) string { return "repos:\n- id: /.*/\n  " + s }
 	for config, want := range map[string]string{
 		"":                                     "the file is empty",
@@ -128,7 +128,7 @@ func TestJSONMeansWhatYAMLDoes(t *testing.T) {
 	wantLines(t, asJSON.Warnings(), ":3: repos[0].note: unknown key, ignored", "metrics: has no effect", "external_stores: has no effect", "matches no repository")
 }
 
-func TestDigestFollowsMeaning(t *testing.T) {
+func TestDigestChangesOnlyWithSettings(t *testing.T) {
 	text := sample(t, "repos.yaml")
 	seen := map[string]string{rulesOf(t, text, Defaults{NoLocking: true}).server.Digest(): "a flag"}
 	for old, changed := range map[string]string{

@@ -39,7 +39,7 @@ var (
 // fields has the keys that "allowed_overrides" may name.
 func (s *settings) fields() fields {
 	return fields{
-		"workflow":                      toOptional(&s.Workflow, value.filled),
+		"workflow":                      toOptional(&s.Workflow, value.nonBlank),
 		"plan_requirements":             to(&s.PlanRequirements, readRequirements),
 		"apply_requirements":            to(&s.ApplyRequirements, readRequirements),
 		"import_requirements":           to(&s.ImportRequirements, readRequirements),
@@ -58,8 +58,8 @@ func (s *settings) fields() fields {
 	}
 }
 
-// over fills in what s leaves unset.
-func (s settings) over(base settings) settings {
+// withDefaults fills in what s leaves unset from base.
+func (s settings) withDefaults(base settings) settings {
 	return settings{
 		Workflow:           cmp.Or(s.Workflow, base.Workflow),
 		PlanRequirements:   orList(s.PlanRequirements, base.PlanRequirements),
@@ -74,7 +74,8 @@ func (s settings) over(base settings) settings {
 	}
 }
 
-// locking returns the lock mode of a level whose parent has the inherited one.
+// locking returns the lock mode of these settings, given the mode that they
+// inherit.
 func (s settings) locking(inherited fsm.Locking) fsm.Locking {
 	switch {
 	case !orValue(s.RepoLocking, true):
@@ -110,7 +111,8 @@ const (
 
 var discoverModes = []string{discoverAuto, discoverEnabled, discoverDisabled}
 
-// autodiscover is a block of either file.
+// autodiscover is the block of that name in the server's or the repository's
+// config.
 type autodiscover struct {
 	Mode   string
 	Ignore []string
@@ -123,11 +125,11 @@ func readAutodiscover(v value) autodiscover {
 }
 
 func readIgnorePath(v value) string {
-	glob := strings.TrimSpace(v.filled())
+	glob := strings.TrimSpace(v.nonBlank())
 	if strings.HasPrefix(glob, "/") {
-		v.failf("the path is relative to the repository; did you mean %s?", cite(strings.TrimLeft(glob, "/")))
+		v.failf("the path is relative to the repository; did you mean %s?", quote(strings.TrimLeft(glob, "/")))
 	} else if err := checkGlob(glob); err != nil {
-		v.failf("%s is not a glob: %v", cite(glob), err)
+		v.failf("%s is not a glob: %v", quote(glob), err)
 	}
 	return cleanDir(glob)
 }

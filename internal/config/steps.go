@@ -14,8 +14,9 @@ var (
 	readStepKind = oneOf(slices.Concat(builtInSteps, []StepKind{StepRun, StepEnv, StepMultiEnv})...)
 )
 
-// readWorkflows reads a "workflows" block. Version 2 of the repo's file has resplit set.
-// more gives the keys that a workflow may have besides its stages.
+// readWorkflows reads a "workflows" block. resplit is set for version 2 of the
+// repository's file, which splits commands into words and joins them again.
+// more returns the keys that a workflow may have besides its stages.
 func readWorkflows(v value, resplit bool, more func(name string) fields) map[string]Workflow {
 	workflows := map[string]Workflow{}
 	for name, v := range v.entries {
@@ -65,7 +66,7 @@ func readStep(v value, resplit bool) Step {
 	if resplit && s.Kind == StepRun {
 		words, err := shlex.Split(s.Command.Line)
 		if err != nil {
-			body.failf(`version 2 splits commands into words, and cannot split this one (%v); mend its quotes, or use "version: 3"`, err)
+			body.failf(`version 2 splits commands into words, and cannot split this one (%v); fix its quotes, or use "version: 3"`, err)
 		}
 		s.Command.Line = strings.Join(words, " ")
 	}
@@ -79,7 +80,7 @@ func readScript(v value, s *Step) {
 		return
 	}
 	var shell shellKeys
-	v.object(shell.and(fields{
+	v.object(shell.addTo(fields{
 		"command": to(&s.Command.Line, readCommandLine),
 		"output": func(v value) {
 			switch {
@@ -110,10 +111,10 @@ func readOutput(v value) Output {
 
 func readEnv(v value, s *Step) {
 	var shell shellKeys
-	v.object(shell.and(fields{
+	v.object(shell.addTo(fields{
 		"name": func(v value) {
-			if s.Name = v.filled(); strings.Contains(s.Name, "=") {
-				v.failf(`a variable's name holds no "="; give the rest as "value"`)
+			if s.Name = v.nonBlank(); strings.Contains(s.Name, "=") {
+				v.failf(`a variable's name may not contain "="; give the rest as "value"`)
 			}
 		},
 		"value":   to(&s.Value, readLiteral),
@@ -137,7 +138,7 @@ type shellKeys struct {
 	args    []string
 }
 
-func (s *shellKeys) and(others fields) fields {
+func (s *shellKeys) addTo(others fields) fields {
 	others["shell"] = to(&s.program, value.text)
 	others["shellArgs"] = func(v value) {
 		if v.node.Kind == yaml.SequenceNode {

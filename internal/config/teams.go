@@ -30,11 +30,11 @@ func ParseTeamAllowlist(pairs string) (TeamAllowlist, error) {
 		}
 		colon := strings.LastIndex(pair, ":")
 		if colon <= 0 {
-			return TeamAllowlist{}, fmt.Errorf(`%s is not a team and a command, as in "sre:apply"`, cite(pair))
+			return TeamAllowlist{}, fmt.Errorf(`%s is not a team and a command, as in "sre:apply"`, quote(pair))
 		}
 		g := grant{strings.TrimSpace(pair[:colon]), strings.ToLower(strings.TrimSpace(pair[colon+1:]))}
 		if !slices.Contains(grantable, g.command) {
-			return TeamAllowlist{}, fmt.Errorf("%s names no command; %s", cite(pair), suggest(g.command, grantable))
+			return TeamAllowlist{}, fmt.Errorf("%s names no command; %s", quote(pair), suggest(g.command, grantable))
 		}
 		a.grants = append(a.grants, g)
 	}

@@ -17,7 +17,7 @@ import (
 	"golang.org/x/text/unicode/norm"
 )
 
-// Tree is the shape of one commit. Paths are clean, slash-separated and
+// Tree lists the files of one commit. Paths are clean, slash-separated and
 // relative to the repository, whose root is ".".
 type Tree struct {
 	files map[string]bool
@@ -64,7 +64,8 @@ func (t Tree) read(name string) (data []byte, err error) {
 
 func (t Tree) isModule(dir string) bool { return len(t.modules[dir]) > 0 }
 
-// leaf returns the file or link that name is, or lies below.
+// leaf returns name if it is a file or a link, or else the parent of name that
+// is one.
 func (t Tree) leaf(name string) (string, bool) {
 	for ; name != "." && name != "/"; name = path.Dir(name) {
 		if t.files[name] {
@@ -74,9 +75,9 @@ func (t Tree) leaf(name string) (string, bool) {
 	return "", false
 }
 
-// spelling returns dir with its accents composed as they are in the tree.
-// Systems differ in that, and nobody can see it.
-func (t Tree) spelling(dir string) string {
+// normalizeDir returns dir in the Unicode normalization form that the tree
+// uses. Systems differ in that, and the difference is invisible.
+func (t Tree) normalizeDir(dir string) string {
 	for _, form := range []string{dir, norm.NFC.String(dir), norm.NFD.String(dir)} {
 		if t.dirs[form] {
 			return form

@@ -12,7 +12,8 @@ import (
 type Window struct {
 	// days are those on which it opens. With none, it opens every day.
 	days []time.Weekday
-	// from and to count minutes from midnight. If to is the less, it is on the next day.
+	// from and to count minutes from midnight. If to is smaller, it is on the
+	// next day.
 	from, to int
 	zone     *time.Location
 }
@@ -80,7 +81,7 @@ func (v value) weekday() time.Weekday {
 		}
 	}
 	if ok {
-		v.failf("unknown day %s; use one of %s", cite(text), citeAll(dayNames(week...)))
+		v.failf("unknown day %s; use one of %s", quote(text), quoteAll(dayNames(week...)))
 	}
 	return 0
 }
@@ -92,7 +93,7 @@ func (v value) timeOfDay() int {
 	}
 	t, err := time.Parse("15:04", text)
 	if ok && err != nil {
-		v.failf(`expected a time of day such as "02:00" or "23:30", not %s`, cite(text))
+		v.failf(`expected a time of day such as "02:00" or "23:30", not %s`, quote(text))
 	}
 	return t.Hour()*60 + t.Minute()
 }
@@ -101,7 +102,7 @@ func (v value) zone() *time.Location {
 	text, ok := v.scalar()
 	zone, err := time.LoadLocation(text)
 	if ok && (err != nil || text == "" || text == "Local") { // "Local" would move with the leadership
-		v.failf(`expected a time zone such as "Europe/Berlin" or "UTC", not %s`, cite(text))
+		v.failf(`expected a time zone such as "Europe/Berlin" or "UTC", not %s`, quote(text))
 	}
 	return zone
 }

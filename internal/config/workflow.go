@@ -1,6 +1,7 @@
 package config
 
-// The types in this file are stored with plans, so their JSON is a format.
+// The types in this file are stored with plans, so their JSON is a stored
+// format.
 
 // Workflow has the steps of each stage, with the defaults filled in.
 type Workflow struct {
@@ -89,7 +90,7 @@ type Hook struct {
 type Policies struct {
 	ConftestVersion string      `json:"conftest_version,omitempty"`
 	Sets            []PolicySet `json:"sets,omitempty"`
-	// Shared is what the block gives every set.
+	// Shared has the settings that every set inherits.
 	Shared PolicySet `json:"shared,omitzero"`
 }
 

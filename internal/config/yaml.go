@@ -20,7 +20,8 @@ import (
 // MaxFile is the size of the largest file that this package reads.
 const MaxFile = 8 << 20
 
-// What a file may hold as written, and once its aliases are expanded.
+// These limit what a file may hold, both as written and once its aliases are
+// expanded.
 const (
 	maxWrittenValues  = 1_000_000
 	maxExpandedValues = 2_000_000
@@ -28,10 +29,10 @@ const (
 )
 
 // ReadYAML parses a YAML or JSON file in UTF-8, or in UTF-16 with a byte-order
-// mark, with any line ends. It returns the top value, which is null for
-// an empty file. Aliases are replaced by the nodes that they name and merge keys
-// are resolved, so nodes may be shared; keys are scalars, and unique. Walking
-// the whole result takes bounded time. Errors are of type Mistakes.
+// mark, with any line ends. It returns the top value, which is null for an
+// empty file. Aliases are replaced by the nodes that they name and merge keys
+// are expanded, so nodes may be shared. Keys are unique scalars. Walking the
+// whole result takes bounded time. Errors name the file and the line.
 func ReadYAML(name string, data []byte) (*yaml.Node, error) {
 	root, _, err := readDocument(name, data)
 	return root, err
@@ -39,38 +40,39 @@ func ReadYAML(name string, data []byte) (*yaml.Node, error) {
 
 func readDocument(name string, data []byte) (root *yaml.Node, isJSON bool, err error) {
 	if len(data) > MaxFile {
-		return nil, false, mistakeAt(name, 0, "the file is larger than the limit of %d MiB", MaxFile>>20)
+		return nil, false, errorAt(name, 0, "the file is larger than the limit of %d MiB", MaxFile>>20)
 	}
 	text, _, err := transform.Bytes(encoding.BOMOverride(encoding.UTF8.NewDecoder()), data)
 	if err != nil {
-		return nil, false, mistakeAt(name, 0, "the file is not text (%v); save it as UTF-8", err)
+		return nil, false, errorAt(name, 0, "the file is not text (%v); save it as UTF-8", err)
 	}
 	// The counts of values and lines below look for "\n" only.
 	text = bytes.ReplaceAll(bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n"))
-	// A node costs a hundred times the text that makes it, so count them first.
+	// A node takes a hundred times the memory of its text, so count the nodes
+	// before parsing.
 	var values int
 	for _, mark := range []string{",", "[", "{", "- ", "-\n", "? ", "?\n", ": ", ":\n"} {
 		values += bytes.Count(text, []byte(mark))
 	}
 	if values > maxWrittenValues {
-		return nil, false, mistakeAt(name, 0, "the file has more values than the limit of %d", maxWrittenValues)
+		return nil, false, errorAt(name, 0, "the file has more values than the limit of %d", maxWrittenValues)
 	}
 	if root, isJSON = parseJSON(text); !isJSON {
 		if root, err = parseYAML(name, text); err != nil {
 			return nil, false, err
 		}
 	}
-	e := expander{file: name, weights: map[*yaml.Node]weight{}}
+	e := expander{file: name, sizes: map[*yaml.Node]nodeSize{}}
 	root, _, err = e.expand(root)
 	return root, isJSON, err
 }
 
 func parseYAML(name string, text []byte) (*yaml.Node, error) {
 	if bytes.IndexByte(text, 0) >= 0 || !utf8.Valid(text) {
-		return nil, mistakeAt(name, 0, "the file is neither UTF-8 nor UTF-16 with a byte-order mark; save it as UTF-8")
+		return nil, errorAt(name, 0, "the file is neither UTF-8 nor UTF-16 with a byte-order mark; save it as UTF-8")
 	}
 	if at := bytes.IndexFunc(text, func(r rune) bool { return unicode.IsControl(r) && !unicode.IsSpace(r) }); at >= 0 {
-		return nil, mistakeAt(name, 1+bytes.Count(text[:at], []byte("\n")), "the line holds a control character, such as a terminal's colour code; remove it")
+		return nil, errorAt(name, 1+bytes.Count(text[:at], []byte("\n")), "the line holds a control character, such as a terminal's colour code; remove it")
 	}
 	root := &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!null", Line: 1}
 	for documents := yaml.NewDecoder(bytes.NewReader(text)); ; {
@@ -79,10 +81,10 @@ func parseYAML(name string, text []byte) (*yaml.Node, error) {
 		case errors.Is(err, io.EOF):
 			return root, nil
 		case err != nil:
-			return nil, syntaxMistake(name, string(text), err)
+			return nil, syntaxDiagnostic(name, string(text), err)
 		case len(document.Content) == 0 || isNull(document.Content[0]):
 		case !isNull(root):
-			return nil, mistakeAt(name, document.Line, `a second document starts here; remove the "---" and join the two`)
+			return nil, errorAt(name, document.Line, `a second document starts here; remove the "---" and join the two`)
 		default:
 			root = document.Content[0]
 		}
@@ -94,8 +96,9 @@ func isNull(n *yaml.Node) bool { return n.Kind == yaml.ScalarNode && n.ShortTag(
 var (
 	syntaxError   = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)`)
 	unknownAnchor = regexp.MustCompile(`^unknown anchor '(.*)' referenced`)
-	// The parser reports these at a distance, or as something else.
-	syntaxSuspects = []struct {
+	// The parser blames the wrong line for these errors, or gives a misleading
+	// message.
+	syntaxHints = []struct {
 		text *regexp.Regexp
 		hint string
 	}{
@@ -108,61 +111,62 @@ var (
 	}
 )
 
-// syntaxMistake adds a line and a remedy to the parser's error.
-func syntaxMistake(name, text string, err error) error {
+// syntaxDiagnostic adds a line and a hint to the parser's error.
+func syntaxDiagnostic(name, text string, err error) error {
 	parts := syntaxError.FindStringSubmatch(err.Error())
 	line, _ := strconv.Atoi(parts[1])
 	lineOf := func(offset int) int { return 1 + strings.Count(text[:max(offset, 0)], "\n") }
 	if anchor := unknownAnchor.FindStringSubmatch(parts[2]); anchor != nil {
-		return mistakeAt(name, lineOf(strings.Index(text, "*"+anchor[1])), "no anchor %s is defined above this line", cite(anchor[1]))
+		return errorAt(name, lineOf(strings.Index(text, "*"+anchor[1])), "no anchor %s is defined above this line", quote(anchor[1]))
 	}
 	hint := `check the indentation from here on, and put quotes around values that hold ": " or start with punctuation`
-	for _, suspect := range syntaxSuspects {
-		if at := suspect.text.FindStringIndex(text); at != nil {
-			line, hint = lineOf(at[0]), suspect.hint
+	for _, cause := range syntaxHints {
+		if at := cause.text.FindStringIndex(text); at != nil {
+			line, hint = lineOf(at[0]), cause.hint
 			break
 		}
 	}
-	return mistakeAt(name, max(line, 1), "this is not valid YAML (%s); %s", shorten(parts[2]), hint)
+	return errorAt(name, max(line, 1), "this is not valid YAML (%s); %s", shorten(parts[2]), hint)
 }
 
 // weight is the size of a node with its aliases expanded.
-type weight struct{ values, bytes int }
+type nodeSize struct{ values, bytes int }
 
-// expander resolves aliases and merge keys in place, visiting each node once.
+// expander expands aliases and merge keys in place, visiting each node once.
 type expander struct {
 	file string
-	// weights has the anchored nodes. One that is still being visited weighs nothing.
-	weights map[*yaml.Node]weight
+	// sizes has the sizes of the anchored nodes. A node that is still being
+	// visited has size zero.
+	sizes map[*yaml.Node]nodeSize
 }
 
-func (e expander) expand(n *yaml.Node) (*yaml.Node, weight, error) {
+func (e expander) expand(n *yaml.Node) (*yaml.Node, nodeSize, error) {
 	if n.Kind == yaml.AliasNode {
-		w := e.weights[n.Alias]
+		w := e.sizes[n.Alias]
 		if w.values == 0 {
-			return nil, w, mistakeAt(e.file, n.Line, "the alias %s lies within its own anchor, or in another document", cite(n.Value))
+			return nil, w, errorAt(e.file, n.Line, "the alias %s lies within its own anchor, or in another document", quote(n.Value))
 		}
 		return n.Alias, w, nil
 	}
-	w := weight{1, len(n.Value)}
+	w := nodeSize{1, len(n.Value)}
 	if strings.Contains(n.Value, "\uFFFD") { // the decoder's replacement for bytes that it cannot read
-		return nil, w, mistakeAt(e.file, n.Line, "%s is not valid UTF-8; save the file as UTF-8", cite(n.Value))
+		return nil, w, errorAt(e.file, n.Line, "%s is not valid UTF-8; save the file as UTF-8", quote(n.Value))
 	}
 	if tag := n.Tag; n.Style&yaml.TaggedStyle != 0 && !strings.HasPrefix(tag, "!!") {
-		return nil, w, mistakeAt(e.file, n.Line, `YAML reads %s as a tag; put quotes around a value that starts with "!"`, cite(tag))
+		return nil, w, errorAt(e.file, n.Line, `YAML reads %s as a tag; put quotes around a value that starts with "!"`, quote(tag))
 	}
 	for i, child := range n.Content {
 		expanded, cw, err := e.expand(child)
 		if err != nil {
 			return nil, w, err
 		}
-		n.Content[i], w = expanded, weight{w.values + cw.values, w.bytes + cw.bytes}
+		n.Content[i], w = expanded, nodeSize{w.values + cw.values, w.bytes + cw.bytes}
 		if w.values > maxExpandedValues || w.bytes > maxExpandedBytes {
-			return nil, w, mistakeAt(e.file, child.Line, "aliases expand the file past the limit of %d values or %d MiB", maxExpandedValues, maxExpandedBytes>>20)
+			return nil, w, errorAt(e.file, child.Line, "aliases expand the file past the limit of %d values or %d MiB", maxExpandedValues, maxExpandedBytes>>20)
 		}
 	}
 	if n.Anchor != "" {
-		e.weights[n] = w
+		e.sizes[n] = w
 	}
 	if n.Kind == yaml.MappingNode {
 		return n, w, e.merge(n)
@@ -178,20 +182,20 @@ func (e expander) merge(n *yaml.Node) error {
 		first, repeated := lines[key.Value]
 		switch {
 		case key.Kind != yaml.ScalarNode:
-			return mistakeAt(e.file, key.Line, `a key must be text; put quotes around a value that starts with "{"`)
+			return errorAt(e.file, key.Line, `a key must be text; put quotes around a value that starts with "{"`)
 		case key.ShortTag() == "!!merge" && val.Kind == yaml.SequenceNode:
 			sources = append(sources, val.Content...)
 		case key.ShortTag() == "!!merge":
 			sources = append(sources, val)
 		case repeated:
-			return mistakeAt(e.file, key.Line, "the key %s is already set on line %d; keep one of the two", cite(key.Value), first)
+			return errorAt(e.file, key.Line, "the key %s is already set on line %d; keep one of the two", quote(key.Value), first)
 		default:
 			content, lines[key.Value] = append(content, key, val), key.Line
 		}
 	}
 	for _, source := range sources {
 		if source.Kind != yaml.MappingNode {
-			return mistakeAt(e.file, n.Line, `"<<" merges only keys and values, as in "<<: *defaults"`)
+			return errorAt(e.file, n.Line, `"<<" merges only keys and values, as in "<<: *defaults"`)
 		}
 		for key, val := range pairs(source) {
 			if _, set := lines[key.Value]; !set {
@@ -214,6 +218,6 @@ func pairs(n *yaml.Node) iter.Seq2[*yaml.Node, *yaml.Node] {
 	}
 }
 
-func mistakeAt(file string, line int, format string, args ...any) error {
-	return Mistakes{{File: file, Line: line, Text: fmt.Sprintf(format, args...)}}
+func errorAt(file string, line int, format string, args ...any) error {
+	return diagnostics{{File: file, Line: line, Text: fmt.Sprintf(format, args...)}}
 }

@@ -64,7 +64,7 @@ func TestOtherEncodingsAreRefused(t *testing.T) {
 	}
 }
 
-func TestMistakesInRepoFiles(t *testing.T) {
+func TestErrorsInRepoFiles(t *testing.T) {
 	step := func(s string) string { return "workflows: {w: {plan: {steps: [" + s + "]}}}" }
 	project := func(s string) string { return "projects:\n- dir: a\n  " + s }
 	for config, want := range map[string]string{
@@ -74,7 +74,7 @@ func TestMistakesInRepoFiles(t *testing.T) {
 		project("apply_requirements: approved"):                `expected a list; write ["approved"]`,
 		project("terraform_distribution: x"):                   `use one of "terraform", "opentofu"`,
 		project("terraform_version: '~> 1.9'"):                 `expected one version`,
-		project("workspace: ../x"):                             `is no workspace name`,
+		project("workspace: ../x"):                             `is not a valid workspace name`,
 		project("name: my db"):                                 `did you mean "my-db"?`,
 		project("name: ''"):                                    `the value is empty`,
 		project("branch: main"):                                `did you mean "/^main$/"?`,
@@ -120,7 +120,7 @@ func TestMistakesInRepoFiles(t *testing.T) {
 	} {
 		_, err := rulesOf(t, "*", Defaults{}).Load(v3(config, "").tree())
 		wantError(t, err, want)
-		if list, _ := errors.AsType[Mistakes](err); len(list) != 1 {
+		if list, _ := errors.AsType[diagnostics](err); len(list) != 1 {
 			t.Errorf("%q gives %d mistakes: %v", config, len(list), err)
 		}
 	}
@@ -130,7 +130,7 @@ func TestMistakesInRepoFiles(t *testing.T) {
 	}
 }
 
-func TestSeveralMistakesAreToldOnceEachAndBounded(t *testing.T) {
+func TestErrorsAreListedOnceEachAndBounded(t *testing.T) {
 	rules := rulesOf(t, "", Defaults{})
 	_, err := rules.Load(v3("projects:\n- &p {dri: a}\n- *p\nautomerge: 2", "").tree())
 	wantLines(t, strings.Split(err.Error(), "\n"), `:3: projects[0].dri: unknown key; did you mean "dir"?`, ":5: automerge")

@@ -8,10 +8,10 @@ import (
 	"github.com/agext/levenshtein"
 )
 
-// Mistake is something wrong at one place in a file.
-type Mistake struct {
+// diagnostic is an error, a warning or advice about one position in a file.
+type diagnostic struct {
 	File string
-	// Line is 0 if the mistake is the whole file's.
+	// Line is 0 if the diagnostic is about the whole file.
 	Line int
 	// Key is a path such as "projects[0].dir", or empty.
 	Key  string
@@ -19,7 +19,7 @@ type Mistake struct {
 }
 
 // String is one line of plain text.
-func (m Mistake) String() string {
+func (m diagnostic) String() string {
 	where := m.File
 	if m.Line > 0 {
 		where += ":" + strconv.Itoa(m.Line)
@@ -30,13 +30,13 @@ func (m Mistake) String() string {
 	return where + ": " + m.Text
 }
 
-// Mistakes is the error for a file that its author must mend, as opposed to one
-// that could not be read.
-type Mistakes []Mistake
+// diagnostics is the error for a file that its author must fix, as opposed to
+// one that could not be read.
+type diagnostics []diagnostic
 
-func (ms Mistakes) Error() string { return strings.Join(ms.lines(), "\n") }
+func (ms diagnostics) Error() string { return strings.Join(ms.lines(), "\n") }
 
-func (ms Mistakes) lines() []string {
+func (ms diagnostics) lines() []string {
 	var lines []string
 	for _, m := range ms {
 		lines = append(lines, m.String())
@@ -44,15 +44,17 @@ func (ms Mistakes) lines() []string {
 	return lines
 }
 
-// refusal is an error written in whole sentences, for a command's author.
-type refusal string
+// commandError is an error written in whole sentences, for a command's author.
+type commandError string
 
-func (r refusal) Error() string { return string(r) }
+func (r commandError) Error() string { return string(r) }
 
-func refusef(format string, args ...any) error { return refusal(fmt.Sprintf(format, args...)) }
+func commandErrorf(format string, args ...any) error {
+	return commandError(fmt.Sprintf(format, args...))
+}
 
-// cite quotes someone's text on one line of bounded length.
-func cite(text string) string { return strconv.Quote(shorten(text)) }
+// quote quotes a user's text on one line of bounded length.
+func quote(text string) string { return strconv.Quote(shorten(text)) }
 
 func shorten(text string) string {
 	const most = 200
@@ -62,28 +64,29 @@ func shorten(text string) string {
 	return strings.ToValidUTF8(text[:most], "") + "…"
 }
 
-// citeAll lists the first few choices.
-func citeAll(choices []string) string {
+// quoteAll lists the first few choices.
+func quoteAll(choices []string) string {
 	const most = 24
-	var cited []string
+	var quoted []string
 	for _, choice := range choices[:min(len(choices), most)] {
-		cited = append(cited, cite(choice))
+		quoted = append(quoted, quote(choice))
 	}
 	if len(choices) > most {
-		cited = append(cited, "…")
+		quoted = append(quoted, "…")
 	}
-	return strings.Join(cited, ", ")
+	return strings.Join(quoted, ", ")
 }
 
-// suggest ends a message about a word that is none of the choices.
+// suggest returns the end of a message about a word that is not one of the
+// choices.
 func suggest(word string, choices []string) string {
-	if meant, ok := misspelt(word, choices); ok {
-		return "did you mean " + cite(meant) + "?"
+	if suggestion, ok := misspelt(word, choices); ok {
+		return "did you mean " + quote(suggestion) + "?"
 	}
-	return "use one of " + citeAll(choices)
+	return "use one of " + quoteAll(choices)
 }
 
-// misspelt returns the choice of which word is likely a misspelling.
+// misspelt returns the choice that word is probably a misspelling of.
 func misspelt(word string, choices []string) (string, bool) {
 	best, distance := closestSpelling(word, choices)
 	return best, best != "" && distance <= max(2, len(best)/4)
@@ -92,7 +95,7 @@ func misspelt(word string, choices []string) (string, bool) {
 // closestSpelling returns "" if there is no choice.
 func closestSpelling(word string, choices []string) (best string, least int) {
 	const compared = 200 // bounds the quadratic cost
-	budget := 20_000_000 // and this, the cost of many long choices
+	budget := 20_000_000 // bounds the cost of many long choices
 	word = strings.ToLower(word[:min(len(word), compared)])
 	for _, choice := range choices {
 		short := choice[:min(len(choice), compared)]
