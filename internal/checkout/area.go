@@ -14,10 +14,12 @@ import (
 	"github.com/atoll/atoll/internal/disk"
 )
 
-// ErrLost means that a checkout is gone, or has passed to another token.
+// ErrLost means that a checkout is gone, or has been claimed with another
+// token.
 var ErrLost = errors.New("the checkout no longer belongs to this run")
 
-// errOccupied means that a slot's leftovers must not, or cannot, be removed.
+// errOccupied means that the files left in a checkout's directory must not, or
+// cannot, be removed.
 var errOccupied = errors.New("an earlier run's files are in the way")
 
 // Area hands out the checkouts below one work dir. It keeps all its claims in
@@ -27,17 +29,19 @@ type Area struct {
 	pool pool
 }
 
-// OpenArea creates workDir if need be. Up to spare checkouts are kept for reuse.
-func OpenArea(workDir string, spare int) (*Area, error) {
+// OpenArea creates workDir if need be. Up to poolSize checkouts are kept for
+// reuse.
+func OpenArea(workDir string, poolSize int) (*Area, error) {
 	dir, err := ensureDir(workDir)
 	if err != nil {
 		return nil, fmt.Errorf("open work dir: %w", err)
 	}
-	return &Area{dir: dir, pool: pool{limit: spare, minIndex: minIndex}}, nil
+	return &Area{dir: dir, pool: pool{limit: poolSize, minIndex: minIndex}}, nil
 }
 
-// Claim returns an empty checkout at a path that depends only on pull and p.
-// If that one is held or protected, it takes the next variant and never waits.
+// Claim returns an empty checkout at a path that depends only on pull and p. If
+// that checkout is held or protected, Claim adds a suffix to the path instead
+// of waiting.
 func (a *Area) Claim(ctx context.Context, pull fsm.PullID, p fsm.Project, token string) (*Checkout, error) {
 	first := checkoutDir(filepath.Join(a.dir, dirName(pull, p)))
 	for s, next := first, 2; ctx.Err() == nil; s, next = first.variant(strconv.Itoa(next)), next+1 {
@@ -56,15 +60,16 @@ func (a *Area) Claim(ctx context.Context, pull fsm.PullID, p fsm.Project, token 
 	return nil, context.Cause(ctx)
 }
 
-// ClaimPath returns an empty checkout at exactly path, which a Claim in a work
-// dir of the same name chose. It waits for a live holder, and moves a protected
-// leftover aside, where Reclaim still finds it.
+// ClaimPath returns an empty checkout at exactly path, which must have been
+// chosen by a Claim in a work dir of the same name. It waits for a live holder.
+// If a protected checkout was left there, it moves that to another name, where
+// Reclaim still finds it.
 func (a *Area) ClaimPath(ctx context.Context, path, token string) (*Checkout, error) {
 	s, err := a.dirOf(path)
 	if err != nil {
 		return nil, err
 	}
-	c, err := whileLocked(ctx, func() (*Checkout, error) { return s.seize(token) })
+	c, err := whileLocked(ctx, func() (*Checkout, error) { return s.claimExact(token) })
 	if err != nil {
 		return nil, fmt.Errorf("claim %s: %w", path, err)
 	}
@@ -72,7 +77,7 @@ func (a *Area) ClaimPath(ctx context.Context, path, token string) (*Checkout, er
 	return c, nil
 }
 
-func (s checkoutDir) seize(token string) (*Checkout, error) {
+func (s checkoutDir) claimExact(token string) (*Checkout, error) {
 	for {
 		c, err := s.tryLock()
 		if err != nil {
@@ -82,7 +87,7 @@ func (s checkoutDir) seize(token string) (*Checkout, error) {
 			return c, nil
 		}
 		if errors.Is(err, errOccupied) {
-			err = s.moveAside()
+			err = s.relocate()
 		}
 		c.Detach()
 		if err != nil {
@@ -91,14 +96,14 @@ func (s checkoutDir) seize(token string) (*Checkout, error) {
 	}
 }
 
-func (s checkoutDir) moveAside() error {
+func (s checkoutDir) relocate() error {
 	owner, err := s.owner()
 	if err != nil {
 		return err
 	}
-	to := s.aside(owner)
+	to := s.relocated(owner)
 	if exists(to.dir()) {
-		to = s.aside(rand.Text())
+		to = s.relocated(rand.Text())
 	}
 	if err := os.Rename(s.dir(), to.dir()); err != nil {
 		return err
@@ -106,18 +111,18 @@ func (s checkoutDir) moveAside() error {
 	return disk.SyncDir(filepath.Dir(s.dir()))
 }
 
-// Reclaim returns, as its run left it, the checkout that token claimed at path.
-// It waits for the run's processes to end. If the checkout was moved aside
-// meanwhile, its Path is the new one; if it was wiped, the error is ErrLost.
+// Reclaim returns the checkout that token claimed at path, as its run left it.
+// It waits for the run's processes to end. If the checkout was moved meanwhile,
+// its Path is the new one. If it was wiped, the error is ErrLost.
 func (a *Area) Reclaim(ctx context.Context, path, token string) (*Checkout, error) {
 	s, err := a.dirOf(path)
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrLost, err)
 	}
 	c, err := whileLocked(ctx, func() (*Checkout, error) {
-		c, err := s.resume(token)
+		c, err := s.reclaim(token)
 		if errors.Is(err, ErrLost) {
-			return s.aside(token).resume(token)
+			return s.relocated(token).reclaim(token)
 		}
 		return c, err
 	})
@@ -127,8 +132,8 @@ func (a *Area) Reclaim(ctx context.Context, path, token string) (*Checkout, erro
 	return c, nil
 }
 
-func (s checkoutDir) resume(token string) (*Checkout, error) {
-	// Looking before locking spares the wait for another token's run.
+func (s checkoutDir) reclaim(token string) (*Checkout, error) {
+	// Checking the owner before locking avoids waiting for another token's run.
 	if err := s.checkOwner(token); err != nil {
 		return nil, err
 	}
@@ -151,8 +156,9 @@ func (s checkoutDir) checkOwner(token string) error {
 	return err
 }
 
-// whileLocked repeats try for as long as it meets a live holder. Unlike
-// disk.Lock, it copes with the slot being removed or moved during the wait.
+// whileLocked repeats try for as long as another process holds the lock. Unlike
+// disk.Lock, it copes with the directory being removed or moved during the
+// wait.
 func whileLocked(ctx context.Context, try func() (*Checkout, error)) (*Checkout, error) {
 	for pause := time.Millisecond; ; pause = min(2*pause, 100*time.Millisecond) {
 		if c, err := try(); !errors.Is(err, disk.ErrLocked) {

@@ -35,7 +35,8 @@ func handOver(t *testing.T, c *Checkout) (end func()) {
 	return end
 }
 
-// briefly gives a call that ought to wait the time to show that it does.
+// briefly returns a context with a short deadline, for a call that is expected
+// to block.
 func briefly(t *testing.T) context.Context {
 	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)
 	t.Cleanup(cancel)
@@ -49,7 +50,7 @@ func wantEmpty(t *testing.T, dir string) {
 	}
 }
 
-func TestSlotNames(t *testing.T) {
+func TestCheckoutDirNames(t *testing.T) {
 	if got := dirName(testPull, testProject); !strings.HasPrefix(got, "infra_7_live-db_default_") {
 		t.Errorf("name = %s", got)
 	}
@@ -94,7 +95,7 @@ func TestClaimWipesLeftovers(t *testing.T) {
 	wantEmpty(t, a.dir)
 }
 
-func TestClaimStepsAround(t *testing.T) {
+func TestClaimSkipsCheckoutsInUse(t *testing.T) {
 	a := newArea(t)
 	held, protected := claim(t, a, "held"), claim(t, a, "protected")
 	handOver(t, held)
@@ -200,7 +201,7 @@ func TestSweepArea(t *testing.T) {
 }
 
 // State is never thrown away.
-func TestSalvage(t *testing.T) {
+func TestStoreStateFiles(t *testing.T) {
 	const state = `{"version":4,"terraform_version":"1.11.5","serial":1,"lineage":"0a1b","outputs":{}}`
 	a, blobs := newArea(t), new(memBlobs)
 	before := claim(t, a, "apply")

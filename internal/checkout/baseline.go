@@ -24,7 +24,7 @@ type baseline struct {
 	States map[string]checksum
 }
 
-// Mark records the baseline with which Capture and Salvage compare the
+// Mark records the baseline with which Capture and StoreStateFiles compare the
 // checkout. It is kept on disk, and so outlives this process.
 func (c *Checkout) Mark() error {
 	if _, err := c.mark(c.dir.baselinePath()); err != nil {
@@ -35,7 +35,7 @@ func (c *Checkout) Mark() error {
 
 func (c *Checkout) mark(path string) (baseline, error) {
 	base := baseline{Format: baselineFormat, Files: map[string]stamp{}, States: map[string]checksum{}}
-	base.Root, _ = stampOf(c.Path()) // the walk reports it
+	base.Root, _ = stampOf(c.Path()) // the walk returns any error
 	var newest int64
 	err := c.walk(context.Background(), func(f file) (err error) {
 		base.Files[f.name] = f.stamp
@@ -63,13 +63,14 @@ func (c *Checkout) mark(path string) (baseline, error) {
 	return base, awaitTick(path, newest)
 }
 
-// awaitTick returns once the file system's clock, read by touching probe, has
-// left the tick ctime. Until then a file could change and keep its stamp.
+// awaitTick waits until the file system's clock has moved past ctime. It reads
+// that clock by touching probe. Until then a file could change and keep its
+// stamp.
 func awaitTick(probe string, ctime int64) error {
 	const coarsestTick = int64(2 * time.Second)
 	for {
 		now, err := stampOf(probe)
-		// A clock that was set back gives other stamps too.
+		// If the clock was set back, new stamps differ as well.
 		if err != nil || now.Ctime > ctime || now.Ctime < ctime-coarsestTick {
 			return err
 		}

@@ -37,7 +37,7 @@ func capture(t tester, c *Checkout, blobs Blobs) fsm.Bundle {
 	return b
 }
 
-// mutation is a random change to a tree. Many fail, which is no matter.
+// mutation is a random change to a tree. Many fail, which does not matter.
 type mutation struct {
 	op, name, other string
 	mode            fs.FileMode
@@ -167,7 +167,7 @@ func TestChangeRightAfterMarkIsSeen(t *testing.T) {
 }
 
 // Plans outlive nodes.
-func TestProvidersTravelAsContent(t *testing.T) {
+func TestLinkedProvidersAreCopiedIntoTheBundle(t *testing.T) {
 	const providers = "a/.terraform/providers/registry.opentofu.org/hashicorp/"
 	cache, blobs, plan := t.TempDir(), new(memBlobs), marked(t)
 	write(t, cache, "bin/provider", large)
@@ -206,7 +206,7 @@ func TestTooLarge(t *testing.T) {
 		write(t, c.Path(), name, "")
 		check(t, os.Truncate(c.Path()+"/"+name, maxBundleSize/2+1))
 	}
-	if _, err := c.Capture(t.Context(), nil); !errors.Is(err, ErrTooLarge) {
+	if _, err := c.Capture(t.Context(), nil); !errors.Is(err, errTooLarge) {
 		t.Errorf("error = %v, want ErrTooLarge", err)
 	}
 }
@@ -215,7 +215,7 @@ type fullDisk struct{ Blobs }
 
 func (fullDisk) Put(context.Context, io.Reader) (fsm.BlobID, error) { return "", unix.ENOSPC }
 
-func TestCaptureReportsTheStoresError(t *testing.T) {
+func TestCaptureReturnsTheStoresError(t *testing.T) {
 	c := marked(t)
 	write(t, c.Path(), "file", large[1:])
 	if _, err := c.Capture(t.Context(), fullDisk{}); !errors.Is(err, unix.ENOSPC) {
@@ -223,7 +223,7 @@ func TestCaptureReportsTheStoresError(t *testing.T) {
 	}
 }
 
-func TestRestoreReportsCorruption(t *testing.T) {
+func TestRestoreDetectsCorruption(t *testing.T) {
 	for i := range 2 {
 		c, blobs := marked(t), new(memBlobs)
 		write(t, c.Path(), "large", large)

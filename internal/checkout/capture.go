@@ -18,12 +18,14 @@ import (
 	"github.com/atoll/atoll/fsm"
 )
 
-// Blobs stores content by its hash. Calls overlap: a Put waits for its reader
-// while PutFile runs, and blobs are opened while another is being read.
+// Blobs stores content by its hash. It must allow overlapping calls: a Put
+// waits for its reader while PutFile runs, and one blob is opened while another
+// is being read.
 type Blobs interface {
 	Put(ctx context.Context, r io.Reader) (fsm.BlobID, error)
 	PutFile(ctx context.Context, path string) (fsm.BlobID, error)
-	// Open's reader reports corruption as an error at the end.
+	// Open returns a reader that fails at the end of the blob if the blob is
+	// corrupt.
 	Open(ctx context.Context, id fsm.BlobID) (io.ReadCloser, error)
 }
 
@@ -77,7 +79,8 @@ func (c *Checkout) writeManifest(ctx context.Context, w io.Writer, base baseline
 	if err := archive.WriteHeader(formatHeader(manifestFormat)); err != nil {
 		return nil, err
 	}
-	// Removals go first: where case is ignored, one could undo a rename.
+	// Removals go first. On a file system that ignores case, a later removal
+	// could undo a rename.
 	for _, name := range gone {
 		if err := archive.WriteHeader(change{kind: remove, name: name}.header()); err != nil {
 			return nil, err

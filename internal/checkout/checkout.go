@@ -17,12 +17,13 @@ import (
 // It is not safe for concurrent use.
 type Checkout struct {
 	dir checkoutDir
-	// lock is nil once the checkout is no longer ours.
+	// lock is nil once the checkout has been released or detached.
 	lock *os.File
 	// area and repo are set on a checkout that may be recycled.
 	area *Area
 	repo fsm.Repo
-	// leaveMirror, if set, gives up the mirror whose objects the checkout borrows.
+	// leaveMirror, if set, releases the mirror whose objects the checkout
+	// borrows.
 	leaveMirror func()
 }
 
@@ -33,12 +34,13 @@ func (c *Checkout) Path() string { return c.dir.treePath() }
 // checkout for as long as it lives. The caller must not close it.
 func (c *Checkout) LockFile() *os.File { return c.lock }
 
-// take makes a freshly locked slot token's own, and empty.
+// take empties a newly locked checkout and records token as its owner.
 func (c *Checkout) take(token string) error {
 	if c.dir.protected() {
 		return errOccupied
 	}
-	// The token goes first, so that its owner cannot reclaim half a checkout.
+	// The old token is removed first, so that its owner cannot reclaim a partly
+	// wiped checkout.
 	if err := c.lock.Truncate(0); err != nil {
 		return err
 	}
@@ -73,7 +75,7 @@ func (c *Checkout) setMirror(leave func()) {
 
 func (c *Checkout) checkOut(ctx context.Context, r *mirror, src Source) error {
 	c.repo = fsm.Repo{}
-	if before, ok := c.adoptPooled(ctx, src.Pull.Repo); ok && c.update(ctx, r, src) == nil && c.notePristine(src.Pull.Repo, &before) == nil {
+	if before, ok := c.adoptPooled(ctx, src.Pull.Repo); ok && c.update(ctx, r, src) == nil && c.recordPristine(src.Pull.Repo, &before) == nil {
 		return nil
 	}
 	if err := disk.RemoveAll(c.Path()); err != nil {
@@ -82,15 +84,16 @@ func (c *Checkout) checkOut(ctx context.Context, r *mirror, src Source) error {
 	if err := c.update(ctx, r, src); err != nil {
 		return err
 	}
-	return c.notePristine(src.Pull.Repo, nil)
+	return c.recordPristine(src.Pull.Repo, nil)
 }
 
-// update takes the tree from what its index says, if it has one, to src.
+// update changes the work tree to src's commit, starting from git's index if
+// there is one.
 func (c *Checkout) update(ctx context.Context, r *mirror, src Source) error {
 	g := git{dir: filepath.Join(c.Path(), gitDirName), workTree: c.Path()}
 	origin := "[remote \"origin\"]\n\turl = " + gitQuote(src.Remote.URL) + "\n\tfetch = +refs/heads/*:refs/remotes/origin/*\n"
 	head, refs := src.refs()
-	err := layOut(g.dir, map[string]string{
+	err := writeGitDir(g.dir, map[string]string{
 		"HEAD":                    head,
 		"packed-refs":             refs,
 		"config":                  coreConfig(src.Head, false) + origin,
@@ -103,10 +106,12 @@ func (c *Checkout) update(ctx context.Context, r *mirror, src Source) error {
 	return err
 }
 
-// plainBranch fits the names that cannot upset a file of refs. Git allows a few more.
+// plainBranch matches the branch names that are safe to write into a file of
+// refs. Git allows a few more.
 var plainBranch = regexp.MustCompile(`^[^\x00-\x20\x7f~^:?*\[\\]+$`)
 
-// refs gives a checkout the branches that a clone would have, for scripts that ask git.
+// refs returns HEAD and packed-refs with the branches that a clone would have,
+// for scripts that run git.
 func (s Source) refs() (head, packed string) {
 	branch := s.HeadBranch
 	tips := map[string]fsm.Commit{s.HeadBranch: s.Head, s.BaseBranch: cmp.Or(s.Merge.Base, s.Base)}
@@ -149,16 +154,17 @@ func (c *Checkout) Release() error {
 	if !c.stillLocked() {
 		return nil
 	}
-	disowned := c.lock.Truncate(0) // first, so that no one reclaims half a checkout
-	c.retire()
-	if err := errors.Join(disowned, c.dir.wipe(), os.Remove(c.dir.lockPath())); err != nil {
+	truncateErr := c.lock.Truncate(0) // first, so that no one reclaims a partly wiped checkout
+	c.returnToPool()
+	if err := errors.Join(truncateErr, c.dir.wipe(), os.Remove(c.dir.lockPath())); err != nil {
 		return fmt.Errorf("release %s: %w", c.Path(), err)
 	}
-	_ = os.Remove(c.dir.dir()) // fails if the next claimant is already in
+	_ = os.Remove(c.dir.dir()) // fails if another run has already claimed it
 	return nil
 }
 
-// stillLocked is false if someone deleted the slot, which may be another's by now.
+// stillLocked is false if someone deleted the checkout's directory, which may
+// belong to another run by now.
 func (c *Checkout) stillLocked() bool {
 	held, err := c.lock.Stat()
 	if err != nil {

@@ -27,7 +27,7 @@ func (c *Checkout) compare(ctx context.Context, base baseline, emit func(change,
 			err = emit(ch, f)
 		}
 		if err != nil {
-			stop(err) // a walk would go on
+			stop(err) // the walk would otherwise continue after an error
 		}
 		return err
 	}
@@ -45,7 +45,8 @@ func (c *Checkout) compare(ctx context.Context, base baseline, emit func(change,
 	}
 
 	for _, name := range slices.Sorted(maps.Keys(base.Files)) {
-		// What lay below a removed or replaced directory went with it.
+		// The contents of a removed or replaced directory need no entries of
+		// their own.
 		if _, ok := isDir[name]; !ok && isDir[path.Dir(name)] {
 			gone = append(gone, name)
 		}
@@ -68,8 +69,9 @@ func (f file) change() (change, error) {
 // namespace, type, version and platform. Terraform 0.13 says plugins.
 var providerPattern = regexp.MustCompile(`(^|/)(providers|plugins)(/[^/]+){4}/[a-z0-9]+_[a-z0-9]+$`)
 
-// installedProvider returns the directory behind f, if f links a provider in
-// from a mirror or cache outside the checkout, which other nodes may lack.
+// installedProvider returns the directory that f points to, if f is a link to a
+// provider in a mirror or cache outside the checkout. Other nodes may lack that
+// directory.
 func (c *Checkout) installedProvider(f file) (file, bool) {
 	if !f.isLink() || !providerPattern.MatchString(f.name) {
 		return file{}, false
@@ -83,7 +85,8 @@ func (c *Checkout) installedProvider(f file) (file, bool) {
 	return dir, err == nil && !filepath.IsLocal(rel)
 }
 
-// walkProvider follows links to files too, which package managers make.
+// walkProvider visits a provider's files. It also follows links to files, which
+// package managers create.
 func walkProvider(ctx context.Context, dir file, visit func(file) error) error {
 	if err := visit(dir); err != nil {
 		return err
@@ -96,7 +99,7 @@ func walkProvider(ctx context.Context, dir file, visit func(file) error) error {
 	}))
 }
 
-// follow returns what f leads to, under f's name.
+// follow returns the target of the link f, under f's name.
 func (f file) follow() (file, bool) {
 	target, err := filepath.EvalSymlinks(f.path)
 	if err != nil {

@@ -9,14 +9,16 @@ import (
 
 var errUnrelated = errors.New("the head and the base branch have no history in common")
 
-// Diff is what a pull request holds and changes. Its lists of changes include
-// deletions and both sides of renames, and are empty if the Source has no Base.
+// Diff lists a pull request's files and its changes. The lists of changes
+// include deletions and both sides of renames, and are empty if the Source has
+// no Base.
 type Diff struct {
 	// Files are the regular files and symbolic links at Head, or at the merge.
 	Files []string
-	// Changed is what differs from the merge base at Head.
+	// Changed are the files that differ between the merge base and Head.
 	Changed []string
-	// BaseChanged is what differs from the merge base at Base: what Head lacks.
+	// BaseChanged are the files that differ between the merge base and Base.
+	// Head lacks these changes.
 	BaseChanged []string
 }
 

@@ -14,7 +14,7 @@ const (
 	lockName = "lock"
 )
 
-// checkoutDir is the directory that holds one checkout and the files about it. Only
+// checkoutDir is the directory that holds one checkout and its metadata. Only
 // the holder of its lock may change it, and one rename moves it all.
 type checkoutDir string
 
@@ -28,9 +28,9 @@ func (s checkoutDir) protectPath() string  { return filepath.Join(s.dir(), "prot
 
 func (s checkoutDir) variant(suffix string) checkoutDir { return s + checkoutDir("~"+suffix) }
 
-// aside is where the slot is moved to when it is in the way. The name follows
-// from the token, so that its owner can find it again.
-func (s checkoutDir) aside(token string) checkoutDir { return s.variant("kept-" + digest(token)) }
+// relocated is where a protected checkout is moved when its path is needed. The
+// name is derived from the token, so that its owner can find it again.
+func (s checkoutDir) relocated(token string) checkoutDir { return s.variant("kept-" + digest(token)) }
 
 func (s checkoutDir) protected() bool { return exists(s.protectPath()) }
 
@@ -40,7 +40,8 @@ func (s checkoutDir) owner() (string, error) {
 	return string(token), ignoreMissing(err)
 }
 
-// tryLock creates the slot if need be and locks it, or fails with disk.ErrLocked.
+// tryLock creates the directory if need be and locks it, or fails with
+// disk.ErrLocked.
 func (s checkoutDir) tryLock() (*Checkout, error) {
 	for {
 		if err := os.MkdirAll(filepath.Dir(s.dir()), 0o700); err != nil {
@@ -50,7 +51,8 @@ func (s checkoutDir) tryLock() (*Checkout, error) {
 		if err == nil {
 			return &Checkout{dir: s, lock: lock}, nil
 		}
-		// Otherwise its last holder removed the slot under us.
+		// ErrNotExist means that the last holder has just removed the
+		// directory, so try again.
 		if !errors.Is(err, fs.ErrNotExist) {
 			return nil, err
 		}
@@ -58,20 +60,21 @@ func (s checkoutDir) tryLock() (*Checkout, error) {
 }
 
 func (s checkoutDir) openLock() (*os.File, error) {
-	if err := mend(s.dir(), fs.ModeDir|0o700); err != nil {
+	if err := repairPath(s.dir(), fs.ModeDir|0o700); err != nil {
 		return nil, err
 	}
 	if err := os.Mkdir(s.dir(), 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
 		return nil, err
 	}
-	if err := mend(s.lockPath(), 0o600); err != nil {
+	if err := repairPath(s.lockPath(), 0o600); err != nil {
 		return nil, err
 	}
 	return disk.TryLock(s.lockPath())
 }
 
-// mend removes path if it is not of mode's type, and else grants mode's permissions.
-func mend(path string, mode fs.FileMode) error {
+// repairPath removes path if it is not of mode's type, and otherwise adds
+// mode's permissions to it.
+func repairPath(path string, mode fs.FileMode) error {
 	info, err := os.Lstat(path)
 	switch {
 	case err != nil:
@@ -79,15 +82,16 @@ func mend(path string, mode fs.FileMode) error {
 	case info.Mode().Type() != mode.Type():
 		return disk.RemoveAll(path)
 	}
-	return grant(path, mode.Perm())
+	return addPermissions(path, mode.Perm())
 }
 
 // wipe removes all but the lock.
 func (s checkoutDir) wipe() error {
-	if err := grant(s.dir(), 0o700); err != nil {
+	if err := addPermissions(s.dir(), 0o700); err != nil {
 		return err
 	}
-	// First, so that a crash cannot leave half a checkout protected for ever.
+	// The protection is removed first, so that a crash cannot leave a partly
+	// wiped checkout protected forever.
 	if err := disk.RemoveAll(s.protectPath()); err != nil {
 		return err
 	}

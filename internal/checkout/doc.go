@@ -2,13 +2,14 @@
 // repository, a checkout for each run, and the bundles that carry what a plan
 // left in its checkout to the node that applies it.
 //
-// Directories are not locks. A mirror is a cache, which is mended or fetched
-// anew when it is found damaged. A checkout belongs to whichever processes hold
-// its file lock, and is wiped by the next claimant once they are gone. The one
-// exception is a checkout in which an apply began, since it may hold the only
-// copy of a state file: others step around it or move it, but never delete it.
+// A directory's existence never acts as a lock. A mirror is a cache, which is
+// repaired or fetched again when it is found damaged. A checkout belongs to
+// whichever processes hold its file lock, and once they are gone the next run
+// to claim it wipes it. The one exception is a checkout in which an apply
+// began, since it may hold the only copy of a state file. Other runs choose
+// another path or move it, but never delete it.
 //
-// Each checkout sits in a slot of its own, directly below the work dir:
+// Each checkout has a directory of its own, directly below the work dir:
 //
 //	infra_7_live-db_default_3f9c0e51a2b47d68/
 //		repo/      the checkout

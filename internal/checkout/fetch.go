@@ -16,8 +16,8 @@ import (
 // ErrUnreachable means that a fetch failed in a way that is worth retrying.
 var ErrUnreachable = errors.New("the forge is unreachable")
 
-// Denied reports whether a fetch failed for its credential. A token that has
-// just been made can be refused for some seconds.
+// Denied reports whether a fetch failed because of its credential. A new token
+// can be refused for some seconds.
 func Denied(err error) bool { return errors.Is(err, errDenied) || errors.Is(err, errNoRepository) }
 
 var (
@@ -27,7 +27,7 @@ var (
 	errRefused      = errors.New("the fetch was refused")
 )
 
-// forgeError is a failure for which the mirror is certainly not to blame.
+// forgeError is a failure that was certainly not caused by a damaged mirror.
 type forgeError struct{ error }
 
 func (e forgeError) Unwrap() error { return e.error }
@@ -53,7 +53,7 @@ func (r *mirror) ensure(ctx context.Context, src Source) error {
 	if err := r.tidyLocked(); err != nil {
 		return err
 	}
-	err := layOut(r.dir, map[string]string{"HEAD": "ref: refs/heads/none\n", "config": coreConfig(src.Head, true)})
+	err := writeGitDir(r.dir, map[string]string{"HEAD": "ref: refs/heads/none\n", "config": coreConfig(src.Head, true)})
 	if err != nil {
 		return err
 	}
@@ -68,7 +68,8 @@ func (r *mirror) ensure(ctx context.Context, src Source) error {
 }
 
 // pinLocked fetches commits by id, since a forge's refs can lag behind its
-// webhooks. Git stays off the network if the commits are already wholly there.
+// webhooks. Git does not use the network if the mirror already has the commits
+// and all their objects.
 func (r *mirror) pinLocked(ctx context.Context, remote forge.Remote, wants ...want) error {
 	refspecs := make([]string, len(wants))
 	for i, w := range wants {
@@ -77,7 +78,8 @@ func (r *mirror) pinLocked(ctx context.Context, remote forge.Remote, wants ...wa
 	return r.fetchLocked(ctx, remote, refspecs...)
 }
 
-// pinByRefLocked serves forges that hand out only what their refs lead to.
+// pinByRefLocked fetches through refs, for forges that do not allow fetching a
+// commit by its id.
 func (r *mirror) pinByRefLocked(ctx context.Context, remote forge.Remote, wants []want) error {
 	for _, w := range wants {
 		if w.ref != "" {
@@ -94,17 +96,18 @@ func (r *mirror) pinByRefLocked(ctx context.Context, remote forge.Remote, wants 
 }
 
 func (r *mirror) fetchLocked(ctx context.Context, remote forge.Remote, refspecs ...string) error {
-	_, err := askForge(ctx, r.dir, r.stall, remote, append([]string{
+	_, err := runRemote(ctx, r.dir, r.stall, remote, append([]string{
 		"fetch", "--quiet", "--no-tags", "--no-prune", "--no-recurse-submodules", "--no-write-fetch-head",
 		"--no-auto-gc", "--", remote.URL,
 	}, refspecs...)...)
 	return err
 }
 
-// askForge runs a git command that talks to remote.
-func askForge(ctx context.Context, dir string, stall time.Duration, remote forge.Remote, args ...string) (string, error) {
+// runRemote runs a git command that talks to remote.
+func runRemote(ctx context.Context, dir string, stall time.Duration, remote forge.Remote, args ...string) (string, error) {
 	g := git{dir: dir, online: true, config: []setting{
-		// A pack is synced and appears all at once; loose objects do neither.
+		// A pack is synced to disk and appears atomically. Loose objects are
+		// neither synced nor atomic.
 		{"fetch.unpackLimit", "1"},
 		{"fetch.writeCommitGraph", "false"},
 		{"http.lowSpeedLimit", "1"},
@@ -121,16 +124,17 @@ func askForge(ctx context.Context, dir string, stall time.Duration, remote forge
 	if !ok {
 		return out, err
 	}
-	meaning := interpret(strings.ReplaceAll(failure.stderr, remote.URL, "URL"))
+	class := classifyFetchFailure(strings.ReplaceAll(failure.stderr, remote.URL, "URL"))
 	if remote.Password != "" {
 		// Git passes on what the server says, which may echo the request.
 		failure.stderr = strings.NewReplacer(basic, "***", remote.Password, "***").Replace(failure.stderr)
 	}
-	return "", meaning.wrap(failure)
+	return "", class.wrap(failure)
 }
 
-// symptom is something that a failed fetch prints, and what it means.
-type symptom struct {
+// fetchFailure is a message that a failed fetch prints, and the error that it
+// stands for.
+type fetchFailure struct {
 	pattern *regexp.Regexp
 	cause   error
 	// ambiguous is set if a damaged mirror can look the same.
@@ -139,8 +143,8 @@ type symptom struct {
 
 const httpStatus = `(returned error:|HTTP) `
 
-// symptoms are tried in order. Git has no exit codes that tell them apart.
-var symptoms = []symptom{
+// fetchFailures are tried in order. Git has no exit codes that tell them apart.
+var fetchFailures = []fetchFailure{
 	{regexp.MustCompile(`not our ref|unadvertised object|(find|no such) remote ref`), errNoCommit, false},
 	{regexp.MustCompile(httpStatus + `(5\d\d|408|429)`), ErrUnreachable, false},
 	{regexp.MustCompile(httpStatus + `40[13]|Authentication failed|could not read (Username|Password)`), errDenied, false},
@@ -150,16 +154,16 @@ var symptoms = []symptom{
 	{regexp.MustCompile(`RPC failed|early EOF|unexpected disconnect|hung up|still expected|expected flush|Could not read from remote`), ErrUnreachable, true},
 }
 
-func interpret(stderr string) symptom {
-	for _, s := range symptoms {
+func classifyFetchFailure(stderr string) fetchFailure {
+	for _, s := range fetchFailures {
 		if s.pattern.MatchString(stderr) {
 			return s
 		}
 	}
-	return symptom{}
+	return fetchFailure{}
 }
 
-func (s symptom) wrap(err error) error {
+func (s fetchFailure) wrap(err error) error {
 	if s.cause == nil {
 		return err
 	}

@@ -17,7 +17,7 @@ func ensureDir(dir string) (string, error) {
 	return dir, os.MkdirAll(dir, 0o700)
 }
 
-// exists errs on the side of yes.
+// exists returns true unless path is known not to exist.
 func exists(path string) bool {
 	_, err := os.Lstat(path)
 	return !errors.Is(err, fs.ErrNotExist)
@@ -44,7 +44,7 @@ func syncFile(path string) error {
 }
 
 // grant adds permission bits to a file that lacks them.
-func grant(path string, need fs.FileMode) error {
+func addPermissions(path string, need fs.FileMode) error {
 	info, err := os.Stat(path)
 	if err != nil || info.Mode()&need == need {
 		return err
@@ -52,8 +52,9 @@ func grant(path string, need fs.FileMode) error {
 	return os.Chmod(path, info.Mode()|need)
 }
 
-// borrow adds permission bits to a file of this mode while use runs.
-func borrow(path string, mode, need fs.FileMode, use func() error) error {
+// withPermissions adds the permission bits in need to a file while use runs,
+// and then restores mode.
+func withPermissions(path string, mode, need fs.FileMode, use func() error) error {
 	if mode&need == need {
 		return use()
 	}

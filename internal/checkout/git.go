@@ -24,7 +24,8 @@ type git struct {
 	dir      string
 	workTree string
 	// online lets the machine's git configuration apply, for its proxies and
-	// certificates. Otherwise it is shut out, so that all nodes get one result.
+	// certificates. Otherwise that configuration is ignored, so that all nodes
+	// get the same result.
 	online bool
 	config []setting
 	stdin  io.Reader
@@ -43,7 +44,8 @@ var baseConfig = []setting{
 	{"maintenance.auto", "false"},
 }
 
-// inherited lists, by prefix, the only variables of git's own that reach it.
+// inherited lists the prefixes of the only GIT_ variables that are passed on to
+// git.
 var inherited = []string{
 	"GIT_EXEC_PATH=", "GIT_SSL_", "GIT_PROXY_", "GIT_HTTP_PROXY_", "GIT_SSH",
 	"GIT_CONFIG_GLOBAL=", "GIT_CONFIG_SYSTEM=", "GIT_CONFIG_NOSYSTEM=",
@@ -72,7 +74,8 @@ func (g git) command(ctx context.Context, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, "git", args...)
 	cmd.Dir = "/"
 	cmd.Env, cmd.Stdin = g.environ(), g.stdin
-	// A session of its own has no terminal to prompt on, and ends as one group.
+	// In its own session, git has no terminal to prompt on, and can be killed
+	// as one process group.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
 	cmd.WaitDelay = 5 * time.Second
@@ -94,7 +97,7 @@ func (g git) run(ctx context.Context, args ...string) (string, error) {
 	return "", fmt.Errorf("run git: %w", err)
 }
 
-// gitError is a failure that git reported.
+// gitError is a failed run of git.
 type gitError struct {
 	command string
 	exit    *os.ProcessState
@@ -113,10 +116,10 @@ func (e *gitError) Error() string {
 	return "git " + e.command + ": " + strings.ToValidUTF8(text, "?")
 }
 
-// layOut makes dir a git directory with these files, and leaves alone what is
-// already right. It stands in for git init and git config: that is faster, and
-// no template or default of the machine has a say.
-func layOut(dir string, files map[string]string) error {
+// writeGitDir makes dir a git directory with these files, and does not touch
+// those that are already right. It replaces git init and git config, because it
+// is faster and is not affected by the machine's templates or defaults.
+func writeGitDir(dir string, files map[string]string) error {
 	for _, sub := range []string{"objects/info", "refs"} {
 		if err := os.MkdirAll(filepath.Join(dir, sub), 0o777); err != nil {
 			return err

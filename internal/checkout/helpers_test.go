@@ -198,13 +198,13 @@ func (m *memBlobs) Open(_ context.Context, id fsm.BlobID) (io.ReadCloser, error)
 	if data == nil {
 		return nil, fs.ErrNotExist
 	}
-	return io.NopCloser(io.MultiReader(bytes.NewReader(data), verdict(blobID(data) == id))), nil
+	return io.NopCloser(io.MultiReader(bytes.NewReader(data), blobEnd(blobID(data) == id))), nil
 }
 
-// verdict ends a blob.
-type verdict bool
+// blobEnd is the end of a blob. Reading it fails if the blob is not intact.
+type blobEnd bool
 
-func (intact verdict) Read([]byte) (int, error) {
+func (intact blobEnd) Read([]byte) (int, error) {
 	if intact {
 		return 0, io.EOF
 	}

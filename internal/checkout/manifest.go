@@ -30,8 +30,8 @@ const (
 	maxBundleSize = 4 << 30
 )
 
-// ErrTooLarge means that a bundle's files come to more than the limit.
-var ErrTooLarge = errors.New("the files that the run left exceed the limit of 4 GiB")
+// errTooLarge means that a bundle's files come to more than the limit.
+var errTooLarge = errors.New("the files that the run left exceed the limit of 4 GiB")
 
 var blobPattern = regexp.MustCompile(`^[0-9a-f]{64}$`)
 
@@ -54,15 +54,16 @@ type change struct {
 	target string     // of a link
 }
 
-// budget is what has been spent of maxBundleSize.
+// budget counts how much of maxBundleSize has been used.
 type budget int64
 
-// spend charges for the entry as well as its content, which bounds their number.
+// spend counts a change's header as well as its content, which also limits the
+// number of entries.
 func (b *budget) spend(c change) error {
 	const perEntry = 512
 	*b += budget(perEntry + len(c.name) + len(c.target))
 	if c.size > maxBundleSize-int64(*b) {
-		return fmt.Errorf("%q: %w", c.name, ErrTooLarge)
+		return fmt.Errorf("%q: %w", c.name, errTooLarge)
 	}
 	*b += budget(c.size)
 	return nil
@@ -127,7 +128,7 @@ func readManifest(r io.Reader, apply func(change, io.Reader) error) error {
 	for {
 		h, err := archive.Next()
 		if errors.Is(err, io.EOF) {
-			// A blob reports corruption only to those who read it to the end.
+			// A corrupt blob returns its error only when it is read to the end.
 			_, err := io.Copy(io.Discard, r)
 			return err
 		}

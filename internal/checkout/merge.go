@@ -12,8 +12,9 @@ import (
 // ErrConflict means that a pull request's head and its base cannot be merged.
 var ErrConflict = errors.New("the branch conflicts with its base")
 
-// Merge joins src's head to its base, as the commit's second parent. The new
-// objects go into src.Blobs: another node's git might merge differently.
+// Merge merges src's head into its base, with the head as the second parent.
+// The new objects are stored in src.Blobs, because another node's git might
+// merge differently.
 func (m *Mirrors) Merge(ctx context.Context, src Source) (merge fsm.Merge, err error) {
 	r, done := m.use(mirrorName(src.Pull.Repo))
 	defer done()

@@ -11,7 +11,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 )
 
-func TestMergeTravelsToAnotherMirror(t *testing.T) {
+func TestMergeIsUsableInAnotherMirror(t *testing.T) {
 	o := newOrigin(t)
 	fork := o.commit("shared.tf", "1\n2\n3\n4\n5\n")
 	base := o.commit("shared.tf", "base\n2\n3\n4\n5\n")

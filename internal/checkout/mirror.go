@@ -15,8 +15,8 @@ import (
 	"github.com/atoll/atoll/internal/disk"
 )
 
-// mirror is one bare repository. Readers take no lock: git lets them work
-// beside a writer, and one that a repair trips up tries again.
+// mirror is one bare repository. Readers take no lock, since git lets them work
+// alongside a writer. A reader that fails because of a repair tries again.
 type mirror struct {
 	dir   string
 	log   *slog.Logger
@@ -26,10 +26,11 @@ type mirror struct {
 	// repairs counts finished repairs, so that callers who fail together share one.
 	repairs atomic.Uint64
 
-	// writer is a mutex that a context can give up on. Its holder is the only
-	// one to change the mirror, so any lock file of git's that it finds is stale.
+	// writer is a mutex whose wait can be cancelled. Only its holder changes
+	// the mirror, so any git lock file that the holder finds is stale.
 	writer chan struct{}
-	// outage is the latest ErrUnreachable, which those who waited for that fetch share.
+	// outage is the latest ErrUnreachable. Callers that waited for that fetch
+	// get the same error.
 	outage   error
 	outageAt time.Time
 }
@@ -64,7 +65,7 @@ func (r *mirror) read(ctx context.Context, src Source, use func() error) error {
 	}
 	seen := r.repairs.Load()
 	err := attempt()
-	if _, blameless := errors.AsType[forgeError](err); err == nil || blameless || ctx.Err() != nil {
+	if _, notMirrorsFault := errors.AsType[forgeError](err); err == nil || notMirrorsFault || ctx.Err() != nil {
 		return err
 	}
 	if err := r.lock(ctx); err != nil {
@@ -77,8 +78,8 @@ func (r *mirror) read(ctx context.Context, src Source, use func() error) error {
 	return attempt()
 }
 
-// repairLocked discards the mirror if git finds it damaged. It has no error of
-// its own, since the next use tells whether it helped.
+// repairLocked discards the mirror if git finds it damaged. It returns no
+// error, since the next use shows whether it helped.
 func (r *mirror) repairLocked(ctx context.Context, cause error) {
 	defer r.repairs.Add(1)
 	damage := r.tidyLocked()
@@ -99,22 +100,22 @@ func (r *mirror) repairLocked(ctx context.Context, cause error) {
 	}
 }
 
-// discard frees the mirror's name at once, and returns what is left to remove.
+// discard renames the mirror, and returns the path that the caller must remove.
 func (r *mirror) discard() (trash string, err error) {
 	trash = r.dir + "." + rand.Text() + trashSuffix
 	return trash, os.Rename(r.dir, trash)
 }
 
-// tidyLocked clears away what a killed git leaves, and whatever else would
-// stop the next one from writing.
+// tidyLocked removes the files that a killed git leaves, and fixes anything
+// else that would stop the next git from writing.
 func (r *mirror) tidyLocked() error {
 	err := filepath.WalkDir(r.dir, func(path string, d fs.DirEntry, err error) error {
 		switch {
 		case err != nil:
 			return err
 		case d.IsDir():
-			return grant(path, 0o700)
-		case isLitter(d.Name()):
+			return addPermissions(path, 0o700)
+		case isLeftover(d.Name()):
 			return os.Remove(path)
 		}
 		return nil
@@ -122,13 +123,14 @@ func (r *mirror) tidyLocked() error {
 	return errors.Join(ignoreMissing(err), r.prunePinsLocked())
 }
 
-func isLitter(name string) bool {
+func isLeftover(name string) bool {
 	ext := filepath.Ext(name)
 	return ext == ".lock" || ext == ".keep" || name == "gc.pid" || name == "gc.log" ||
 		strings.HasPrefix(name, "tmp_") || strings.HasPrefix(name, ".tmp-")
 }
 
-// gcConfig keeps pins as files, and a collection short however large the repository.
+// gcConfig keeps pins as loose files, and keeps garbage collection quick even
+// in a large repository.
 var gcConfig = []setting{
 	{"gc.packRefs", "false"},
 	{"gc.writeCommitGraph", "false"},

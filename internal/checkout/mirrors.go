@@ -27,7 +27,8 @@ const (
 type Source struct {
 	Pull   fsm.PullID
 	Remote forge.Remote
-	// HeadRef and BaseBranch serve where the forge will not hand out a commit by its id.
+	// HeadRef and BaseBranch are used if the forge does not allow fetching a
+	// commit by its id.
 	HeadRef string
 	Head    fsm.Commit
 	// HeadBranch only names the branch in a checkout.
@@ -35,7 +36,8 @@ type Source struct {
 	// Base is empty when only the head is needed.
 	Base       fsm.Commit
 	BaseBranch string
-	// Merge, of Head into Base or an earlier one, stands in for Head if it is set. Blobs has its pack.
+	// Merge, if set, is checked out instead of Head. It merges Head into Base
+	// or into an earlier base. Blobs has its pack.
 	Merge fsm.Merge
 	Blobs Blobs
 }
@@ -79,7 +81,7 @@ func (s Source) validate() error {
 type Mirrors struct {
 	dir string
 	log *slog.Logger
-	// stall is how long a transfer may be silent.
+	// stall is how long a transfer may go without receiving data.
 	stall time.Duration
 
 	mu    sync.Mutex
@@ -95,7 +97,7 @@ func OpenMirrors(dir string, log *slog.Logger) (*Mirrors, error) {
 	return &Mirrors{dir: dir, log: log, stall: 90 * time.Second, inUse: map[string]*mirror{}}, nil
 }
 
-// use keeps a mirror from Sweep until done is called.
+// use returns a mirror, which Sweep does not remove until done is called.
 func (m *Mirrors) use(name string) (r *mirror, done func()) {
 	m.mu.Lock()
 	defer m.mu.Unlock()

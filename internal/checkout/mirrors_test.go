@@ -130,7 +130,7 @@ func TestDamagedMirrorsAreRepaired(t *testing.T) {
 		"empty index": func(t *testing.T, dir string, _, _ fsm.Commit) {
 			eachPack(t, dir, "*.idx", func([]byte) []byte { return nil })
 		},
-		"rotten blob": func(t *testing.T, dir string, _, _ fsm.Commit) {
+		"corrupt blob": func(t *testing.T, dir string, _, _ fsm.Commit) {
 			eachPack(t, dir, "*.pack", func(data []byte) []byte {
 				copy(data[len(data)-40:], bytes.Repeat([]byte{0xff}, 8))
 				return data

@@ -13,7 +13,8 @@ import (
 )
 
 var (
-	// dirPattern keeps Atoll away from anything else in the work dir.
+	// dirPattern matches the directories of checkouts. Atoll touches nothing
+	// else in the work dir.
 	dirPattern = regexp.MustCompile(`^[a-z0-9_-]+_[0-9a-f]{16}(~[a-z0-9-]+)*$`)
 	unreadable = regexp.MustCompile(`[^a-z0-9]+`)
 )
@@ -30,8 +31,8 @@ func mirrorName(repo fsm.Repo) string {
 	return slug(repo.Name) + "_" + digest(repo.Host, repo.Name) + mirrorSuffix
 }
 
-// slug is the part of a name that is for people. It keeps the end of a long
-// text, which is where paths differ.
+// slug returns the readable part of a directory's name. It keeps the end of a
+// long text, which is where paths differ.
 func slug(text string) string {
 	const limit = 32
 	s := unreadable.ReplaceAllString(strings.ToLower(text), "-")

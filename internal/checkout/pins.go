@@ -12,8 +12,8 @@ import (
 )
 
 // A pin is a ref named after the commit that it points to. Git writes a ref
-// only once everything behind it has arrived, so a pin proves what the mere
-// presence of a commit does not. Its file's time is that of its last use.
+// only after all its objects have arrived, so a pin proves that the commit is
+// complete. The modification time of a pin's file is the time of its last use.
 const (
 	pinPrefix = "refs/pins/"
 	maxPins   = 256
@@ -65,7 +65,8 @@ func (r *mirror) lastUsed() time.Time {
 	return time.Time{}
 }
 
-// prunePinsLocked removes torn pins, and those past maxPins.
+// prunePinsLocked removes corrupt pins, and the least recently used ones beyond
+// maxPins.
 func (r *mirror) prunePinsLocked() error {
 	var errs []error
 	for i, p := range r.pins() {

@@ -16,13 +16,14 @@ import (
 	"github.com/atoll/atoll/internal/disk"
 )
 
-// minIndex is the size of git's index, at some twenty files, from which a
-// checkout is quicker to clean than to make.
+// minIndex is the size of git's index, about twenty files, above which cleaning
+// a checkout is quicker than making a new one.
 const minIndex = 2 << 10
 
-// pool are the checkouts of finished runs, which later runs take over at the
-// cost of what has changed. Only the process that made one trusts it, since a
-// power cut can leave a file's stamp right and its content wrong.
+// pool holds the checkouts of finished runs. A later run reuses one and updates
+// only the files that have changed. A pooled checkout is trusted only by the
+// process that made it, since a power cut can leave a file's stamp right and
+// its content wrong.
 type pool struct {
 	limit    int
 	minIndex int64
@@ -35,22 +36,23 @@ type pool struct {
 
 type pooledCheckout struct {
 	*Checkout
-	of      fsm.Repo
+	repo    fsm.Repo
 	since   time.Time
 	cleaned chan struct{}
 }
 
 func (s *pooledCheckout) discard() {
 	<-s.cleaned
-	_ = s.Release() // what stays is the janitor's
+	_ = s.Release() // Sweep removes anything that is left
 }
 
 var errAttributes = errors.New("the attributes have changed")
 
-// notePristine records the checkout as git has just left it. before is the same
-// of the commit that it was recycled from: git does not rewrite a file whose
-// content is the same and whose attributes are not.
-func (c *Checkout) notePristine(repo fsm.Repo, before *baseline) error {
+// recordPristine records the checkout as git has just left it. For a reused
+// checkout, before is the record of its previous commit. It fails if any
+// .gitattributes differs between the two, because git does not rewrite a file
+// when only its attributes change.
+func (c *Checkout) recordPristine(repo fsm.Repo, before *baseline) error {
 	index := filepath.Join(c.Path(), gitDirName, "index")
 	if info, err := os.Stat(index); before == nil && (err != nil || c.area == nil || c.area.pool.limit == 0 || info.Size() < c.area.pool.minIndex) {
 		return nil
@@ -78,16 +80,17 @@ func (b baseline) changesAttributesOf(other baseline) bool {
 	return false
 }
 
-// moveTree takes a checkout's files, and what is known of them, to an empty slot.
+// moveTree moves a checkout's files and their records to an empty checkoutDir.
 func moveTree(from, to checkoutDir) error {
 	return errors.Join(
 		disk.RemoveAll(to.treePath()), os.Rename(from.treePath(), to.treePath()),
 		os.Rename(from.pristinePath(), to.pristinePath()), os.Rename(from.indexPath(), to.indexPath()))
 }
 
-// retire moves the files of a checkout that is being released to a spare, if
-// they are worth it. What the run left goes at once, but holds up nothing.
-func (c *Checkout) retire() {
+// returnToPool moves the files of a checkout that is being released into the
+// pool, if they are worth reusing. The files that the run left are removed
+// straight away, in the background.
+func (c *Checkout) returnToPool() {
 	if c.repo == (fsm.Repo{}) {
 		return
 	}
@@ -113,8 +116,9 @@ func (c *Checkout) retire() {
 	}
 }
 
-// adoptPooled fills the checkout with a spare of repo, if there is one, and
-// leaves in it only files that are as git made them, and git's index.
+// adoptPooled fills the checkout with a pooled checkout of repo, if there is
+// one. It leaves only git's index and the files that are unchanged since git
+// wrote them.
 func (c *Checkout) adoptPooled(ctx context.Context, repo fsm.Repo) (pristine baseline, ok bool) {
 	if c.area == nil {
 		return pristine, false
@@ -128,7 +132,8 @@ func (c *Checkout) adoptPooled(ctx context.Context, repo fsm.Repo) (pristine bas
 	if s.discard(); err != nil {
 		return pristine, false
 	}
-	// Again, since anything may have happened to it meanwhile.
+	// Clean it again, since its files may have changed while it was in the
+	// pool.
 	if pristine, err = c.clean(ctx); err != nil {
 		return pristine, false
 	}
@@ -136,12 +141,13 @@ func (c *Checkout) adoptPooled(ctx context.Context, repo fsm.Repo) (pristine bas
 	return pristine, os.Mkdir(gitDir, 0o777) == nil && os.Rename(c.dir.indexPath(), filepath.Join(gitDir, "index")) == nil
 }
 
-// take prefers the newest, which is the likeliest to be near the commit.
+// take removes a checkout of repo from the pool. It prefers the newest, which
+// is most likely to be close to the wanted commit.
 func (p *pool) take(repo fsm.Repo) *pooledCheckout {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for i, s := range slices.Backward(p.kept) {
-		if s.of == repo {
+		if s.repo == repo {
 			p.kept = slices.Delete(p.kept, i, i+1)
 			return s
 		}
@@ -149,8 +155,8 @@ func (p *pool) take(repo fsm.Repo) *pooledCheckout {
 	return nil
 }
 
-// clean removes .git, and whatever is not as notePristine saw it. It goes by
-// the file system, since git clean passes over nested clones.
+// clean removes .git, and every file that has changed since recordPristine. It
+// walks the file system, since git clean skips nested clones.
 func (c *Checkout) clean(ctx context.Context) (baseline, error) {
 	pristine, err := readBaseline(c.dir.pristinePath())
 	if err != nil {
@@ -170,7 +176,8 @@ func (c *Checkout) clean(ctx context.Context) (baseline, error) {
 	return pristine, errors.Join(err, failed, disk.RemoveAll(filepath.Join(c.Path(), gitDirName)))
 }
 
-// DropPooled removes those that have waited for longer than idle.
+// DropPooled removes the pooled checkouts that have been unused for longer than
+// idle.
 func (a *Area) DropPooled(idle time.Duration) {
 	p := &a.pool
 	p.mu.Lock()
@@ -186,7 +193,8 @@ func (a *Area) DropPooled(idle time.Duration) {
 	}
 }
 
-// Close leaves the spares to the next Sweep. No checkout may be released after it.
+// Close detaches the pooled checkouts, which the next Sweep removes. No
+// checkout may be released afterwards.
 func (a *Area) Close() {
 	a.pool.cleaning.Wait()
 	for _, s := range a.pool.kept {

@@ -18,18 +18,18 @@ func TestRecycledCheckoutIsAsNew(t *testing.T) {
 	crlf := o.commit(".gitattributes", "kept eol=crlf\n")
 
 	for name, c := range map[string]struct {
-		run, whileSpare string
-		attributes      bool
-		reused          bool
+		run, whilePooled string
+		attributes       bool
+		reused           bool
 	}{
 		"nothing":          {run: "true", reused: true},
 		"strays":           {run: "mkdir -p x/.git gone/y; touch x/.git/HEAD a.log gone/y/z; mkfifo pipe; chmod 0 x", reused: true},
 		"a hidden edit":    {run: "cp -p dir/a ref; printf 2 > dir/a; touch -r ref dir/a; git update-index --assume-unchanged dir/a", reused: true},
 		"links and modes":  {run: "rm -r dir; ln -s /tmp dir; chmod +x edited; chmod 500 gone", reused: true},
 		"git's own files":  {run: "mkdir .git/hooks; git config core.autocrlf true; git rm -q dir/a; rm .git/HEAD", reused: true},
-		"a later stray":    {run: "true", whileSpare: "touch stray.tf; rm dir/a", reused: true},
-		"a sealed root":    {run: "chmod 500 ."},
-		"a lost record":    {run: "true", whileSpare: "echo torn > ../pristine"},
+		"a later stray":    {run: "true", whilePooled: "touch stray.tf; rm dir/a", reused: true},
+		"a read-only root": {run: "chmod 500 ."},
+		"a lost record":    {run: "true", whilePooled: "echo torn > ../pristine"},
 		"other attributes": {run: "true", attributes: true},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -50,8 +50,8 @@ func TestRecycledCheckoutIsAsNew(t *testing.T) {
 			check(t, err)
 			sh(old.Path(), c.run)
 			check(t, old.Release())
-			if a.pool.cleaning.Wait(); c.whileSpare != "" {
-				sh(a.pool.kept[0].Path(), c.whileSpare)
+			if a.pool.cleaning.Wait(); c.whilePooled != "" {
+				sh(a.pool.kept[0].Path(), c.whilePooled)
 			}
 
 			src := o.source(second, "")
@@ -74,7 +74,7 @@ func TestRecycledCheckoutIsAsNew(t *testing.T) {
 	}
 }
 
-func TestSparesAreBounded(t *testing.T) {
+func TestPoolIsBounded(t *testing.T) {
 	o, m := newOrigin(t), newMirrors(t)
 	src := o.source(o.commit("a", "1"), "")
 	a, err := OpenArea(tempDir(t), 2)

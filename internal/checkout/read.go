@@ -19,10 +19,10 @@ func tooLarge(name string, limit int64) error {
 
 // CommitReader reads a commit's files without a checkout. It is not safe for concurrent use.
 type CommitReader struct {
-	start func() error
-	stop  func()
-	ask   io.Writer
-	reply *bufio.Reader
+	start  func() error
+	stop   func()
+	stdin  io.Writer
+	stdout *bufio.Reader
 	// prefix turns a file's name into git's name for it.
 	prefix string
 }
@@ -43,7 +43,7 @@ func (m *Mirrors) Reader(ctx context.Context, src Source) *CommitReader {
 		if err != nil {
 			return err
 		}
-		c.ask, c.reply = in, bufio.NewReader(out)
+		c.stdin, c.stdout = in, bufio.NewReader(out)
 		return cmd.Start()
 	}
 	c.stop = func() {
@@ -54,7 +54,7 @@ func (m *Mirrors) Reader(ctx context.Context, src Source) *CommitReader {
 	return c
 }
 
-// Close ends the reading.
+// Close stops the git process and releases the mirror.
 func (c *CommitReader) Close() { c.stop() }
 
 // Read returns a file of at most limit bytes. It follows links that stay in the commit.
@@ -63,13 +63,13 @@ func (c *CommitReader) Read(name string, limit int64) ([]byte, error) {
 	if strings.ContainsAny(name, "\r\n") || !fs.ValidPath(name) {
 		return nil, missing
 	}
-	if c.ask == nil {
+	if c.stdin == nil {
 		if err := c.start(); err != nil {
 			return nil, fmt.Errorf("run git: %w", err)
 		}
 	}
-	_, _ = io.WriteString(c.ask, c.prefix+name+"\n") // the read reports it
-	header, err := c.reply.ReadString('\n')
+	_, _ = io.WriteString(c.stdin, c.prefix+name+"\n") // the read below fails too
+	header, err := c.stdout.ReadString('\n')
 	if err != nil {
 		return nil, fmt.Errorf("read %s from git: %w", name, err)
 	}
@@ -80,7 +80,7 @@ func (c *CommitReader) Read(name string, limit int64) ([]byte, error) {
 		return nil, missing
 	}
 	if isFile := fields[len(fields)-2] == "blob"; !isFile || size > limit {
-		if _, err := io.CopyN(io.Discard, c.reply, size+1); err != nil {
+		if _, err := io.CopyN(io.Discard, c.stdout, size+1); err != nil {
 			return nil, fmt.Errorf("read %s from git: %w", name, err)
 		} else if !isFile {
 			return nil, missing
@@ -88,7 +88,7 @@ func (c *CommitReader) Read(name string, limit int64) ([]byte, error) {
 		return nil, tooLarge(name, limit)
 	}
 	data := make([]byte, size+1)
-	if _, err := io.ReadFull(c.reply, data); err != nil {
+	if _, err := io.ReadFull(c.stdout, data); err != nil {
 		return nil, fmt.Errorf("read %s from git: %w", name, err)
 	}
 	return data[:size], nil

@@ -17,7 +17,7 @@ var ErrBadRef = errors.New("bad ref")
 
 const branches, tags = "refs/heads/", "refs/tags/"
 
-// refPattern keeps out what git would read as an option, a pattern or a refspec.
+// refPattern rejects what git would read as an option, a pattern or a refspec.
 var refPattern = regexp.MustCompile(`^[^-+\x00-\x20~^:?*\[\\][^\x00-\x20~^:?*\[\\]*$`)
 
 // Ref is a branch, a tag or a commit, as the forge has it now.
@@ -28,7 +28,8 @@ type Ref struct {
 	Branch bool
 }
 
-// FindRef asks the forge where a branch or a tag points. It takes a full commit id on trust.
+// FindRef asks the forge where a branch or a tag points. It returns a full
+// commit id without checking that it exists.
 func FindRef(ctx context.Context, remote forge.Remote, name string) (Ref, error) {
 	if commitPattern.MatchString(name) {
 		return Ref{Commit: fsm.Commit(name)}, nil
@@ -40,7 +41,7 @@ func FindRef(ctx context.Context, remote forge.Remote, name string) (Ref, error)
 	if strings.HasPrefix(name, branches) || strings.HasPrefix(name, tags) {
 		branch, tag = branches+strings.TrimPrefix(name, branches), tags+strings.TrimPrefix(name, tags)
 	}
-	out, err := askForge(ctx, "/nonexistent", time.Minute, remote, "ls-remote", "--heads", "--tags", "--", remote.URL, branch, tag, tag+"^{}")
+	out, err := runRemote(ctx, "/nonexistent", time.Minute, remote, "ls-remote", "--heads", "--tags", "--", remote.URL, branch, tag, tag+"^{}")
 	if err != nil {
 		return Ref{}, err
 	}
@@ -57,5 +58,5 @@ func FindRef(ctx context.Context, remote forge.Remote, name string) (Ref, error)
 	case tips[tag] != "":
 		return Ref{tips[tag], strings.TrimPrefix(tag, tags), false}, nil
 	}
-	return Ref{}, fmt.Errorf("%w: %q is no branch, no tag and no full commit id", ErrBadRef, name)
+	return Ref{}, fmt.Errorf("%w: %q is not a branch, a tag or a full commit id", ErrBadRef, name)
 }

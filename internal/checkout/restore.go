@@ -19,8 +19,9 @@ import (
 	"github.com/atoll/atoll/internal/disk"
 )
 
-// Restore makes a bundle's changes to the checkout, replacing whatever is in
-// their way. The zero Bundle has none. After an error the checkout is unfit for use.
+// Restore applies a bundle's changes to the checkout, replacing whatever is in
+// their way. The zero Bundle has no changes. After an error the checkout must
+// not be used.
 func (c *Checkout) Restore(ctx context.Context, blobs Blobs, b fsm.Bundle) error {
 	if b.Manifest == "" {
 		return nil
@@ -64,8 +65,8 @@ func (c *Checkout) restore(ctx context.Context, blobs Blobs, id fsm.BlobID) erro
 	return e.finish()
 }
 
-// editor changes a tree, and never through a symbolic link: Capture follows
-// none, so every parent of an entry was a real directory.
+// editor changes a tree. It never writes through a symbolic link: Capture
+// follows none, so every parent of an entry was a real directory.
 type editor struct {
 	root *os.Root
 	// opened has the directories known to be real and writable, with the
@@ -165,8 +166,8 @@ func (e editor) write(c change, content io.Reader) error {
 
 // closeExecutable returns once no process has the file open for writing. A
 // child that another goroutine forked meanwhile holds a copy of w until it
-// execs, and so long running the file fails with ETXTBSY. The copy shares w's
-// file lock, so it is gone when that lock can be taken again.
+// execs, and until then running the file fails with ETXTBSY. The copy shares
+// w's file lock, so it is gone when that lock can be taken again.
 func (e editor) closeExecutable(w *os.File, c change) error {
 	r, err := e.root.Open(c.name)
 	if err != nil {

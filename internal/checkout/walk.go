@@ -53,9 +53,9 @@ func (f file) isLink() bool { return f.Mode&fs.ModeSymlink != 0 }
 // read runs use with the file readable, whatever its mode.
 func (f file) read(use func() error) error {
 	if f.Mode.IsDir() {
-		return borrow(f.path, f.Mode, 0o500, use)
+		return withPermissions(f.path, f.Mode, 0o500, use)
 	}
-	return borrow(f.path, f.Mode, 0o400, use)
+	return withPermissions(f.path, f.Mode, 0o400, use)
 }
 
 // walk visits everything in the checkout but its own .git, sockets and pipes.

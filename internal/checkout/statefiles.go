@@ -46,19 +46,21 @@ func (c *Checkout) StoreStateFiles(ctx context.Context, blobs Blobs) ([]StateFil
 		return err
 	})
 	if err != nil {
-		return saved, fmt.Errorf("salvage state from %s: %w", c.Path(), err)
+		return saved, fmt.Errorf("store the state files of %s: %w", c.Path(), err)
 	}
 	return saved, nil
 }
 
-// isState goes by the name. It passes over .terraform/terraform.tfstate, which
-// holds the backend's settings and no resources.
+// isState recognizes a state file by its name. It skips
+// .terraform/terraform.tfstate, which holds the backend's settings and no
+// resources.
 func (f file) isState() bool {
 	return f.Mode.IsRegular() && f.Size > 0 && path.Ext(f.name) == ".tfstate" &&
 		!strings.HasSuffix("/"+f.name, "/.terraform/terraform.tfstate")
 }
 
-// holdsState goes by how the file begins, since a local backend's path can be anything.
+// holdsState recognizes a state file by its first bytes, since a local
+// backend's path can be anything.
 func (f file) holdsState() bool {
 	if !f.Mode.IsRegular() || path.Ext(f.name) == ".tfstate" || path.Ext(f.name) == ".backup" {
 		return false
@@ -73,7 +75,7 @@ func (f file) holdsState() bool {
 	return stateStart.Match(start[:n])
 }
 
-// stateStart also fits the state that OpenTofu encrypts.
+// stateStart also matches the state that OpenTofu encrypts.
 var stateStart = regexp.MustCompile(`^\s*\{[^{]*"serial":\s*\d+,\s*"lineage":\s*"`)
 
 type checksum [sha256.Size]byte
