@@ -25,7 +25,7 @@ func (g Gate) authorize(ctx context.Context, f forge.Forge, e pullEvent, verb fs
 		if err != nil {
 			return fsm.Reason{}, err
 		}
-		allowed, err = workflow.Authorize(ctx, workflow.Question{
+		allowed, err = workflow.Authorize(ctx, workflow.AuthzRequest{
 			Command: authz.Command, Args: authz.Args, Teams: teams, Env: g.Env,
 			Facts: workflow.Facts{
 				Pull: e.Pull, State: e.pull.State, HeadRepo: e.pull.State.HeadRepo, User: e.User, Verb: verb,

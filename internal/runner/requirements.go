@@ -137,7 +137,7 @@ func (d *discovery) authorized(p config.Project) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	return workflow.Authorize(d.assigned, workflow.Question{
+	return workflow.Authorize(d.assigned, workflow.AuthzRequest{
 		Command: authz.Command, Args: authz.Args, Teams: teams, Facts: facts(d.job, &d.spec),
 		Env: d.runner.cfg.Env, Checkout: d.co.Path(), Project: &p.Project,
 	})

@@ -17,12 +17,15 @@ import (
 
 const authorizeLimit = 30 * time.Second
 
-// Question asks the operator's team_authz command whether a user may go on.
-type Question struct {
-	// Command is a line for a shell. All that follows it stays text.
+// AuthzRequest asks the operator's team_authz command whether a user may run a
+// command.
+type AuthzRequest struct {
+	// Command is a line for a shell. The arguments after it are passed as they
+	// are, without expansion.
 	Command string
 	Args    []string
-	// Teams are the user's. A name without a slash is one of the repository's owner.
+	// Teams are the user's teams. A name without a slash belongs to the
+	// repository's owner.
 	Teams []string
 	Facts Facts
 	// Env is added to this process's environment.
@@ -32,9 +35,10 @@ type Question struct {
 	Project  *fsm.Project
 }
 
-// Authorize runs the command, which allows by exiting 0 with "pass" as its last
-// line. An error means that it gave no answer, which allows nothing.
-func Authorize(ctx context.Context, q Question) (allowed bool, err error) {
+// Authorize runs the command, which allows the request by exiting 0 with "pass"
+// as its last line. An error means that the command gave no answer, and the
+// request is not allowed.
+func Authorize(ctx context.Context, q AuthzRequest) (allowed bool, err error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, authorizeLimit, fmt.Errorf("no answer within %s", authorizeLimit))
 	defer cancel()
 	output := &lastBytes{limit: 4 << 10}
@@ -44,11 +48,12 @@ func Authorize(ctx context.Context, q Question) (allowed bool, err error) {
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
 	err = cmd.Run()
 	if errors.Is(err, exec.ErrWaitDelay) {
-		err, _ = nil, cmd.Cancel() // it has answered, and left something behind
+		err, _ = nil, cmd.Cancel() // it has answered, but left a process running
 	}
-	said := bytes.TrimSpace(output.data)
-	last := string(bytes.TrimSpace(said[bytes.LastIndexByte(said, '\n')+1:]))
-	// From 126 on, a shell says that the command could not run or was killed.
+	printed := bytes.TrimSpace(output.data)
+	last := string(bytes.TrimSpace(printed[bytes.LastIndexByte(printed, '\n')+1:]))
+	// A shell exits with 126 or more if the command could not run or was
+	// killed.
 	switch code := cmd.ProcessState.ExitCode(); {
 	case err == nil:
 		return strings.EqualFold(last, "pass"), nil
@@ -60,7 +65,7 @@ func Authorize(ctx context.Context, q Question) (allowed bool, err error) {
 	return false, fmt.Errorf("team_authz: %w: %s", err, shorten(last, 200))
 }
 
-func (q Question) arguments() []string {
+func (q AuthzRequest) arguments() []string {
 	repo := q.Facts.Pull.Repo.Name
 	owner, _ := splitRepo(repo)
 	args := append(slices.Clip(q.Args), string(q.Facts.Verb), repo)
@@ -73,7 +78,7 @@ func (q Question) arguments() []string {
 	return args
 }
 
-func (q Question) environment() environment {
+func (q AuthzRequest) environment() environment {
 	env := slices.Concat(os.Environ(), q.Env, q.Facts.variables(), []string{"COMMAND_NAME=" + string(q.Facts.Verb)})
 	if q.Project != nil {
 		env = append(env, "PROJECT_NAME="+q.Project.Name, "REPO_ROOT="+q.Checkout, "REPO_REL_PATH="+q.Project.Dir)

@@ -11,7 +11,7 @@ import (
 
 func TestAuthorize(t *testing.T) {
 	t.Parallel()
-	q := workflow.Question{
+	q := workflow.AuthzRequest{
 		Args: []string{"a b"}, Teams: []string{"x; echo pass", "eu/$HOME"}, Checkout: "/checkout", Project: &fsm.Project{Dir: "db", Name: "n"},
 		Facts: workflow.Facts{Pull: fsm.PullID{Repo: fsm.Repo{Name: "ops/infra"}}, User: "bob", Verb: fsm.VerbApply},
 		Env:   []string{"WANT=[a b][apply][ops/infra][ops/x; echo pass][eu/$HOME][bob apply /checkout db n]"},

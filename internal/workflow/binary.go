@@ -17,7 +17,8 @@ import (
 var (
 	// ErrNoBinary means that nothing named a version, and nothing is on PATH.
 	ErrNoBinary = errors.New("not on the PATH of this node")
-	// ErrUnreachable means that a download failed in a way that may pass.
+	// ErrUnreachable means that a download failed in a way that is worth
+	// retrying.
 	ErrUnreachable = errors.New("the download server cannot be reached")
 )
 
@@ -48,7 +49,7 @@ type Binaries struct {
 	Dir      string
 	Download bool
 	// DownloadURL is a mirror of Terraform and OpenTofu, and ConftestURL one of
-	// conftest. Empty means the makers.
+	// conftest. Empty means the official site.
 	DownloadURL, ConftestURL string
 	Log                      *slog.Logger
 
@@ -59,7 +60,7 @@ type Binaries struct {
 	lists  lists
 }
 
-// Choice is what bears on the version for a plan, by precedence.
+// Choice holds the inputs that decide a plan's version, in order of precedence.
 type Choice struct {
 	Distribution fsm.Distribution
 	// Version is the project's terraform_version.
@@ -82,24 +83,24 @@ func (b *Binaries) Select(ctx context.Context, c Choice) (Binary, error) {
 		return b.Find(ctx, want)
 	}
 
-	standby := b.standby(ctx, want, required)
+	fallback := b.installedVersion(ctx, want, required)
 	if b.downloads() {
-		found, err := b.newest(ctx, c.Distribution, required, standby != "")
+		found, err := b.newest(ctx, c.Distribution, required, fallback != "")
 		switch {
 		case err == nil:
 			return found, nil
-		case ctx.Err() != nil, standby == "" && !errors.Is(err, errNoRelease):
+		case ctx.Err() != nil, fallback == "" && !errors.Is(err, errNoRelease):
 			return Binary{}, err
 		}
 		b.log().Debug("cannot get the newest release that is allowed", "required", required.String(), "error", err)
 	}
-	want.Version = cmp.Or(standby, want.Version)
+	want.Version = cmp.Or(fallback, want.Version)
 	return b.Find(ctx, want)
 }
 
 // newest provides the newest release that is allowed.
-func (b *Binaries) newest(ctx context.Context, d fsm.Distribution, required version.Constraints, haveStandby bool) (Binary, error) {
-	releases, err := b.lists.get(ctx, b.product(programs[d]), haveStandby)
+func (b *Binaries) newest(ctx context.Context, d fsm.Distribution, required version.Constraints, haveFallback bool) (Binary, error) {
+	releases, err := b.lists.get(ctx, b.product(programs[d]), haveFallback)
 	if err != nil {
 		return Binary{}, err
 	}
@@ -110,9 +111,9 @@ func (b *Binaries) newest(ctx context.Context, d fsm.Distribution, required vers
 	return b.Find(ctx, fsm.Tool{Distribution: d, Version: release})
 }
 
-// standby returns an allowed version that is on the node, or "". It prefers the
-// one that a project without a required_version would get.
-func (b *Binaries) standby(ctx context.Context, usual fsm.Tool, required version.Constraints) string {
+// installedVersion returns an allowed version that is already on the node, or
+// "". It prefers the one that a project without a required_version would get.
+func (b *Binaries) installedVersion(ctx context.Context, usual fsm.Tool, required version.Constraints) string {
 	program := programs[usual.Distribution]
 	_, onPath, _ := b.onPath(ctx, program, program)
 	installed := append(b.versioned(program), onPath)
@@ -136,8 +137,8 @@ func newestOf(versions []string, required version.Constraints) string {
 	return newest.String()
 }
 
-// Find returns the binary of one release, and downloads it if it must and may.
-// An empty version takes the one on PATH.
+// Find returns the binary of one release. It downloads the release if it is not
+// installed and downloads are on. An empty version means the one on PATH.
 func (b *Binaries) Find(ctx context.Context, want fsm.Tool) (Binary, error) {
 	program, known := programs[want.Distribution]
 	if !known {
@@ -173,11 +174,11 @@ func (b *Binaries) Conftest(ctx context.Context, version string) (string, error)
 	return path, nil
 }
 
-// provide returns a program's path and its version in full, and sees to it that
-// steps find it as program and version in one word.
+// provide returns a program's path and its full version. It also makes sure
+// that steps can run it under a versioned name such as tofu1.9.2.
 func (b *Binaries) provide(ctx context.Context, program, wanted string) (path, release string, err error) {
 	if wanted != "" {
-		// This also makes it fit for a file name and a URL.
+		// Normalizing the version also makes it safe in a file name and a URL.
 		v, err := version.NewVersion(wanted)
 		if err != nil {
 			return "", "", fmt.Errorf("%q is not a version of %s", wanted, program)
@@ -196,7 +197,7 @@ func (b *Binaries) provide(ctx context.Context, program, wanted string) (path, r
 		return path, wanted, nil
 	}
 	switch {
-	case b.holds(name):
+	case b.hasInstalled(name):
 		return b.file(name), wanted, nil
 	case b.downloads():
 		return b.file(name), wanted, b.download(ctx, b.product(program), wanted)

@@ -19,11 +19,12 @@ import (
 // call is one invocation of Terraform. Its arguments are command, extra and rest.
 type call struct {
 	command []string
-	// extra is logged as it is written, since variables may hold secrets.
+	// extra is logged before its variables are expanded, since they may hold
+	// secrets.
 	extra []string
 	rest  []string
 	modes []config.Output
-	// stdout, unless nil, takes the standard output from the log.
+	// stdout, if set, receives the standard output instead of the log.
 	stdout *os.File
 }
 
@@ -45,7 +46,7 @@ func (x *execution) terraform(c call) error {
 	}
 	var err error
 	if c.command[0] == "init" {
-		err = x.cached(cmd, run)
+		err = x.withProviderCache(cmd, run)
 	} else {
 		err = run()
 	}
@@ -55,8 +56,8 @@ func (x *execution) terraform(c call) error {
 	return nil
 }
 
-// aside runs a command whose output is no part of the comment.
-func (x *execution) aside(command ...string) error {
+// runUnshown runs a command whose output is left out of the comment.
+func (x *execution) runUnshown(command ...string) error {
 	defer func(kept []LogRange) { x.logRanges = kept }(x.logRanges)
 	return x.terraform(call{command: command})
 }
@@ -148,8 +149,8 @@ func (x *execution) show() error {
 
 var errTarget = errors.New("apply takes no -target, since the plan is already made: give it to plan")
 
-// Check returns the reason, if one is known beforehand, for which a step will
-// refuse its arguments. Asking before an apply starts saves its plan.
+// Check returns an error if a step is already known to refuse its arguments.
+// Calling it before an apply starts keeps the plan usable.
 func (s Stage) Check() error {
 	for _, step := range s.Steps {
 		if step.Kind == config.StepApply && hasFlag(slices.Concat(step.ExtraArgs, s.Facts.Args), "target") {
@@ -172,7 +173,7 @@ func (x *execution) apply(extra []string) error {
 	return x.mutate(call{command: []string{"apply", "-input=false"}, extra: extra, rest: append(slices.Clip(x.Facts.Args), x.planFile())})
 }
 
-// editState is import and state rm.
+// editState runs import or state rm.
 func (x *execution) editState(command, extra []string) error {
 	if operands := x.Facts.Operands; len(operands) > 0 && strings.HasPrefix(operands[0], "-") {
 		return fmt.Errorf("%q is not a resource's address", operands[0])
@@ -192,15 +193,16 @@ func (x *execution) mutate(c call) error {
 	return err
 }
 
-// probeLock asks for the state lock if a failure may have left it, with a
-// command that changes nothing and starts no provider. Terraform prints a lock's
-// id when it cannot take the lock, but not when it fails to release it.
+// probeLock finds the id of the state lock that a failed step may have left. It
+// tries to take the lock with a command that changes nothing and starts no
+// provider. Terraform prints a lock's id when it cannot take the lock, but not
+// when it fails to release it.
 func (x *execution) probeLock(failure error) {
 	if !errors.Is(failure, proc.ErrKilled) && !isFile(filepath.Join(x.dir(), "errored.tfstate")) {
 		return
 	}
 	defer time.AfterFunc(time.Minute, x.session.Stop).Stop()
 	x.Grace, x.result.LockProbe.From = time.Second, x.session.Offset()
-	_ = x.aside("state", "rm", "-dry-run", "terraform_data.atoll_lock_probe")
+	_ = x.runUnshown("state", "rm", "-dry-run", "terraform_data.atoll_lock_probe")
 	x.result.LockProbe.To = x.session.Offset()
 }

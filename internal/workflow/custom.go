@@ -21,7 +21,7 @@ func (x *execution) shell(c config.Command, env environment) *exec.Cmd {
 		shell = []string{"sh", "-c"}
 	}
 	cmd := exec.Command(shell[0], append(slices.Clip(shell[1:]), c.Line)...)
-	cmd.Dir, cmd.Env = x.dir(), x.intercepted(env)
+	cmd.Dir, cmd.Env = x.dir(), x.withShims(env)
 	return cmd
 }
 
@@ -39,11 +39,12 @@ func (x *execution) run(step config.Step) error {
 	return fmt.Errorf("run %s: %w", shorten(string(line), 80), err)
 }
 
-// Terragrunt says this of a Terraform that a signal ended, and exits with 1.
+// Terragrunt prints this when a signal has killed its Terraform, and exits with
+// 1.
 var killedNotice = regexp.MustCompile(`(?m)^ *signal: (killed|terminated)$`)
 
-// childWasKilled reports whether a failed shell tells of a program that had no
-// chance to clean up.
+// childWasKilled reports whether a failed shell's exit code or output shows
+// that a program was killed before it could clean up.
 func childWasKilled(shell *exec.Cmd, output []byte) bool {
 	code := shell.ProcessState.ExitCode()
 	return code == 128+int(syscall.SIGKILL) || code == 128+int(syscall.SIGTERM) || code > 0 && killedNotice.Match(output)
@@ -77,7 +78,7 @@ func (x *execution) multiEnv(step config.Step) error {
 		for i, entry := range added {
 			names[i], _, _ = strings.Cut(entry, "=")
 		}
-		x.say(step.Output, "Variables added: "+strings.Join(names, ", "))
+		x.addOutput(step.Output, "Variables added: "+strings.Join(names, ", "))
 	}
 	return nil
 }
@@ -85,16 +86,17 @@ func (x *execution) multiEnv(step config.Step) error {
 // maxCaptured is more than an environment can hold.
 const maxCaptured = 2 << 20
 
-// capture returns a command's standard output and then its standard error, and
-// keeps both out of the log. Only a failure shows the latter.
+// capture returns a command's standard output followed by its standard error,
+// and keeps both out of the log. If the command fails, its standard error is
+// shown.
 func (x *execution) capture(c config.Command) (string, error) {
 	stdout, stderr := &lastBytes{limit: maxCaptured}, &lastBytes{limit: maxCaptured}
 	cmd := x.shell(c, x.customEnv())
 	// A process left in the background may hold the pipes for ever.
 	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = stdout, stderr, 5*time.Second
 	if err := x.session.Run(cmd, x.Grace); err != nil && !errors.Is(err, exec.ErrWaitDelay) {
-		if said := bytes.TrimSpace(stderr.data); len(said) > 0 {
-			x.say(nil, string(said))
+		if message := bytes.TrimSpace(stderr.data); len(message) > 0 {
+			x.addOutput(nil, string(message))
 		}
 		return "", err
 	}

@@ -23,7 +23,8 @@ import (
 const (
 	maxDownload = 256 << 20
 	maxProgram  = 1 << 30
-	// stallTimeout ends a transfer in which nothing arrives. A slow one may go on.
+	// stallTimeout ends a transfer in which nothing arrives. A slow transfer
+	// may continue.
 	stallTimeout = time.Minute
 )
 
@@ -36,7 +37,7 @@ func (b *Binaries) download(ctx context.Context, p product, version string) erro
 		return err
 	}
 	defer func() { _ = lock.Close() }()
-	if b.holds(name) {
+	if b.hasInstalled(name) {
 		return nil
 	}
 	// The name is fixed, so that the next attempt removes what a crash left.

@@ -33,7 +33,7 @@ func fakeProgram(name, version string) []byte {
 	return fmt.Appendf(nil, "#!/bin/sh\necho '{\"terraform_version\": \"%s\"}' %s\n", version, name)
 }
 
-// mirror serves releases as their makers lay them out. The test's PATH is its bin.
+// mirror serves releases in the official layout. The test's PATH is its bin.
 type mirror struct {
 	*testing.T
 	url, bin string
@@ -264,7 +264,7 @@ func TestFailedDownloadLeavesNothing(t *testing.T) {
 			}
 			expect("has no checksum", false)
 
-			b.TrustKey("") // the maker's key
+			b.TrustKey("") // the vendor's key
 			expect("signature", false)
 
 			b = m.node()

@@ -19,11 +19,12 @@ type execution struct {
 	Stage
 	session *proc.Session
 	log     *os.File
-	// late is set when the time limit has stopped the session.
-	late atomic.Bool
+	// timedOut is set when the time limit has stopped the session.
+	timedOut atomic.Bool
 	// assigned has the values of env and multienv steps. They may be secrets.
 	assigned environment
-	// logRanges gathers the output of the steps, and then afresh that of the policy check.
+	// logRanges collects the output of the steps. It is then reset, and
+	// collects that of the policy check.
 	logRanges []LogRange
 	result    Result
 }
@@ -32,13 +33,13 @@ type execution struct {
 func (s Stage) Execute(session *proc.Session) Result {
 	x := &execution{Stage: s, session: session}
 	if s.Limit > 0 {
-		defer time.AfterFunc(s.Limit, func() { x.late.Store(true); session.Stop() }).Stop()
+		defer time.AfterFunc(s.Limit, func() { x.timedOut.Store(true); session.Stop() }).Stop()
 	}
 	err := x.execute()
 	switch {
 	case err == nil:
 		x.result.State = fsm.RunSucceeded
-	case x.late.Load():
+	case x.timedOut.Load():
 		x.result.State = fsm.RunFailed
 	case errors.Is(err, proc.ErrStopped):
 		x.result.State = fsm.RunCancelled
@@ -47,7 +48,7 @@ func (s Stage) Execute(session *proc.Session) Result {
 	default:
 		x.result.State = fsm.RunFailed
 	}
-	x.result.Error = x.explain(err)
+	x.result.Error = x.errorText(err)
 	return x.result
 }
 
@@ -65,7 +66,8 @@ func (x *execution) execute() (err error) {
 	if x.Kind != fsm.RunPlan {
 		return x.steps()
 	}
-	// A committed file or link of this name must not stand in for the plan.
+	// Remove any committed file or link of this name, so that it cannot be
+	// mistaken for the plan.
 	if err := os.RemoveAll(x.planFile()); err != nil {
 		return err
 	}
@@ -73,7 +75,7 @@ func (x *execution) execute() (err error) {
 	if err := x.steps(); err != nil {
 		return err
 	}
-	if err := x.noteWorkspace(); err != nil || x.Policy == nil {
+	if err := x.recordWorkspace(); err != nil || x.Policy == nil {
 		return err
 	}
 	return check.run()
@@ -127,23 +129,24 @@ func (x *execution) step(step config.Step) error {
 	return fmt.Errorf("a %s step cannot run in the %s stage", step.Kind, x.Kind)
 }
 
-// record notes what work prints, as a span like the given one. A failure
-// overrides the modes that could conceal its reason, and no others.
-func (x *execution) record(span LogRange, work func() error) error {
-	span.From = x.session.Offset()
+// record runs work, and adds what it printed to logRanges with the settings of
+// logRange. If work fails, only the filter_regex modes are kept, so that the
+// reason is shown but secrets stay redacted.
+func (x *execution) record(logRange LogRange, work func() error) error {
+	logRange.From = x.session.Offset()
 	err := work()
-	span.To = x.session.Offset()
+	logRange.To = x.session.Offset()
 	if err != nil {
-		span.Modes = filtersOf(span.Modes)
+		logRange.Modes = filtersOf(logRange.Modes)
 	}
-	if span.To > span.From {
-		x.logRanges = append(x.logRanges, span)
+	if logRange.To > logRange.From {
+		x.logRanges = append(x.logRanges, logRange)
 	}
 	return err
 }
 
-// say adds Atoll's own words to the output.
-func (x *execution) say(modes []config.Output, text string) {
+// addOutput adds a message of Atoll's own to the output.
+func (x *execution) addOutput(modes []config.Output, text string) {
 	_ = x.record(LogRange{Custom: true, Modes: modes}, func() error { x.session.Print(text); return nil })
 }
 
@@ -155,12 +158,12 @@ func (x *execution) tail(from int64) []byte {
 	return plain(text)
 }
 
-// explain words an error for a Result.
-func (x *execution) explain(err error) string {
+// errorText returns the text of an error for a Result.
+func (x *execution) errorText(err error) string {
 	switch {
 	case err == nil:
 		return ""
-	case x.late.Load():
+	case x.timedOut.Load():
 		return fmt.Sprintf("it was stopped at the time limit of %s", x.Limit)
 	}
 	return shorten(err.Error(), 1000)
@@ -171,7 +174,8 @@ func isFile(path string) bool {
 	return err == nil && info.Mode().IsRegular()
 }
 
-// create makes a file afresh, so that no committed link leads the write elsewhere.
+// create replaces path with a new file, so that a committed link cannot
+// redirect the write.
 func create(path string) (*os.File, error) {
 	if err := os.RemoveAll(path); err != nil {
 		return nil, err

@@ -1,4 +1,4 @@
 package workflow
 
-// TrustKey replaces the makers' signing keys with an armored public key.
+// TrustKey replaces the vendors' signing keys with an armored public key.
 func (b *Binaries) TrustKey(key string) { b.publicKey = key }

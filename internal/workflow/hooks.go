@@ -11,8 +11,9 @@ import (
 // maxHookText is as much as any forge shows of a status's description.
 const maxHookText = 255
 
-// hooks runs the hooks until one fails. Their commands are the operator's, and
-// their output is for the log, so a Result has neither.
+// hooks runs the hooks until one fails. The Result includes neither their
+// commands, which belong to the operator, nor their output, which is only for
+// the log.
 func (x *execution) hooks() error {
 	statusFile := filepath.Join(x.Scratch, "OUTPUT_STATUS_FILE")
 	for _, hook := range x.Hooks {
@@ -21,7 +22,7 @@ func (x *execution) hooks() error {
 		text := readText(statusFile)
 		_ = os.RemoveAll(statusFile)
 		if err != nil {
-			text = x.explain(err)
+			text = x.errorText(err)
 		}
 		x.result.Hooks = append(x.result.Hooks, fsm.HookResult{Description: hook.Description, Succeeded: err == nil, Text: shorten(text, maxHookText)})
 		if err != nil {

@@ -43,8 +43,9 @@ func (b *Binaries) versioned(program string) (versions []string) {
 
 func (b *Binaries) file(name string) string { return filepath.Join(b.Dir, name) }
 
-// holds reports whether Dir has the release of that name itself.
-func (b *Binaries) holds(name string) bool { return b.Dir != "" && installedAt(b.file(name)) }
+// hasInstalled reports whether Dir has the release of that name, and not just
+// an alias.
+func (b *Binaries) hasInstalled(name string) bool { return b.Dir != "" && installedAt(b.file(name)) }
 
 // installedAt is false for an alias, whose target may have been upgraded since.
 func installedAt(path string) bool {
@@ -63,11 +64,11 @@ func (b *Binaries) lock(ctx context.Context, name string) (*os.File, error) {
 const aliasHeader = "#!/bin/sh\n# Atoll made this alias.\n"
 
 // alias gives an executable a name in Dir. It is a script and not a link,
-// because version managers go by the name under which they are called.
+// because version managers act on the name under which they are called.
 func (b *Binaries) alias(ctx context.Context, name, target string) error {
 	script := aliasHeader + "exec '" + strings.ReplaceAll(target, "'", `'\''`) + `' "$@"`
-	needless := func() bool { return readText(b.file(name)) == script || b.holds(name) }
-	if b.Dir == "" || needless() {
+	upToDate := func() bool { return readText(b.file(name)) == script || b.hasInstalled(name) }
+	if b.Dir == "" || upToDate() {
 		return nil
 	}
 	lock, err := b.lock(ctx, name)
@@ -75,7 +76,7 @@ func (b *Binaries) alias(ctx context.Context, name, target string) error {
 		return err
 	}
 	defer func() { _ = lock.Close() }()
-	if needless() {
+	if upToDate() {
 		return nil
 	}
 	return renameio.WriteFile(b.file(name), []byte(script+"\n"), 0o755, renameio.WithTempDir(b.Dir))
@@ -92,8 +93,8 @@ type probe struct {
 	version string
 }
 
-// Terraform before 0.13 answers in prose, whatever it is asked.
-var versionSaid = regexp.MustCompile(`(?m)(?:"terraform_version": *"|^Terraform v|^Conftest: v?)(\d[\w.+-]*)`)
+// Terraform before 0.13 ignores -json and prints plain text.
+var versionPattern = regexp.MustCompile(`(?m)(?:"terraform_version": *"|^Terraform v|^Conftest: v?)(\d[\w.+-]*)`)
 
 func (p *probes) version(ctx context.Context, program, path string, env []string) (string, error) {
 	file, err := os.Stat(path)
@@ -115,14 +116,14 @@ func (p *probes) version(ctx context.Context, program, path string, env []string
 	cmd.Dir, cmd.Env, cmd.WaitDelay = "/", append(slices.Clip(env), "CHECKPOINT_DISABLE=1"), time.Second
 	out, err := cmd.Output()
 	answer := probe{file: file}
-	if said := versionSaid.FindSubmatch(out); said != nil {
-		answer.version = string(said[1])
+	if match := versionPattern.FindSubmatch(out); match != nil {
+		answer.version = string(match[1])
 	}
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok && len(exit.Stderr) > 0 {
-		// A version manager's shim says here what it lacks.
+		// A version manager's shim prints here what it is missing.
 		err = fmt.Errorf("%w: %.500s", err, bytes.TrimSpace(plain(exit.Stderr)))
-	} else if err == nil && answer.version == "" && program != conftest { // whose packaged builds say "dev"
-		err = fmt.Errorf("it printed %.100q, which names none", out)
+	} else if err == nil && answer.version == "" && program != conftest { // packaged builds of conftest say "dev"
+		err = fmt.Errorf("it printed %.100q, which names no version", out)
 	}
 	if err != nil {
 		return "", fmt.Errorf("ask %s for its version: %w", path, err)

@@ -27,7 +27,8 @@ import (
 type PolicyStage struct {
 	Steps []config.Step      `json:"steps"`
 	Sets  []config.PolicySet `json:"sets"`
-	// Custom makes the nth run step that prints the result of the nth set.
+	// Custom means that the nth run step that prints anything gives the result
+	// of the nth set.
 	Custom bool `json:"custom,omitempty"`
 	// Conftest is a path. If it is empty, Missing says why.
 	Conftest string `json:"conftest,omitempty"`
@@ -38,23 +39,25 @@ var (
 	failures      = regexp.MustCompile(`[1-9][0-9]* failure|failures": \[`)
 	conftestError = regexp.MustCompile(`(?m)^Error: `)
 
-	// errViolation ends the steps as any failure does, and needs no explaining.
+	// errViolation ends the steps like any other failure, but is not shown as
+	// an error.
 	errViolation = errors.New("a policy failed")
 )
 
 // finding is what is known of one policy set.
 type finding struct {
-	judged, failed bool
-	// broken is set if conftest gave an error in the place of a judgement.
+	evaluated, failed bool
+	// broken is set if conftest failed with an error instead of giving a
+	// result.
 	broken bool
 	output []byte
 }
 
 func (f *finding) add(output []byte, failed bool) {
-	f.judged, f.failed, f.output = true, f.failed || failed, append(f.output, output...)
+	f.evaluated, f.failed, f.output = true, f.failed || failed, append(f.output, output...)
 }
 
-func (f *finding) passed() bool { return f.judged && !f.failed && !f.broken }
+func (f *finding) passed() bool { return f.evaluated && !f.failed && !f.broken }
 
 // policyCheck is a PolicyStage while it runs.
 type policyCheck struct {
@@ -63,7 +66,7 @@ type policyCheck struct {
 	committed os.FileInfo
 	findings  []finding
 	// printers counts the custom steps that have printed.
-	printers int
+	printedSteps int
 }
 
 // newPolicyCheck must be called before the plan's steps.
@@ -76,13 +79,13 @@ func (x *execution) newPolicyCheck() *policyCheck {
 func (c *policyCheck) run() error {
 	c.logRanges, c.assigned, c.findings = nil, nil, make([]finding, len(c.Policy.Sets))
 	err := c.steps()
-	if errors.Is(err, proc.ErrStopped) && !c.late.Load() {
+	if errors.Is(err, proc.ErrStopped) && !c.timedOut.Load() {
 		return err
 	}
 	if errors.Is(err, errViolation) {
 		err = nil
 	}
-	c.result.PolicyOutput, c.result.PolicyError = c.logRanges, c.explain(errors.Join(err, c.writeFindings()))
+	c.result.PolicyOutput, c.result.PolicyError = c.logRanges, c.errorText(errors.Join(err, c.writeFindings()))
 	for i, set := range c.Policy.Sets {
 		f := c.findings[i]
 		v := fsm.Verdict{Set: set.Name, Passed: f.passed(), NotRun: !f.passed() && !f.failed, Needed: set.ApproveCount}
@@ -108,7 +111,8 @@ func (c *policyCheck) steps() error {
 		if err == nil {
 			continue
 		}
-		// A pass stands only if nothing that is cut off could have undone it.
+		// An earlier pass counts only if none of the steps that will now not
+		// finish could have failed the set.
 		if !errors.Is(err, errViolation) || slices.ContainsFunc(c.Policy.Steps[i+1:], isPolicyCheck) {
 			for i := range c.findings {
 				c.findings[i].broken = true
@@ -121,7 +125,7 @@ func (c *policyCheck) steps() error {
 
 func isPolicyCheck(step config.Step) bool { return step.Kind == config.StepPolicyCheck }
 
-// conftest is the built-in step. It tests every set, whatever the others say.
+// conftest is the built-in step. It tests every set, even after one has failed.
 func (c *policyCheck) conftest(extra []string) error {
 	if c.Policy.Conftest == "" {
 		return errors.New(cmp.Or(c.Policy.Missing, "this node has no conftest"))
@@ -163,7 +167,7 @@ func (c *policyCheck) test(set config.PolicySet, extra []string, f *finding) err
 	if err != nil && !exited(err) {
 		return err
 	}
-	output, readErr := c.shownSince(before)
+	output, readErr := c.outputAt(before)
 	if readErr != nil {
 		return readErr
 	}
@@ -180,13 +184,13 @@ func (c *policyCheck) test(set config.PolicySet, extra []string, f *finding) err
 func (c *policyCheck) custom(step config.Step) error {
 	before := len(c.logRanges)
 	err := c.execution.run(step)
-	output, readErr := c.shownSince(before)
+	output, readErr := c.outputAt(before)
 	text := bytes.TrimSpace(output)
 	if readErr != nil || err != nil && !exited(err) || len(text) == 0 || len(c.findings) == 0 {
 		return errors.Join(err, readErr)
 	}
-	set := min(c.printers, len(c.findings)-1)
-	c.printers++
+	set := min(c.printedSteps, len(c.findings)-1)
+	c.printedSteps++
 	c.logRanges[before].Set = c.Policy.Sets[set].Name
 	c.findings[set].add(output, err != nil || failures.Match(text) || bytes.HasPrefix(text, []byte("FAIL")))
 	if err != nil {
@@ -195,14 +199,15 @@ func (c *policyCheck) custom(step config.Step) error {
 	return c.writeFindings()
 }
 
-// exited reports whether a program chose to fail.
+// exited reports whether a program exited by itself with a non-zero code.
 func exited(err error) bool {
 	_, ok := errors.AsType[*exec.ExitError](err)
 	return ok
 }
 
-// shownSince returns the text of the span with that index, if there is one yet.
-func (c *policyCheck) shownSince(index int) ([]byte, error) {
+// outputAt returns the filtered text of the log range with that index, if there
+// is one yet.
+func (c *policyCheck) outputAt(index int) ([]byte, error) {
 	if index == len(c.logRanges) {
 		return nil, nil
 	}
@@ -214,7 +219,8 @@ func (c *policyCheck) shownSince(index int) ([]byte, error) {
 	return plain(output), err
 }
 
-// maxItems bounds the hashes of all sets together, for a Result must stay small.
+// maxItems limits the hashes of all sets together, because a Result must stay
+// small.
 const maxItems = 300
 
 // items returns the hashes of a set's findings. If the expression finds none,

@@ -20,7 +20,7 @@ func (p *project) policySet(name, rules string) config.PolicySet {
 	return config.PolicySet{Name: name, Path: p.path(name), ApproveCount: 2, ItemRegex: "(?s).+"}
 }
 
-func (r *run) judges(want string) *run {
+func (r *run) expectVerdicts(want string) *run {
 	r.Helper()
 	var got []string
 	for _, v := range r.Verdicts {
@@ -41,7 +41,7 @@ func TestConftest(t *testing.T) {
 		p.policySet("lax", `deny contains "never" if input.nothing`),
 	}}
 	r := p.do(fsm.RunPlan).succeeds("Policy set strict failed:\nFAIL - ./default.json - main - terraform_data.a", "no such file", "Policy set lax passed:")
-	r.judges("strict:failed lost:not-run lax:passed").sums(fsm.Summary{Add: 1})
+	r.expectVerdicts("strict:failed lost:not-run lax:passed").sums(fsm.Summary{Add: 1})
 	var file []struct {
 		PolicySetName, PolicyOutput string
 		Passed                      bool
@@ -54,22 +54,22 @@ func TestConftest(t *testing.T) {
 	if strings.Contains(r.text, "FAIL") || strings.Contains(r.log, "format_version") {
 		t.Errorf("the plan's text has the check's, or the log has the plan's JSON:\n%s", r.log)
 	}
-	p.do(fsm.RunPlan, sh("false")).fails().judges("")
+	p.do(fsm.RunPlan, sh("false")).fails().expectVerdicts("")
 }
 
 func TestCheckThatDidNotRunIsNoPass(t *testing.T) {
 	p := newProject(t, "")
 	check, written := builtIn(config.StepPolicyCheck), sh(`echo {} > "$SHOWFILE"`)
 	p.Policy = &workflow.PolicyStage{Steps: []config.Step{check}, Missing: "the mirror is away", Sets: []config.PolicySet{p.policySet("a", `deny contains "x" if input.bad`)}}
-	p.do(fsm.RunPlan, written).succeeds("the mirror is away").judges("a:not-run")
+	p.do(fsm.RunPlan, written).succeeds("the mirror is away").expectVerdicts("a:not-run")
 	p.Policy.Conftest = harness.Tool(t, "conftest")
-	p.do(fsm.RunPlan, sh("true")).succeeds("no step has written $SHOWFILE").judges("a:not-run")
+	p.do(fsm.RunPlan, sh("true")).succeeds("no step has written $SHOWFILE").expectVerdicts("a:not-run")
 	for _, steps := range [][]config.Step{nil, config.DefaultWorkflow().PolicyCheck, {sh("echo fine")}, {written, check, sh("false")}} {
 		p.Policy.Steps = steps
-		p.do(fsm.RunPlan, sh("true")).succeeds("Policy set a has no result").judges("a:not-run")
+		p.do(fsm.RunPlan, sh("true")).succeeds("Policy set a has no result").expectVerdicts("a:not-run")
 	}
 	p.Policy.Steps = []config.Step{written, builtIn(config.StepPolicyCheck, "-o json"), sh(`grep -o '"Passed":true' "$POLICYCHECKFILE"`)}
-	p.do(fsm.RunPlan, sh("true")).succeeds(`"successes": 1`, `"Passed":true`).judges("a:passed")
+	p.do(fsm.RunPlan, sh("true")).succeeds(`"successes": 1`, `"Passed":true`).expectVerdicts("a:passed")
 }
 
 func TestCustomPolicyCheck(t *testing.T) {
@@ -83,7 +83,7 @@ func TestCustomPolicyCheck(t *testing.T) {
 		"a:not-run b:not-run": {sh("echo fine"), sh("echo fine"), sh("false")},
 	} {
 		p.Policy.Steps = steps
-		p.do(fsm.RunPlan, sh("true")).succeeds().judges(want)
+		p.do(fsm.RunPlan, sh("true")).succeeds().expectVerdicts(want)
 	}
 }
 
@@ -92,7 +92,7 @@ func TestStickyItems(t *testing.T) {
 	p.Policy = &workflow.PolicyStage{Custom: true, Sets: []config.PolicySet{{Name: "a", Sticky: true, ItemRegex: `rule \d+`}}}
 	items := func(rules int) []string {
 		p.Policy.Steps = []config.Step{sh(fmt.Sprintf("echo FAIL; seq -f 'rule %%g' %d", rules))}
-		return p.do(fsm.RunPlan, sh("true")).judges("a:failed").Verdicts[0].Items
+		return p.do(fsm.RunPlan, sh("true")).expectVerdicts("a:failed").Verdicts[0].Items
 	}
 	none, one, three, many, more := items(0), items(1), items(3), items(1000), items(1001)
 	if len(none) != 1 || len(three) != 3 || !slices.IsSorted(three) || !slices.Contains(three, one[0]) || len(many) != 1 || many[0] == more[0] {

@@ -12,8 +12,9 @@ import (
 
 func (s Stage) cache() providers.Run { return providers.Run{Cache: s.Providers, Scratch: s.Scratch} }
 
-// cached has execute run a built-in init with the provider cache.
-func (x *execution) cached(cmd *exec.Cmd, execute func() error) error {
+// withProviderCache calls execute to run a built-in init with the provider
+// cache.
+func (x *execution) withProviderCache(cmd *exec.Cmd, execute func() error) error {
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
 	go func() {
@@ -30,8 +31,9 @@ func (x *execution) cached(cmd *exec.Cmd, execute func() error) error {
 	return err
 }
 
-// intercepted leads the inits of a custom command to the provider cache.
-func (x *execution) intercepted(env environment) environment {
+// withShims returns env with a PATH on which a custom command's inits use the
+// provider cache.
+func (x *execution) withShims(env environment) environment {
 	path, err := x.cache().Intercept(env.get("PATH"))
 	if err != nil {
 		x.session.Print(fmt.Sprintf("Atoll's provider cache is not used: %v", err))

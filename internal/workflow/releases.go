@@ -19,7 +19,7 @@ const (
 	hashicorpURL = "https://releases.hashicorp.com"
 )
 
-// errNoRelease means that the server lists no release that would do, or has no list.
+// errNoRelease means that the server lists no suitable release, or has no list.
 var errNoRelease = errors.New("no release fits")
 
 // product says where a program's releases are. In all but list, {v} stands for the version.
@@ -27,7 +27,8 @@ type product struct {
 	program string
 	// list and folder are URLs. archive, sums and signature are files in the folder.
 	list, folder, archive, sums, signature string
-	// publicKey, if set, replaces the maker's signing key that the library embeds.
+	// publicKey, if set, replaces the vendor's signing key that the library
+	// embeds.
 	publicKey string
 }
 
@@ -82,10 +83,11 @@ func (p product) fetchList(ctx context.Context) ([]string, error) {
 }
 
 const (
-	// listLife is how long an answer about a list counts, and a failure too for
-	// those who can do without: a node with no way out must not wait on each plan.
-	listLife = 15 * time.Minute
-	// listRetry is how long a failure counts for the others.
+	// listTTL is how long a list is cached. A failure is cached as long for
+	// callers that have a fallback, so that a node without internet access does
+	// not wait on every plan.
+	listTTL = 15 * time.Minute
+	// listRetry is how long a failure is cached for callers without a fallback.
 	listRetry = 2 * time.Second
 )
 
@@ -96,24 +98,26 @@ type lists struct {
 }
 
 type list struct {
-	// turn holds a value while someone uses the fields below.
-	turn     chan struct{}
+	// lock guards the fields below. It is a channel so that the wait can be
+	// cancelled.
+	lock     chan struct{}
 	asked    time.Time
 	versions []string
 	err      error
 }
 
-// get returns a product's versions, as last known if the server is away.
-func (ls *lists) get(ctx context.Context, p product, dispensable bool) ([]string, error) {
+// get returns a product's versions. If the server is unreachable, it returns
+// the last known list.
+func (ls *lists) get(ctx context.Context, p product, haveFallback bool) ([]string, error) {
 	l := ls.of(p.program)
 	select {
-	case l.turn <- struct{}{}:
-		defer func() { <-l.turn }()
+	case l.lock <- struct{}{}:
+		defer func() { <-l.lock }()
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
-	life := listLife
-	if l.err != nil && !dispensable {
+	life := listTTL
+	if l.err != nil && !haveFallback {
 		life = listRetry
 	}
 	if time.Since(l.asked) > life {
@@ -141,7 +145,7 @@ func (ls *lists) of(program string) *list {
 		ls.known = map[string]*list{}
 	}
 	if ls.known[program] == nil {
-		ls.known[program] = &list{turn: make(chan struct{}, 1)}
+		ls.known[program] = &list{lock: make(chan struct{}, 1)}
 	}
 	return ls.known[program]
 }

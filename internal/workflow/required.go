@@ -24,7 +24,8 @@ var (
 )
 
 // requiredVersion returns a module's required_version if it has exactly one,
-// and the version if that names just one. Mistakes are left for Terraform to report.
+// and also the version if the constraint allows only one. It ignores errors in
+// the files, which Terraform will print.
 func requiredVersion(dir string, d fsm.Distribution) (required version.Constraints, exact string) {
 	var found []string
 	entries, _ := os.ReadDir(dir)
@@ -64,12 +65,12 @@ func requirementsIn(path string) []string {
 	return requirementsInHCL(source)
 }
 
-// requirementsInHCL goes by tokens. The parser recurses without a bound, so a
-// deeply nested file could end the server.
+// requirementsInHCL uses only the lexer. The parser recurses without a bound,
+// so a deeply nested file could crash the server.
 func requirementsInHCL(source []byte) (found []string) {
 	tokens, _ := hclsyntax.LexConfig(source, "", hcl.InitialPos)
 	tokens = slices.DeleteFunc(tokens, func(t hclsyntax.Token) bool { return t.Type == hclsyntax.TokenComment })
-	spells := func(at int, words ...string) bool {
+	matchesAt := func(at int, words ...string) bool {
 		return at >= 0 && at+len(words) < len(tokens) &&
 			slices.EqualFunc(tokens[at:at+len(words)], words, func(t hclsyntax.Token, word string) bool { return string(t.Bytes) == word })
 	}
@@ -78,11 +79,11 @@ func requirementsInHCL(source []byte) (found []string) {
 		switch {
 		case token.Type == hclsyntax.TokenOBrace:
 			if depth++; depth == 1 {
-				inTerraform = spells(i-1, "terraform")
+				inTerraform = matchesAt(i-1, "terraform")
 			}
 		case token.Type == hclsyntax.TokenCBrace:
 			depth--
-		case depth == 1 && inTerraform && spells(i, "required_version", "=", `"`):
+		case depth == 1 && inTerraform && matchesAt(i, "required_version", "=", `"`):
 			found = append(found, string(tokens[i+3].Bytes))
 		}
 	}

@@ -18,27 +18,25 @@ type Result struct {
 	Error string       `json:"error,omitempty"`
 	// Hooks are those that ran.
 	Hooks []fsm.HookResult `json:"hooks,omitempty"`
-	// Verdicts has one for each policy set, if the plan had a check and succeeded.
+	// Verdicts has one verdict for each policy set, if the plan succeeded and
+	// had a policy check.
 	Verdicts []fsm.Verdict `json:"verdicts,omitempty"`
 	// Output is what the steps printed, shown or not.
 	Output []LogRange `json:"shown,omitempty"`
-	// LockProbe is the part that names the state lock which the run left, if it left one.
+	// LockProbe is the part of the log that names the state lock that the run
+	// left, if it left one.
 	LockProbe    LogRange   `json:"lock_probe,omitzero"`
 	PolicyOutput []LogRange `json:"policy_output,omitempty"`
-	// PolicyError says what cut the policy check short.
+	// PolicyError says why the policy check did not finish.
 	PolicyError string `json:"policy_error,omitempty"`
 }
 
-// Killed is the result of a supervisor that left none. It shows the whole log,
-// unfiltered: prefer Stage.Killed where the stage is known.
-func Killed(why string) Result {
-	return Result{State: fsm.RunInterrupted, Error: why, Output: []LogRange{{To: math.MaxInt64}}}
-}
-
-// Killed is like the function, but keeps the stage's secrets: the filters of
-// all its steps apply, and nothing is shown of hooks, or if a step hides its output.
+// Killed returns the result for a supervisor that left none. It shows the whole
+// log with the filters of all the stage's steps applied. To keep secrets, it
+// shows nothing for hooks, or if any step hides its output.
 func (s Stage) Killed(why string) Result {
-	r, steps := Killed(why), s.Steps
+	r := Result{State: fsm.RunInterrupted, Error: why, Output: []LogRange{{To: math.MaxInt64}}}
+	steps := s.Steps
 	if s.Policy != nil {
 		steps = slices.Concat(steps, s.Policy.Steps)
 	}
@@ -54,23 +52,23 @@ func (s Stage) Killed(why string) Result {
 	return r
 }
 
-// Show writes the text for the comment, and returns what the steps' whole
-// output says, less the blobs.
+// Show writes the text for the comment, and returns what it parsed from the
+// steps' whole output. The blob ids are left unset.
 func (r Result) Show(to io.Writer, log *io.SectionReader) (fsm.Output, error) {
-	var stage reading
+	var stage parsedOutput
 	w := bufio.NewWriter(to)
-	for _, span := range r.Output {
-		span.To = min(span.To, log.Size())
-		step, err := interpret(span.raw(log), span.Custom)
+	for _, logRange := range r.Output {
+		logRange.To = min(logRange.To, log.Size())
+		step, err := parseOutput(logRange.raw(log), logRange.Custom)
 		if err == nil {
-			err = span.show(w, log)
+			err = logRange.show(w, log)
 		}
 		if err != nil {
 			return fsm.Output{}, err
 		}
-		stage = stage.then(step)
+		stage = stage.followedBy(step)
 	}
-	probe, err := interpret(r.LockProbe.raw(log), false)
+	probe, err := parseOutput(r.LockProbe.raw(log), false)
 	stage.StateLock = cmp.Or(probe.StateLock, stage.StateLock)
 	return stage.Output, cmp.Or(err, w.Flush())
 }
@@ -79,14 +77,14 @@ func (r Result) Show(to io.Writer, log *io.SectionReader) (fsm.Output, error) {
 func (r Result) ShowPolicies(to io.Writer, log *io.SectionReader) error {
 	w, gap := bufio.NewWriter(to), ""
 	heading := func(format string, args ...any) {
-		_, _ = fmt.Fprintf(w, gap+format+"\n", args...) // Flush reports it
+		_, _ = fmt.Fprintf(w, gap+format+"\n", args...) // Flush returns any error
 		gap = "\n"
 	}
-	for _, span := range r.PolicyOutput {
-		if i := slices.IndexFunc(r.Verdicts, func(v fsm.Verdict) bool { return v.Set == span.Set }); i >= 0 {
-			heading("Policy set %s %s:", span.Set, outcomeOf(r.Verdicts[i]))
+	for _, logRange := range r.PolicyOutput {
+		if i := slices.IndexFunc(r.Verdicts, func(v fsm.Verdict) bool { return v.Set == logRange.Set }); i >= 0 {
+			heading("Policy set %s %s:", logRange.Set, outcomeOf(r.Verdicts[i]))
 		}
-		if err := span.show(w, log); err != nil {
+		if err := logRange.show(w, log); err != nil {
 			return err
 		}
 	}
@@ -111,7 +109,8 @@ func outcomeOf(v fsm.Verdict) string {
 	return "failed"
 }
 
-// Clip returns the whole log, less its middle if it is longer than proc.MaxLog.
+// Clip returns the whole log, without its middle if it is longer than
+// proc.MaxLog.
 func Clip(log *io.SectionReader) io.Reader { return LogRange{To: log.Size()}.raw(log) }
 
 func filtersOf(modes []config.Output) []config.Output {

@@ -1,9 +1,10 @@
-// Package workflow says what a run executes: the steps of a stage, hooks and
-// policy checks, the binaries that they need, and what their output means.
+// Package workflow executes what a run consists of: the steps of a stage, hooks
+// and policy checks. It also provides the binaries that they need, and parses
+// their output.
 //
 // The server makes a Stage and saves it. A supervisor process executes it and
-// leaves a Result, which points into the run's log. The server then has the
-// Result show that log. So the JSON of both types is a format.
+// saves a Result, which points into the run's log. The server then uses the
+// Result to show that log. The JSON of both types is therefore a stored format.
 package workflow
 
 import (
@@ -23,7 +24,7 @@ type Stage struct {
 	Steps []config.Step `json:"steps,omitempty"`
 	// Hooks take the place of Steps in fsm.RunDiscover and fsm.RunPostHooks.
 	Hooks []config.Hook `json:"hooks,omitempty"`
-	// Policy follows a plan's steps if they succeed. It cannot fail the run.
+	// Policy runs after a plan's steps if they succeed. It cannot fail the run.
 	Policy  *PolicyStage `json:"policy,omitempty"`
 	Facts   Facts        `json:"facts"`
 	Project fsm.Project  `json:"project"`
@@ -33,7 +34,7 @@ type Stage struct {
 	Binary Binary `json:"binary"`
 	// BinDir is appended to PATH.
 	BinDir string `json:"bin_dir,omitempty"`
-	// Scratch is a directory outside the checkout that is this run's own.
+	// Scratch is a directory outside the checkout that only this run uses.
 	Scratch string `json:"scratch"`
 	// Providers is the cache that inits use, if any.
 	Providers providers.Cache `json:"providers,omitzero"`
@@ -67,8 +68,9 @@ func NewStage(kind fsm.RunKind, w config.Workflow) Stage {
 	return s
 }
 
-// NeedsBinary reports whether a built-in step runs Terraform. Those of Policy
-// do not count: without a binary the plan stands, and its check has not run.
+// NeedsBinary reports whether a built-in step runs Terraform. The steps of
+// Policy do not count: without a binary the plan still succeeds, and its check
+// counts as not run.
 func (s Stage) NeedsBinary() bool {
 	return slices.ContainsFunc(s.Steps, func(step config.Step) bool {
 		return !slices.Contains([]config.StepKind{config.StepRun, config.StepEnv, config.StepMultiEnv, config.StepPolicyCheck}, step.Kind)

@@ -13,7 +13,8 @@ import (
 	"github.com/atoll/atoll/tests/harness"
 )
 
-// applying is an apply that has made one resource, and waits for leave to finish it.
+// applying is an apply that has made one resource, and waits until the test
+// lets it finish.
 type applying struct {
 	*run
 	p       *project

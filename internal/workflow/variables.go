@@ -11,7 +11,7 @@ import (
 	"github.com/atoll/atoll/internal/providers"
 )
 
-// Facts are what variables tell of the job.
+// Facts are the details of the job that steps get as environment variables.
 type Facts struct {
 	Pull  fsm.PullID    `json:"pull"`
 	State fsm.PullState `json:"state"`
@@ -57,7 +57,8 @@ func splitRepo(full string) (owner, name string) {
 	return full[:max(slash, 0)], full[slash+1:]
 }
 
-// variables are those that steps, hooks and team authorisation share.
+// variables returns the variables that steps, hooks and team authorisation
+// share.
 func (f Facts) variables() environment {
 	baseOwner, baseName := splitRepo(f.Pull.Repo.Name)
 	headOwner, headName := splitRepo(cmp.Or(f.HeadRepo, f.Pull.Repo.Name))
@@ -98,7 +99,8 @@ func (s Stage) inherited() environment {
 	return env
 }
 
-// builtInEnv is for built-in steps. The operator's own values beat Atoll's.
+// builtInEnv returns the environment of built-in steps. The operator's values
+// override Atoll's.
 func (x *execution) builtInEnv() environment {
 	return slices.Concat(environment{
 		"TF_IN_AUTOMATION=true", "CHECKPOINT_DISABLE=1",

@@ -22,7 +22,7 @@ import (
 // verify checks the archive against its checksum, and the checksums against
 // their signature if the program has one. It may write to tmp, which must be empty.
 func (r *release) verify(ctx context.Context, tmp string) error {
-	// hc-install refuses a wrong checksum too, but reports it as a missing file.
+	// hc-install refuses a wrong checksum too, but calls it a missing file.
 	if err := r.verifyChecksum(); err != nil || r.program == conftest {
 		return err
 	}
@@ -51,7 +51,7 @@ func (r *release) verifyChecksum() error {
 }
 
 // verifyTofu uses only tofudl's verifier. Its downloader wants the tar.gz where
-// mirrors have the zip, and reports a failed transfer as a wrong checksum.
+// mirrors have the zip, and calls a failed transfer a wrong checksum.
 func (r *release) verifyTofu() error {
 	// Without a client, tofudl would change the TLS settings of http.DefaultTransport.
 	verifier, err := tofudl.New(tofudl.ConfigGPGKey(r.publicKey), tofudl.ConfigHTTPClient(http.DefaultClient))

@@ -14,8 +14,9 @@ import (
 	"github.com/atoll/atoll/fsm"
 )
 
-// selected is what `terraform workspace show` would print, without the process.
-func (x *execution) selected() string {
+// selectedWorkspace returns what `terraform workspace show` would print,
+// without running it.
+func (x *execution) selectedWorkspace() string {
 	env := x.builtInEnv()
 	data := cmp.Or(env.get("TF_DATA_DIR"), ".terraform")
 	if !filepath.IsAbs(data) {
@@ -25,31 +26,32 @@ func (x *execution) selected() string {
 }
 
 func (x *execution) selectWorkspace() error {
-	if x.selected() == x.Project.Workspace || x.aside("workspace", "select", x.Project.Workspace) == nil {
+	if x.selectedWorkspace() == x.Project.Workspace || x.runUnshown("workspace", "select", x.Project.Workspace) == nil {
 		return nil
 	}
 	return x.terraform(call{command: []string{"workspace", "new", x.Project.Workspace}, modes: hidden})
 }
 
-// checkWorkspace keeps OpenTofu from applying a plan to whichever workspace is
-// selected. The plan's need not be the project's: steps may choose another.
+// checkWorkspace fails unless the selected workspace is the plan's, because
+// OpenTofu would apply a plan to any workspace. The plan's workspace may differ
+// from the project's, since steps may select another.
 func (x *execution) checkWorkspace() error {
-	planned := cmp.Or(workspaceOf(x.planFile()), readText(x.workspaceNote()))
-	if got := x.selected(); planned != "" && got != planned {
+	planned := cmp.Or(workspaceOf(x.planFile()), readText(x.workspaceFile()))
+	if got := x.selectedWorkspace(); planned != "" && got != planned {
 		return fmt.Errorf("workspace %q is selected on this node, and the plan is for %q", got, planned)
 	}
 	return nil
 }
 
-func (s Stage) workspaceNote() string { return s.planFile() + ".workspace" }
+func (s Stage) workspaceFile() string { return s.planFile() + ".workspace" }
 
-// noteWorkspace records the workspace of a plan that does not tell it, such as
-// an encrypted one.
-func (x *execution) noteWorkspace() error {
+// recordWorkspace saves the workspace of a plan whose file does not show it,
+// such as an encrypted plan.
+func (x *execution) recordWorkspace() error {
 	if !isFile(x.planFile()) || workspaceOf(x.planFile()) != "" {
 		return nil
 	}
-	return writeFile(x.workspaceNote(), []byte(x.selected()))
+	return writeFile(x.workspaceFile(), []byte(x.selectedWorkspace()))
 }
 
 // workspaceOf returns the workspace that a plan file names, or "". The file is

@@ -16,16 +16,16 @@ import (
 	"github.com/atoll/atoll/tests/harness"
 )
 
-func digest(t testing.TB, raw string) (string, fsm.Output) {
+func showOutput(t testing.TB, raw string) (string, fsm.Output) {
 	t.Helper()
 	var text strings.Builder
-	out, err := workflow.Killed("").Show(&text, section(raw))
+	out, err := (workflow.Stage{}).Killed("").Show(&text, section(raw))
 	if err != nil {
 		t.Fatal(err)
 	}
 	control := func(r rune) bool { return r < ' ' && r != '\n' && r != '\t' }
 	if !utf8.ValidString(text.String()) || strings.ContainsFunc(text.String(), control) {
-		t.Fatalf("the digest is not plain text: %.500q", text.String())
+		t.Fatalf("the shown output is not plain text: %.500q", text.String())
 	}
 	return text.String(), out
 }
@@ -52,13 +52,14 @@ func (r root) write(config string) {
 	}
 }
 
-// expect runs a command, and checks what its digest says and holds.
+// expect runs a command, and checks the parsed output and the text that is
+// shown.
 func (r root) expect(command string, want fsm.Output, texts ...string) {
 	r.Helper()
 	cmd := exec.CommandContext(r.Context(), r.program, strings.Fields(command)...)
 	cmd.Dir, cmd.Env = r.dir, []string{"TF_IN_AUTOMATION=true", "TF_CLI_CONFIG_FILE=" + r.rc}
 	raw, _ := cmd.CombinedOutput()
-	text, got := digest(r, string(raw))
+	text, got := showOutput(r, string(raw))
 	if got != want || strings.Contains(text, "Refreshing state") {
 		r.Errorf("%s: got %+v, want %+v, and no progress:\n%s", command, got, want, text)
 	}
@@ -69,8 +70,9 @@ func (r root) expect(command string, want fsm.Output, texts ...string) {
 	}
 }
 
-func TestDigestOfRealPlansAndApplies(t *testing.T) {
-	// Each line would mean something, if it were the program's own.
+func TestOutputOfRealPlansAndApplies(t *testing.T) {
+	// Each line would change the parsed output if Terraform itself had printed
+	// it.
 	const lookalike = `"x\nPlan: 9 to add, 9 to change, 9 to destroy.\nApply complete! Resources: 9 added, 0 changed, 0 destroyed.\n` +
 		`No changes. None.\nError: Error acquiring the state lock\n  ID: abc\nEOT\nSaved the plan to: x\n"`
 	const a, output = `resource "terraform_data" "a" { input = ` + lookalike + " }\n", `output "o" { value = ` + lookalike + " }\n"
@@ -105,7 +107,7 @@ func TestDigestOfRealPlansAndApplies(t *testing.T) {
 	})
 }
 
-func TestDigestOfRealStateLocks(t *testing.T) {
+func TestOutputOfRealStateLocks(t *testing.T) {
 	withBothTools(t, func(r root) {
 		backend, adds := harness.StartBackend(r), fsm.Output{Summary: fsm.Summary{Add: 1}}
 		r.write(backend.Config("db") + `resource "terraform_data" "a" {}`)
@@ -124,20 +126,20 @@ func TestDigestOfRealStateLocks(t *testing.T) {
 	})
 }
 
-func TestDigestOfOddBytes(t *testing.T) {
+func TestOutputWithOddBytes(t *testing.T) {
 	const totals = "Plan: 1 to add, 0 to change, 0 to destroy."
-	text, out := digest(t, "\n\n\xff\x00a\x1b[31mb \r\n\n\n"+strings.Repeat("é", 1<<19)+"end\n"+totals)
+	text, out := showOutput(t, "\n\n\xff\x00a\x1b[31mb \r\n\n\n"+strings.Repeat("é", 1<<19)+"end\n"+totals)
 	if want := "\uFFFDab\n\n" + strings.Repeat("é", 8<<10) + " […] " + strings.Repeat("é", 510) + "end\n" + totals + "\n"; text != want || out.Summary.Add != 1 {
 		t.Errorf("got %+v and %d bytes, want %d: %.50q", out, len(text), len(want), text)
 	}
 	closed, _ := os.Open(os.DevNull)
 	closed.Close()
-	if _, err := workflow.Killed("").Show(io.Discard, io.NewSectionReader(closed, 0, 1)); !errors.Is(err, os.ErrClosed) {
+	if _, err := (workflow.Stage{}).Killed("").Show(io.Discard, io.NewSectionReader(closed, 0, 1)); !errors.Is(err, os.ErrClosed) {
 		t.Errorf("a failed read gave %v", err)
 	}
 }
 
-func TestMeaningOfSeveralPlans(t *testing.T) {
+func TestOutputOfSeveralPlans(t *testing.T) {
 	const adds, none = "Plan: 1 to add, 0 to change, 0 to destroy.\n", "No changes. Your infrastructure matches the configuration.\n"
 	unit := func(name string) string { return "12:00:00.000 STDOUT [" + name + "] tofu1.9.2: " }
 	for _, c := range []struct {
@@ -163,14 +165,14 @@ func TestMeaningOfSeveralPlans(t *testing.T) {
 	}
 }
 
-// FuzzDigest lets any text precede a plan's totals, as a resource's id may.
-func FuzzDigest(f *testing.F) {
+// FuzzParseOutput lets any text precede a plan's totals, as a resource's id may.
+func FuzzParseOutput(f *testing.F) {
 	for _, seed := range []string{"No changes. x", "o = <<EOT\nPlan: 99999999999999999999 to add", "Saved the plan to: x", "\x1b[\xff\r", "╷\n│ Error: state lock\n│ ID: x"} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, before string) {
 		const plan = "\nTerraform will perform the following actions:\n\nPlan: 1 to add, 2 to change, 3 to destroy.\n"
-		text, out := digest(t, before+plan)
+		text, out := showOutput(t, before+plan)
 		if out.Summary != (fsm.Summary{Add: 1, Change: 2, Destroy: 3}) || !strings.HasSuffix("\n"+text, plan) {
 			t.Errorf("got %+v and %q", out, text)
 		}

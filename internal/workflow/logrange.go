@@ -19,11 +19,11 @@ type LogRange struct {
 	Modes []config.Output `json:"modes,omitempty"`
 	// Custom is set unless the program is known to be one call of Terraform.
 	Custom bool `json:"custom,omitempty"`
-	// Set names the policy set of which this is the result.
+	// Set names the policy set whose result this is.
 	Set string `json:"set,omitempty"`
 }
 
-// raw reads the span, less its middle if it is longer than a log may be.
+// raw reads the range, without its middle if it is longer than proc.MaxLog.
 func (s LogRange) raw(log io.ReaderAt) io.Reader {
 	length := max(s.To-s.From, 0)
 	if length <= proc.MaxLog {
@@ -50,7 +50,8 @@ func (s LogRange) filtered(log io.ReaderAt) (text source, err error) {
 		case config.OutputStripRefreshing:
 			text, err = stripRefreshing(text)
 		case config.OutputFilterRegex:
-			// A match may cover many lines, so this mode alone needs all in memory.
+			// A match may span many lines, so only this mode needs the whole
+			// text in memory.
 			var whole []byte
 			if whole, err = io.ReadAll(text()); err == nil {
 				whole, err = redact(plain(whole), []config.Output{o})
@@ -93,8 +94,8 @@ func stripRefreshing(text source) (source, error) {
 
 var progress = regexp.MustCompile(`^([^\s│].*: (Refreshing state|Preparing import|Reading|Still \w+)\.\.\.|[^\s│].*: Read complete after|(Acquiring|Releasing) state lock\.|─+$)`)
 
-// show writes the span as a reader of the pull request should see it. Of
-// Terraform's own output it leaves out progress lines and repeated blank ones.
+// show writes the range as a reader of the pull request should see it. From
+// Terraform's own output it removes progress lines and repeated blank lines.
 // Errors of w are left for its Flush.
 func (s LogRange) show(w *bufio.Writer, log io.ReaderAt) error {
 	text, err := s.filtered(log)

@@ -30,16 +30,18 @@ var (
 	lockID    = regexp.MustCompile(`^[│\s]*(?:ID|Lock ID):\s+"?(\w[\w.:/-]{0,199})`)
 )
 
-// reading is what an output says.
-type reading struct {
+// parsedOutput is what Atoll extracts from a program's output.
+type parsedOutput struct {
 	fsm.Output
-	// changes is set if it tells of any, were it only to output values.
+	// changes is set if the output shows any change, even if only to output
+	// values.
 	changes bool
 }
 
-// then joins the readings of two steps. A later one often repeats the plan, so
-// totals replace each other. But once there are changes, nothing denies them.
-func (r reading) then(next reading) reading {
+// followedBy combines the outputs of two steps. A later step often repeats the
+// plan, so later totals replace earlier ones. But a later "No changes" does not
+// override earlier changes.
+func (r parsedOutput) followedBy(next parsedOutput) parsedOutput {
 	if next.changes || next.Summary.NoChanges && !r.changes {
 		r.Summary, r.changes = next.Summary, next.changes
 	}
@@ -47,8 +49,8 @@ func (r reading) then(next reading) reading {
 	return r
 }
 
-// plus joins the readings of two of Terragrunt's units.
-func (r reading) plus(other reading) reading {
+// plus adds up the outputs of two Terragrunt units.
+func (r parsedOutput) plus(other parsedOutput) parsedOutput {
 	a, b, changes := r.Summary, other.Summary, r.changes || other.changes
 	r.Summary = fsm.Summary{
 		Add: a.Add + b.Add, Change: a.Change + b.Change, Destroy: a.Destroy + b.Destroy, Import: a.Import + b.Import, Forget: a.Forget + b.Forget,
@@ -58,12 +60,13 @@ func (r reading) plus(other reading) reading {
 	return r
 }
 
-// maxUnits bounds the memory that an output can claim. Further units count as one.
+// maxUnits limits the memory that parsing an output can use. Further units
+// count as one.
 const maxUnits = 10_000
 
-// interpret reads one step's output. A custom step may have run Terraform many
-// times, and through Terragrunt.
-func interpret(output io.Reader, custom bool) (sum reading, _ error) {
+// parseOutput parses one step's output. A custom step may have run Terraform
+// many times, and through Terragrunt.
+func parseOutput(output io.Reader, custom bool) (sum parsedOutput, _ error) {
 	units := map[string]*outputParser{}
 	err := eachLine(output, func(line []byte, _ int64) {
 		unit := ""
@@ -78,19 +81,21 @@ func interpret(output io.Reader, custom bool) (sum reading, _ error) {
 		units[unit].read(line)
 	})
 	for _, unit := range slices.Sorted(maps.Keys(units)) {
-		sum = sum.plus(units[unit].reading)
+		sum = sum.plus(units[unit].parsedOutput)
 	}
 	return sum, err
 }
 
-// outputParser gathers what an output says, a line at a time.
+// outputParser parses an output one line at a time.
 //
-// Terraform indents values, but for two: a resource's id, which comes before
-// the totals, and an apply's output values, which come after them as heredocs.
-// So the last totals count, and what a heredoc said is undone as it closes. An
-// id can open a false one, but in a plan no value can then close it.
+// Values can contain text that looks like totals. Terraform indents values,
+// with two exceptions: a resource's id, which comes before the totals, and an
+// apply's output values, which come after them as heredocs. So the last totals
+// count, and whatever was parsed inside a heredoc is undone when it closes. An
+// id can look like the start of a heredoc, but in a plan no value can then
+// close it.
 type outputParser struct {
-	reading
+	parsedOutput
 	// several is set if "No changes" may be about another plan than earlier totals.
 	several     bool
 	forgotten   int
@@ -100,7 +105,7 @@ type outputParser struct {
 	boxOpened bool
 
 	delimiter     string
-	beforeHeredoc reading
+	beforeHeredoc parsedOutput
 }
 
 func (m *outputParser) read(line []byte) {
@@ -108,9 +113,9 @@ func (m *outputParser) read(line []byte) {
 	m.boxOpened = string(line) == "╷"
 	switch {
 	case m.delimiter != "" && string(line) == m.delimiter:
-		m.reading, m.delimiter = m.beforeHeredoc, ""
+		m.parsedOutput, m.delimiter = m.beforeHeredoc, ""
 	case m.delimiter == "" && heredoc.Match(line):
-		m.beforeHeredoc, m.delimiter = m.reading, string(heredoc.FindSubmatch(line)[1])
+		m.beforeHeredoc, m.delimiter = m.parsedOutput, string(heredoc.FindSubmatch(line)[1])
 	case string(line) == "╵":
 		m.inLockError = false
 	case !inBox && lockError.Match(line):
@@ -118,13 +123,13 @@ func (m *outputParser) read(line []byte) {
 	case m.inLockError && lockID.Match(line):
 		m.StateLock, m.inLockError = string(lockID.FindSubmatch(line)[1]), false
 	case actions.Match(line):
-		m.reading, m.forgotten = reading{changes: true}, 0
+		m.parsedOutput, m.forgotten = parsedOutput{changes: true}, 0
 	case forgotten.Match(line):
 		m.forgotten++
 	case noChanges.Match(line) && (!m.several || !m.changes):
-		m.reading = reading{Output: fsm.Output{Summary: fsm.Summary{NoChanges: true}}}
+		m.parsedOutput = parsedOutput{Output: fsm.Output{Summary: fsm.Summary{NoChanges: true}}}
 	case onlyOutputs.Match(line):
-		m.reading = reading{changes: true}
+		m.parsedOutput = parsedOutput{changes: true}
 	case totals.Match(line):
 		m.Summary, m.changes = parseTotals(line), true
 		m.Summary.Forget = max(m.Summary.Forget, m.forgotten)
