@@ -1,6 +1,6 @@
-// Package api is a node's HTTP face: webhooks, health, the admin API and the
-// web UI. Any node answers any route. Its Go interface serves the atoll
-// command; programs use the client and wire packages.
+// Package api serves a node's HTTP routes: webhooks, health checks, the admin API and
+// the web UI. Any node answers any route. Its Go interface is only for the atoll
+// command; other programs should use the client and wire packages.
 package api
 
 import (
@@ -45,11 +45,13 @@ type Config struct {
 	Maintenance maintenance.Config
 	// FleetLockToken is the secret in the FleetLock URL. Without one there is no FleetLock.
 	FleetLockToken string
-	// Healthy and Ready return why the node is not, or nil.
+	// Healthy and Ready return nil if the node is healthy or ready, and otherwise the
+	// reason why not.
 	Healthy, Ready func() error
 	// Stopping ends when the node begins to shut down.
 	Stopping context.Context
-	// Closing ends when streams should, so that their readers go to another node.
+	// Closing ends when open streams should be closed, so that their clients reconnect
+	// to another node.
 	Closing context.Context
 	Log     *slog.Logger
 }
@@ -64,13 +66,13 @@ type server struct {
 	api   huma.API
 	// prefix is BaseURL's path.
 	prefix string
-	// syncs has a place for each Sync that a caller may cause before it is known.
-	syncs   chan struct{}
-	origins http.CrossOriginProtection
-	guesses guesses
+	// syncs is a semaphore that limits how many Syncs unauthenticated callers can cause at once.
+	syncs        chan struct{}
+	origins      http.CrossOriginProtection
+	loginLimiter loginLimiter
 }
 
-// NewHandler returns the routes.
+// NewHandler returns the handler for all routes.
 func NewHandler(cfg Config) http.Handler { return newServer(cfg) }
 
 // Document returns the OpenAPI document that every node serves.
@@ -89,10 +91,10 @@ func newServer(cfg Config) *server {
 	spec.Components.SecuritySchemes = map[string]*huma.SecurityScheme{bearerScheme: {Type: "http", Scheme: "bearer"}}
 	s.api = humago.New(s.mux, spec)
 
-	s.foreign(open, route{"POST /events", "webhook", "Take a forge's signed webhook"}, s.webhook)
-	s.foreign(open, route{"GET /healthz", "health", "200 while the node can take webhooks, with or without a quorum"}, health(cfg.Healthy))
-	s.foreign(open, route{"GET /readyz", "readiness", "200 from when the node has caught up until it shuts down"}, health(cfg.Ready))
-	s.foreign(byMethod, route{"GET /v1/openapi.json", "show-openapi", "This document"}, func(w http.ResponseWriter, _ *http.Request) error {
+	s.handleRaw(open, route{"POST /events", "webhook", "Take a forge's signed webhook"}, s.webhook)
+	s.handleRaw(open, route{"GET /healthz", "health", "200 while the node can take webhooks, with or without a quorum"}, health(cfg.Healthy))
+	s.handleRaw(open, route{"GET /readyz", "readiness", "200 from when the node has caught up until it shuts down"}, health(cfg.Ready))
+	s.handleRaw(byMethod, route{"GET /v1/openapi.json", "show-openapi", "This document"}, func(w http.ResponseWriter, _ *http.Request) error {
 		return reply(w, http.StatusOK, s.api.OpenAPI())
 	})
 	for _, add := range []func(){
@@ -105,11 +107,11 @@ func newServer(cfg Config) *server {
 	return s
 }
 
-// ServeHTTP takes paths with or without the prefix, since some proxies strip it.
+// ServeHTTP accepts paths with or without the prefix, because some proxies strip it.
 func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	w.Header().Set("Cache-Control", "no-store")
-	if r.ContentLength != 0 { // the server lifts the deadline at the body's end
+	if r.ContentLength != 0 { // net/http clears the deadline at the end of the body
 		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(bodyTimeout))
 	}
 	switch {
@@ -134,6 +136,6 @@ func health(check func() error) handler {
 func reply[Body any](w http.ResponseWriter, status int, body Body) error {
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(status)
-	_ = json.NewEncoder(w).Encode(body) // only the client's departure can fail it
+	_ = json.NewEncoder(w).Encode(body) // it fails only if the client has disconnected
 	return nil
 }

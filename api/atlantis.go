@@ -23,22 +23,23 @@ const atlantisHeader, atlantisScheme = "X-Atlantis-Token", "atlantis"
 
 func (s *server) atlantisRoutes() {
 	s.api.OpenAPI().Components.SecuritySchemes[atlantisScheme] = &huma.SecurityScheme{Type: "apiKey", In: "header", Name: atlantisHeader}
-	s.atlantis(route{"POST /api/plan", "atlantis-plan", "Atlantis's API: plan a ref, and wait for the result"}, s.atlantisRun(false))
-	s.atlantis(route{"POST /api/apply", "atlantis-apply", "Atlantis's API: plan and apply a ref, and wait for the result"}, s.atlantisRun(true))
-	s.atlantis(route{"GET /api/locks", "atlantis-locks", "Atlantis's API: list the locks"}, s.atlantisLocks)
-	s.atlantis(route{"GET /status", "atlantis-status", "Atlantis's API: say whether this node is busy or shutting down"}, s.atlantisStatus)
+	s.atlantisRoute(route{"POST /api/plan", "atlantis-plan", "Atlantis's API: plan a ref, and wait for the result"}, s.atlantisRun(false))
+	s.atlantisRoute(route{"POST /api/apply", "atlantis-apply", "Atlantis's API: plan and apply a ref, and wait for the result"}, s.atlantisRun(true))
+	s.atlantisRoute(route{"GET /api/locks", "atlantis-locks", "Atlantis's API: list the locks"}, s.atlantisLocks)
+	s.atlantisRoute(route{"GET /status", "atlantis-status", "Atlantis's API: say whether this node is busy or shutting down"}, s.atlantisStatus)
 }
 
-// atlantis adds a route that also takes its credential in Atlantis's header, and
-// whose problems also have the member in which Atlantis's clients look for them.
-func (s *server) atlantis(r route, h handler) {
-	s.foreign(open, r, func(w http.ResponseWriter, req *http.Request) error {
+// atlantisRoute adds a route that is compatible with Atlantis's API. It also accepts
+// the credential in Atlantis's header, and its errors also have the "error" field that
+// Atlantis's clients read.
+func (s *server) atlantisRoute(r route, h handler) {
+	s.handleRaw(open, r, func(w http.ResponseWriter, req *http.Request) error {
 		if token := req.Header.Get(atlantisHeader); token != "" {
 			req.Header.Set("Authorization", "Bearer "+token)
 		}
-		admitted, err := s.admit(w, req, r.id, byMethod.role(req.Method))
+		authorized, err := s.authorize(w, req, r.id, byMethod.role(req.Method))
 		if err == nil {
-			err = h(w, req.WithContext(admitted))
+			err = h(w, req.WithContext(authorized))
 		}
 		if err != nil {
 			p := s.problemOf(r.pattern, err)
@@ -52,15 +53,15 @@ func (s *server) atlantis(r route, h handler) {
 		}
 		return nil
 	})
-	guarded := r.operation(byMethod)
-	path := s.api.OpenAPI().Paths[guarded.Path]
+	secured := r.operation(byMethod)
+	path := s.api.OpenAPI().Paths[secured.Path]
 	op := cmp.Or(path.Get, path.Post)
-	op.Parameters, op.Security = guarded.Parameters, guarded.Security
+	op.Parameters, op.Security = secured.Parameters, secured.Security
 	op.Security = append(op.Security, map[string][]string{atlantisScheme: {string(byMethod.role(op.Method))}})
 }
 
-// atlantisRequest leaves out PR: a call never acts in a pull request's name, so it
-// can neither use nor free that one's locks.
+// atlantisRequest has no PR field. A call never acts on behalf of a pull request, so it
+// can neither use nor release a pull request's locks.
 type atlantisRequest struct {
 	Repository, Ref, Type string
 	BaseBranch            string `json:"base_branch"`
@@ -78,13 +79,13 @@ type atlantisReply struct {
 	ProjectResults []atlantisResult
 }
 
-// Atlantis's numbers for its commands.
+// These are the numbers by which Atlantis identifies its commands.
 const atlantisApply, atlantisPlan = 0, 1
 
 type atlantisResult struct {
 	Command                                        int
 	SubCommand, RepoRelDir, Workspace, ProjectName string
-	// Error is Terraform's, and Failure a refusal to run it.
+	// Error is set if Terraform failed, and Failure if Atoll refused to run it.
 	Error                                             *string
 	Failure                                           string
 	PlanSuccess                                       *atlantisPlanSuccess
@@ -158,7 +159,7 @@ func (s *server) readAtlantisRequest(w http.ResponseWriter, r *http.Request) (ou
 	switch {
 	case out.Host == "":
 		return out, problem(http.StatusBadRequest, "this node has no forge of the Type %.40q", req.Type)
-	case len(out.Projects) == 0 || len(out.Projects) > fsm.MaxProjects: // here, naming none never meant all
+	case len(out.Projects) == 0 || len(out.Projects) > fsm.MaxProjects: // in Atlantis's API, an empty list does not mean all projects
 		return out, problem(http.StatusBadRequest, "name from 1 to %d projects, in Projects or Paths", fsm.MaxProjects)
 	}
 	return out, nil
@@ -184,7 +185,8 @@ func (s *server) atlantisResult(ctx context.Context, p wire.PlanProject, applied
 	return out
 }
 
-// outputOf has no error, since an apply that has happened must not be answered as a failure.
+// outputOf returns a run's output. It never fails, because an apply that succeeded must
+// not get an error response just because its output cannot be read.
 func (s *server) outputOf(ctx context.Context, runID string) string {
 	const limit = 4 << 20
 	number, _ := strconv.ParseUint(runID, 10, 64) // it came from a number

@@ -12,12 +12,13 @@ import (
 	"github.com/atoll/atoll/store"
 )
 
-// backupStall ends a backup whose reader has stopped, since it holds up sweeps.
-const backupStall = 2 * time.Minute
+// backupStallTimeout ends a backup whose client has stopped reading, because a backup
+// in progress keeps the janitor from removing blobs.
+const backupStallTimeout = 2 * time.Minute
 
 func (s *server) backupRoutes() {
-	stream(s, adminOnly, route{"GET /v1/backup", "backup", "Download a backup, encrypted under the cluster key"}, "application/octet-stream", s.backup)
-	answer(s, byMethod, route{"GET /v1/keys", "show-keys", "Say which cluster keys each node still needs"}, func(ctx context.Context, _ *none) (wire.Keys, error) {
+	handleStream(s, adminOnly, route{"GET /v1/backup", "backup", "Download a backup, encrypted under the cluster key"}, "application/octet-stream", s.backup)
+	handleJSON(s, byMethod, route{"GET /v1/keys", "show-keys", "Say which cluster keys each node still needs"}, func(ctx context.Context, _ *none) (wire.Keys, error) {
 		nodes, err := s.Store.Keys(ctx)
 		return keysToWire(nodes), err
 	})
@@ -26,7 +27,7 @@ func (s *server) backupRoutes() {
 func (s *server) backup(ctx context.Context, _ *none) (func(http.ResponseWriter), error) {
 	return func(w http.ResponseWriter) {
 		out := &backupStream{to: w}
-		if err := s.Store.Backup(ctx, out); err != nil && out.begun {
+		if err := s.Store.Backup(ctx, out); err != nil && out.started {
 			s.Log.Warn("a backup was cut short", "error", err)
 			panic(http.ErrAbortHandler) // the only way to fail after a 200
 		} else if err != nil {
@@ -36,13 +37,13 @@ func (s *server) backup(ctx context.Context, _ *none) (func(http.ResponseWriter)
 }
 
 type backupStream struct {
-	to    http.ResponseWriter
-	begun bool
+	to      http.ResponseWriter
+	started bool
 }
 
 func (b *backupStream) Write(p []byte) (int, error) {
-	b.begun = true
-	_ = http.NewResponseController(b.to).SetWriteDeadline(time.Now().Add(backupStall))
+	b.started = true
+	_ = http.NewResponseController(b.to).SetWriteDeadline(time.Now().Add(backupStallTimeout))
 	return b.to.Write(p)
 }
 

@@ -23,12 +23,12 @@ type caller struct {
 	role fsm.Role
 }
 
-// call is an admitted request.
+// call is an authorized request.
 type call struct {
 	caller
 	// action and target are for the audit trail.
 	action, target string
-	// key is empty unless the caller gave one.
+	// key is derived from the caller's idempotency key. It is empty if the caller sent none.
 	key string
 }
 
@@ -42,8 +42,8 @@ func sameSecret(given, secret string) bool {
 	return subtle.ConstantTimeCompare([]byte(hash(given)), []byte(hash(secret))) == 1 && secret != ""
 }
 
-// admit returns the context of a request whose caller has the role.
-func (s *server) admit(w http.ResponseWriter, r *http.Request, action string, role fsm.Role) (context.Context, error) {
+// authorize checks that the caller has the given role, and returns a context that carries the call.
+func (s *server) authorize(w http.ResponseWriter, r *http.Request, action string, role fsm.Role) (context.Context, error) {
 	who, err := s.identify(r)
 	switch {
 	case err != nil:
@@ -52,7 +52,7 @@ func (s *server) admit(w http.ResponseWriter, r *http.Request, action string, ro
 		w.Header().Set("WWW-Authenticate", `Bearer realm="atoll"`)
 		return nil, problem(http.StatusUnauthorized, "the credential is missing, wrong or revoked: send a token, or the server's --api-secret, as `Authorization: Bearer …`")
 	case role == fsm.RoleAdmin && who.role != role:
-		return nil, problem(http.StatusForbidden, "%s is read-only, and this takes an admin", who.name)
+		return nil, problem(http.StatusForbidden, "%s is read-only, and this needs an admin", who.name)
 	}
 	c := call{caller: who, action: action, target: r.PathValue("id") + r.PathValue("name")}
 	if key := r.Header.Get(idempotencyHeader); key != "" {
@@ -61,11 +61,11 @@ func (s *server) admit(w http.ResponseWriter, r *http.Request, action string, ro
 	return context.WithValue(r.Context(), callKey{}, c), nil
 }
 
-// identify returns no role if the request has no valid credential.
+// identify authenticates a request. The caller has no role if there is no valid credential.
 func (s *server) identify(r *http.Request) (caller, error) {
 	scheme, secret, _ := strings.Cut(r.Header.Get("Authorization"), " ")
 	if !strings.EqualFold(scheme, "Bearer") {
-		return s.session(r)
+		return s.sessionCaller(r)
 	}
 	return s.bearer(r, secret)
 }
@@ -79,27 +79,29 @@ func (s *server) bearer(r *http.Request, secret string) (caller, error) {
 	return s.tokenHolder(r, hash(secret))
 }
 
-// tokenHolder asks the leader, so that a revocation holds on every node at once.
-// Without one, a token that this node knows is good for the few reads that still work.
+// tokenHolder looks up a named token after catching up with the leader, so that a
+// revocation takes effect on every node at once. While there is no leader, a token that
+// this node knows is accepted for the few reads that still work.
 func (s *server) tokenHolder(r *http.Request, hash string) (who caller, err error) {
-	look := func(v *fsm.View) {
+	lookUp := func(v *fsm.View) {
 		who = caller{}
 		if t, ok := v.APIToken(hash); ok {
 			who = caller{"token:" + t.Name, t.Role}
 		}
 	}
-	if err := s.Store.View(look); err != nil || who.role != "" && r.Method == http.MethodGet && s.Store.Leader() == "" {
+	if err := s.Store.View(lookUp); err != nil || who.role != "" && r.Method == http.MethodGet && s.Store.Leader() == "" {
 		return who, err
 	}
-	if err := s.syncSparingly(r.Context()); err != nil {
+	if err := s.limitedSync(r.Context()); err != nil {
 		return caller{}, err
 	}
-	err = s.Store.View(look)
+	err = s.Store.View(lookUp)
 	return who, err
 }
 
-// syncSparingly keeps strangers from filling the log with the entries that a Sync costs.
-func (s *server) syncSparingly(ctx context.Context) error {
+// limitedSync is Store.Sync with a limit on concurrent calls. Each Sync costs a log
+// entry, so unauthenticated callers could otherwise fill the log.
+func (s *server) limitedSync(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, quorumTimeout)
 	defer cancel()
 	select {

@@ -18,7 +18,7 @@ func (s *server) read(ctx context.Context, fn func(*fsm.View)) error {
 	return s.Store.Read(ctx, fn)
 }
 
-// commandKey is empty unless the caller gave an idempotency key.
+// commandKey returns the idempotency key for an op, or "" if the caller sent none.
 func commandKey(ctx context.Context, op fsm.Op) string {
 	if key := callOf(ctx).key; key != "" {
 		return "api-" + key + "-" + fsm.NameOf(op)
@@ -27,53 +27,54 @@ func commandKey(ctx context.Context, op fsm.Op) string {
 }
 
 // command proposes an op under the caller's idempotency key.
-func (s *server) command(ctx context.Context, op fsm.Op, deed *fsm.AuditEntry) (fsm.Result, error) {
-	c := fsm.Command{Key: commandKey(ctx, op), Op: op, Audit: deed}
+func (s *server) command(ctx context.Context, op fsm.Op, entry *fsm.AuditEntry) (fsm.Result, error) {
+	c := fsm.Command{Key: commandKey(ctx, op), Op: op, Audit: entry}
 	ctx, cancel := context.WithTimeout(ctx, quorumTimeout)
 	defer cancel()
 	return s.Store.Command(ctx, c)
 }
 
-// auditEntry is the audit trail's entry for the call.
+// auditEntry returns the audit trail's entry for the current call.
 func auditEntry(ctx context.Context) *fsm.AuditEntry {
 	c := callOf(ctx)
 	return &fsm.AuditEntry{User: c.name, Action: c.action, Target: c.target[:min(len(c.target), 256)]}
 }
 
-// auditEntryOn is deed with a better name for its target.
+// auditEntryOn is like auditEntry, but names the pull request and the target explicitly.
 func auditEntryOn(ctx context.Context, pull fsm.PullID, target string) *fsm.AuditEntry {
-	d := auditEntry(ctx)
-	d.Pull, d.Target = pull, target
-	return d
+	entry := auditEntry(ctx)
+	entry.Pull, entry.Target = pull, target
+	return entry
 }
 
-// perform proposes an op whose success needs no words, and has it audited.
-func (s *server) perform(ctx context.Context, op fsm.Op, d *fsm.AuditEntry) error {
-	_, err := s.command(ctx, op, d)
+// perform is like command, for an op whose result is not needed.
+func (s *server) perform(ctx context.Context, op fsm.Op, entry *fsm.AuditEntry) error {
+	_, err := s.command(ctx, op, entry)
 	return err
 }
 
-// audit has something audited that changed no record.
-func (s *server) audit(ctx context.Context, d *fsm.AuditEntry) error {
+// audit records an action that changes no state, such as a download, in the audit trail.
+func (s *server) audit(ctx context.Context, entry *fsm.AuditEntry) error {
 	ctx, cancel := context.WithTimeout(ctx, quorumTimeout)
 	defer cancel()
-	_, err := s.Store.Command(ctx, fsm.Command{Op: fsm.AuditOnly{}, Audit: d})
+	_, err := s.Store.Command(ctx, fsm.Command{Op: fsm.AuditOnly{}, Audit: entry})
 	return err
 }
 
-// performOn is perform for an op that has to look its subject up. If that is
-// gone, the request may be a repeat of the one that removed it.
-func (s *server) performOn(ctx context.Context, look func(*fsm.View) (fsm.Op, *fsm.AuditEntry, error)) error {
+// performOn is like perform, for an op that build makes from a record in the state. If
+// the record is gone because an earlier request with the same idempotency key removed
+// it, performOn succeeds.
+func (s *server) performOn(ctx context.Context, build func(*fsm.View) (fsm.Op, *fsm.AuditEntry, error)) error {
 	var op fsm.Op
-	var d *fsm.AuditEntry
+	var entry *fsm.AuditEntry
 	var missing error
 	err := s.read(ctx, func(v *fsm.View) {
-		if op, d, missing = look(v); missing != nil && v.Succeeded(commandKey(ctx, op)) {
+		if op, entry, missing = build(v); missing != nil && v.Succeeded(commandKey(ctx, op)) {
 			op, missing = nil, nil
 		}
 	})
 	if err != nil || missing != nil || op == nil {
 		return cmp.Or(err, missing)
 	}
-	return s.perform(ctx, op, d)
+	return s.perform(ctx, op, entry)
 }

@@ -16,12 +16,13 @@ import (
 
 const (
 	maxFleetLockBody = 16 << 10
-	// rebootGrace keeps the slot of an Atoll node that reports a steady state
+	// rebootGrace is how long an Atoll node keeps its slot if it reports a steady state
 	// before its reboot has begun.
 	rebootGrace = 15 * time.Second
 )
 
-// denial is an answer other than 200. Clients count them by kind, so kinds are few and fixed.
+// denial is a FleetLock response other than 200. Clients count these by kind, so the
+// set of kinds is small and fixed.
 type denial struct {
 	status int
 	wire.FleetLockError
@@ -33,8 +34,8 @@ func deny(status int, kind, format string, args ...any) *denial {
 
 type fleetLockCall func(ctx context.Context, id, group string) *denial
 
-// fleetLock answers in the protocol's form. It returns no error, so the path,
-// which holds the token, is never logged.
+// fleetLock adapts a call to the FleetLock protocol. The handler never returns an
+// error, so that the path, which contains the token, is never logged.
 func (s *server) fleetLock(call fleetLockCall) handler {
 	return func(w http.ResponseWriter, r *http.Request) error {
 		if d := s.serveFleetLock(w, r, call); d != nil {
@@ -69,14 +70,14 @@ func (s *server) preReboot(ctx context.Context, id, group string) *denial {
 		return deny(http.StatusConflict, "halted", "group %s has halted at this machine; `atoll maintenance status` says why", group)
 	case slot.Phase == fsm.SlotDown:
 		return nil
-	case slot.Phase == fsm.SlotWaiting && slot.Note != "": // later notes quote the operator's commands
+	case slot.Phase == fsm.SlotWaiting && slot.Note != "": // notes of later phases may quote the operator's commands
 		return deny(http.StatusConflict, "wait", "%s", slot.Note)
 	}
 	return deny(http.StatusConflict, "wait", "the slot of %s is in the phase %q; ask again", slot.Machine, slot.Phase)
 }
 
-// steadyState leaves alone a slot that a person or a rollout took, since a
-// machine reports at every boot.
+// steadyState ends the machine's slot only if FleetLock acquired it. A machine calls
+// this at every boot, which must not end a slot that a person or a rollout holds.
 func (s *server) steadyState(ctx context.Context, id, group string) *denial {
 	ctx, cancel := context.WithTimeout(ctx, quorumTimeout)
 	defer cancel()

@@ -11,8 +11,8 @@ import (
 	"github.com/atoll/atoll/fsm"
 )
 
-// maxScan is how many records a page with a filter may look at. It may therefore
-// be short, or empty, and still have a next.
+// maxScan is how many records are examined for one page. A filtered page can therefore
+// be short or empty, and still have a next page.
 const maxScan = 2000
 
 var cursors = base64.RawURLEncoding
@@ -29,9 +29,9 @@ type byName struct {
 	Name string `path:"name"`
 }
 
-// list adds the route of a table that has no filter but its scope.
-func list[Record, Item any](s *server, r route, read func(*fsm.View, fsm.Page) fsm.Listing[Record], pullOf func(Record) fsm.PullID, toWire func(Record) Item) {
-	show(s, r, func(v *fsm.View, q *wire.Query) (wire.List[Item], error) {
+// handleList adds a route that lists a table, filtered only by repository and pull request.
+func handleList[Record, Item any](s *server, r route, read func(*fsm.View, fsm.Page) fsm.Listing[Record], pullOf func(Record) fsm.PullID, toWire func(Record) Item) {
+	handleRead(s, r, func(v *fsm.View, q *wire.Query) (wire.List[Item], error) {
 		return listOf(s, v, *q, func(p fsm.Page) fsm.Listing[Record] { return read(v, p) },
 			func(scope fsm.Scope, record Record) bool { return within(scope, pullOf(record)) }, toWire)
 	})
@@ -41,7 +41,7 @@ func within(scope fsm.Scope, p fsm.PullID) bool {
 	return scope == fsm.Scope{} || scope.Repo == p.Repo && (scope.Number == 0 || scope.Number == p.Number)
 }
 
-// listOf fills one page with the records that keep, if there is one, accepts.
+// listOf returns one page of the records that keep accepts. A nil keep accepts all.
 func listOf[Record, Item any](
 	s *server, v *fsm.View, q wire.Query, read func(fsm.Page) fsm.Listing[Record], keep func(fsm.Scope, Record) bool, toWire func(Record) Item,
 ) (out wire.List[Item], err error) {
@@ -67,7 +67,7 @@ func listOf[Record, Item any](
 	return out, nil
 }
 
-// scope finds the repository that a query means.
+// scope returns the repository and pull request that a query refers to.
 func (s *server) scope(v *fsm.View, q wire.Scope) (fsm.Scope, error) {
 	if q.Repo == "" {
 		if q != (wire.Scope{}) {

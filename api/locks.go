@@ -9,13 +9,13 @@ import (
 )
 
 func (s *server) lockRoutes() {
-	list(s, route{"GET /v1/locks", "list-locks", "List the locks on projects, with their waiters"},
+	handleList(s, route{"GET /v1/locks", "list-locks", "List the locks on projects, with their waiters"},
 		(*fsm.View).Locks, func(l fsm.Lock) fsm.PullID { return l.Owner.Pull }, lockToWire)
-	show(s, route{"GET /v1/locks/{id}", "show-lock", "Show a lock"}, func(v *fsm.View, in *byID) (wire.Lock, error) {
+	handleRead(s, route{"GET /v1/locks/{id}", "show-lock", "Show a lock"}, func(v *fsm.View, in *byID) (wire.Lock, error) {
 		lock, ok := v.LockUnder(fsm.Token(in.ID))
 		return lockToWire(lock), found(ok, "lock", in.ID)
 	})
-	act(s, route{"DELETE /v1/locks/{id}", "release-lock", "Release a lock, discard its plan, and tell the pull request"}, func(ctx context.Context, in *byID) error {
+	handleAction(s, route{"DELETE /v1/locks/{id}", "release-lock", "Release a lock, discard its plan, and tell the pull request"}, func(ctx context.Context, in *byID) error {
 		return s.performOn(ctx, func(v *fsm.View) (fsm.Op, *fsm.AuditEntry, error) {
 			lock, ok := v.LockUnder(fsm.Token(in.ID))
 			op := fsm.Unlock{Pull: lock.Owner.Pull, Project: lock.Resource.Project, Token: lock.Token, User: callOf(ctx).name}
@@ -23,11 +23,11 @@ func (s *server) lockRoutes() {
 		})
 	})
 
-	show(s, route{"GET /v1/apply-lock", "show-apply-lock", "Say whether the global apply lock is set"}, func(v *fsm.View, _ *none) (wire.ApplyLock, error) {
+	handleRead(s, route{"GET /v1/apply-lock", "show-apply-lock", "Say whether the global apply lock is set"}, func(v *fsm.View, _ *none) (wire.ApplyLock, error) {
 		lock, set := v.ApplyLock()
 		return wire.ApplyLock{Locked: set, User: lock.User, Reason: lock.Reason, Since: lock.Since}, nil
 	})
-	act(s, route{"POST /v1/apply-lock", "set-apply-lock", "Stop every apply, import and state rm from starting"}, func(ctx context.Context, in *body[*wire.SetApplyLock]) error {
+	handleAction(s, route{"POST /v1/apply-lock", "set-apply-lock", "Stop every apply, import and state rm from starting"}, func(ctx context.Context, in *body[*wire.SetApplyLock]) error {
 		if s.NoApplyLock {
 			return problem(http.StatusForbidden, "this node was started with --disable-global-apply-lock")
 		}
@@ -37,7 +37,7 @@ func (s *server) lockRoutes() {
 		}
 		return s.perform(ctx, op, auditEntryOn(ctx, fsm.PullID{}, op.Reason))
 	})
-	act(s, route{"DELETE /v1/apply-lock", "clear-apply-lock", "Let applies start again"}, func(ctx context.Context, _ *none) error {
+	handleAction(s, route{"DELETE /v1/apply-lock", "clear-apply-lock", "Let applies start again"}, func(ctx context.Context, _ *none) error {
 		return s.perform(ctx, fsm.SetApplyLock{User: callOf(ctx).name}, auditEntry(ctx))
 	})
 }

@@ -15,9 +15,9 @@ import (
 	"github.com/atoll/atoll/fsm"
 )
 
-// Login is the ways into the web UI besides a token.
+// Login configures the ways to log in to the web UI other than with a token.
 type Login struct {
-	// User and Password are an admin's. Without a password there is no such account.
+	// User and Password log in as an admin. If Password is empty, that login is disabled.
 	User, Password string
 	OIDC           OIDC
 }
@@ -26,12 +26,12 @@ func (s *server) webRoutes() {
 	if base, err := url.Parse(s.BaseURL); err == nil && base.Host != "" {
 		_ = s.origins.AddTrustedOrigin(base.Scheme + "://" + base.Host) // for a proxy that rewrites Host
 	}
-	s.foreign(open, route{"GET /login", "show-login", "Say how a browser can log in, and who it is if it has"}, s.showLogin)
-	s.foreign(open, route{"POST /login", "login", "Trade a password or a token for a session cookie"}, s.login)
-	s.foreign(open, route{"DELETE /login", "logout", "Delete the session cookie"}, s.logout)
+	s.handleRaw(open, route{"GET /login", "show-login", "Say how a browser can log in, and who it is if it has"}, s.showLogin)
+	s.handleRaw(open, route{"POST /login", "login", "Exchange a password or a token for a session cookie"}, s.login)
+	s.handleRaw(open, route{"DELETE /login", "logout", "Delete the session cookie"}, s.logout)
 	provider := &provider{OIDC: s.Login.OIDC, server: s}
-	s.foreign(open, route{"GET /login/oidc", "login-oidc", "Send a browser to the OIDC provider"}, provider.begin)
-	s.foreign(open, route{"GET " + callbackPath, "login-oidc-callback", "Take a browser back from the OIDC provider"}, provider.finish)
+	s.handleRaw(open, route{"GET /login/oidc", "login-oidc", "Send a browser to the OIDC provider"}, provider.begin)
+	s.handleRaw(open, route{"GET " + callbackPath, "login-oidc-callback", "Receive a browser back from the OIDC provider"}, provider.finish)
 
 	// The pages are the same for all, and fetch what they show from /v1.
 	s.mux.Handle("GET /ui/", ui.Handler(s.prefix))
@@ -41,7 +41,7 @@ func (s *server) webRoutes() {
 }
 
 func (s *server) showLogin(w http.ResponseWriter, r *http.Request) error {
-	who, err := s.session(r)
+	who, err := s.sessionCaller(r)
 	if err != nil {
 		return err
 	}
@@ -60,40 +60,41 @@ func (s *server) login(w http.ResponseWriter, r *http.Request) error {
 	if err := json.NewDecoder(http.MaxBytesReader(w, r.Body, 8<<10)).Decode(&given); err != nil {
 		return problem(http.StatusBadRequest, "send JSON with user and password, or with token")
 	}
-	// Kept apart, so that guesses at the password through a shared proxy lock no token out.
+	// Password and token logins are limited separately, so that wrong passwords from
+	// behind a shared proxy do not lock out users who have a token.
 	host, _, _ := net.SplitHostPort(r.RemoteAddr)
-	guesser := host + " " + strconv.FormatBool(given.Token == "")
-	if !s.guesses.take(guesser, time.Now()) {
-		w.Header().Set("Retry-After", strconv.Itoa(int(guessCost.Seconds())))
-		return problem(http.StatusTooManyRequests, "too many logins have failed: try again in %v", guessCost)
+	client := host + " " + strconv.FormatBool(given.Token == "")
+	if !s.loginLimiter.take(client, time.Now()) {
+		w.Header().Set("Retry-After", strconv.Itoa(int(loginInterval.Seconds())))
+		return problem(http.StatusTooManyRequests, "too many logins have failed: try again in %v", loginInterval)
 	}
-	v, err := s.verify(r, given)
-	if err == nil && v.Role == "" {
+	sess, err := s.verify(r, given)
+	if err == nil && sess.Role == "" {
 		s.quiet.Warn("login refused", "from", host)
 		if given.Token != "" {
 			return problem(http.StatusUnauthorized, "the token is wrong or revoked")
 		}
 		return problem(http.StatusUnauthorized, "the name or the password is wrong")
 	}
-	if s.guesses.refund(guesser); err != nil {
+	if s.loginLimiter.refund(client); err != nil {
 		return err
 	}
-	s.beginSession(w, r, v)
-	return reply(w, http.StatusOK, wire.Caller{Name: v.Name, Role: string(v.Role)})
+	s.beginSession(w, r, sess)
+	return reply(w, http.StatusOK, wire.Caller{Name: sess.Name, Role: string(sess.Role)})
 }
 
-// verify returns no role for wrong credentials.
-func (s *server) verify(r *http.Request, given wire.Credentials) (visit, error) {
+// verify checks a login's credentials. The session has no role if they are wrong.
+func (s *server) verify(r *http.Request, given wire.Credentials) (session, error) {
 	if sameSecret(given.Token, s.Secret) {
-		return visit{Proof: bySecret, Name: "web:api-secret", Role: fsm.RoleAdmin}, nil
+		return session{Method: bySecret, Name: "web:api-secret", Role: fsm.RoleAdmin}, nil
 	} else if given.Token != "" {
 		who, err := s.bearer(r, given.Token)
-		return visit{Proof: byToken, Name: who.name, Role: who.role, Token: hash(given.Token)}, err
+		return session{Method: byToken, Name: who.name, Role: who.role, Token: hash(given.Token)}, err
 	}
 	if user, password := sameSecret(given.User, s.Login.User), sameSecret(given.Password, s.Login.Password); user && password {
-		return visit{Proof: byPassword, Name: "web:" + s.Login.User, Role: fsm.RoleAdmin}, nil
+		return session{Method: byPassword, Name: "web:" + s.Login.User, Role: fsm.RoleAdmin}, nil
 	}
-	return visit{}, nil
+	return session{}, nil
 }
 
 func (s *server) logout(w http.ResponseWriter, r *http.Request) error {
@@ -105,41 +106,44 @@ func (s *server) logout(w http.ResponseWriter, r *http.Request) error {
 	return nil
 }
 
-// A guesser has freeGuesses, and then one more with each guessCost that passes.
+// A client may fail loginBurst logins in a row, and after that one more per loginInterval.
 const (
-	freeGuesses = 5
-	guessCost   = 5 * time.Second
+	loginBurst    = 5
+	loginInterval = 5 * time.Second
 )
 
-var guessSeed = maphash.MakeSeed()
+var bucketSeed = maphash.MakeSeed()
 
-// guesses slows failed logins. Guessers share a fixed number of accounts, so that it cannot grow.
-type guesses struct {
+// loginLimiter limits the rate of failed logins. Clients are hashed into a fixed number
+// of token buckets, so its memory cannot grow.
+type loginLimiter struct {
 	mu sync.Mutex
-	// paidUp is when each account is free of debt.
-	paidUp [1024]time.Time
+	// fullAt is when each bucket will be full again.
+	fullAt [1024]time.Time
 }
 
-func (g *guesses) accountLocked(guesser string) *time.Time {
-	return &g.paidUp[maphash.String(guessSeed, guesser)%uint64(len(g.paidUp))]
+func (l *loginLimiter) bucketLocked(client string) *time.Time {
+	return &l.fullAt[maphash.String(bucketSeed, client)%uint64(len(l.fullAt))]
 }
 
-// take charges before the check, so that guesses made at once count too.
-func (g *guesses) take(guesser string, now time.Time) bool {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	paidUp := g.accountLocked(guesser)
-	debt := max(paidUp.Sub(now), 0) + guessCost
-	if debt > freeGuesses*guessCost {
+// take reports whether a client may try a login, and counts the try. It is called
+// before the credentials are checked, so that concurrent tries count too.
+func (l *loginLimiter) take(client string, now time.Time) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	fullAt := l.bucketLocked(client)
+	untilFull := max(fullAt.Sub(now), 0) + loginInterval
+	if untilFull > loginBurst*loginInterval {
 		return false
 	}
-	*paidUp = now.Add(debt)
+	*fullAt = now.Add(untilFull)
 	return true
 }
 
-func (g *guesses) refund(guesser string) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	paidUp := g.accountLocked(guesser)
-	*paidUp = paidUp.Add(-guessCost)
+// refund undoes take for a login that was not rejected.
+func (l *loginLimiter) refund(client string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	fullAt := l.bucketLocked(client)
+	*fullAt = fullAt.Add(-loginInterval)
 }

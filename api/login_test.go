@@ -23,7 +23,7 @@ import (
 	"github.com/atoll/atoll/api/wire"
 )
 
-// webNode has no store, which no login but a named token's needs.
+// webNode returns a node without a store. Only a login with a named token needs one.
 func webNode(change func(*Config)) *server {
 	cfg := Config{
 		Secret: "api-s3cret", Login: Login{User: "ada", Password: "hunter2"}, SessionKeys: [][]byte{[]byte("old")},
@@ -74,7 +74,7 @@ func (b *tab) expect(t *testing.T, when string, s *server, name, role string) {
 	}
 }
 
-func TestSessionLastsWhileItsTermsDo(t *testing.T) {
+func TestSessionEndsWhenLoginSettingsChange(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		b, s := newTab(), webNode(nil)
 		b.logIn(s, "hunter2")
@@ -95,7 +95,7 @@ func TestSessionLastsWhileItsTermsDo(t *testing.T) {
 		b.send(s, http.MethodPost, "/login", `{"token": "api-s3cret"}`)
 		b.expect(t, "by the API secret", s, "web:api-secret", "admin")
 		b.expect(t, "with a new API secret", webNode(func(c *Config) { c.Secret = "other" }), "", "")
-		time.Sleep(sessionLife)
+		time.Sleep(sessionLifetime)
 		b.expect(t, "after its time", s, "", "")
 
 		b.logIn(s, "hunter2")
@@ -138,16 +138,16 @@ func TestFailedLoginsAreSlowed(t *testing.T) {
 				}
 			}
 		}
-		try(2*freeGuesses, "hunter2", http.StatusOK)
-		try(freeGuesses, "guess", http.StatusUnauthorized)
+		try(2*loginBurst, "hunter2", http.StatusOK)
+		try(loginBurst, "guess", http.StatusUnauthorized)
 		try(1, "hunter2", http.StatusTooManyRequests)
-		time.Sleep(guessCost)
+		time.Sleep(loginInterval)
 		try(1, "guess", http.StatusUnauthorized)
 		try(1, "guess", http.StatusTooManyRequests)
 	})
 }
 
-// issuer stands in for an OIDC provider. A code is its own grant, in JSON.
+// issuer is a fake OIDC provider. Each authorization code is its own grant, encoded as JSON.
 type issuer struct {
 	*httptest.Server
 	down atomic.Bool
@@ -253,7 +253,7 @@ func TestOIDCLogin(t *testing.T) {
 	}
 }
 
-func TestPagesCarryTheirPolicy(t *testing.T) {
+func TestPagesHaveAContentSecurityPolicy(t *testing.T) {
 	for _, path := range []string{"/ui/runs/4", "/atoll/ui/runs/4"} {
 		w := newTab().send(webNode(nil), http.MethodGet, path, "")
 		page, _ := io.ReadAll(w.Body)

@@ -17,7 +17,8 @@ import (
 	"github.com/atoll/atoll/store"
 )
 
-// followPause comes before a follower looks again for a log that has yet to begin, or whose node is away.
+// followPause is the time between tries to read a log that has not started yet, or
+// whose node is unreachable.
 const followPause = 250 * time.Millisecond
 
 type logQuery struct {
@@ -26,7 +27,8 @@ type logQuery struct {
 	Follow bool   `query:"follow" doc:"Go on until this attempt at the run ends. Then ask again, until the header Atoll-Log-Complete is true."`
 }
 
-// runLog needs no quorum for a run that this node knows, so that a log flows through an election.
+// runLog serves a run's log. It needs no quorum if this node knows the run, so a log
+// keeps streaming during an election.
 func (s *server) runLog(ctx context.Context, q *logQuery) (func(http.ResponseWriter), error) {
 	run, known := s.localRun(fsm.RunID(q.ID))
 	if !known {
@@ -56,25 +58,26 @@ func (s *server) runLog(ctx context.Context, q *logQuery) (func(http.ResponseWri
 	}, nil
 }
 
-// attemptOf is the fencing token, since a start that does not count begins a new log too.
+// attemptOf identifies a run's current log by its fencing token. Run.Attempt would not
+// do, because a start that is not counted as an attempt also begins a new log.
 func attemptOf(run fsm.Run) string { return strconv.FormatUint(uint64(run.Token), 10) }
 
 func (s *server) localRun(id fsm.RunID) (run fsm.Run, ok bool) {
-	_ = s.Store.View(func(v *fsm.View) { run, ok = v.Run(id) }) // an error stops the node
+	_ = s.Store.View(func(v *fsm.View) { run, ok = v.Run(id) }) // a failed read also stops the node
 	return run, ok
 }
 
 // openLog reads from the run's node while it has the log, and otherwise from what is stored.
 func (s *server) openLog(ctx context.Context, run fsm.Run, offset int64, follow bool) (io.ReadCloser, error) {
-	var away error
+	var tailErr error
 	if run.State == fsm.RunRunning || run.InDoubt {
 		live, err := s.Store.TailLog(ctx, run.Node, store.LogRequest{Assignment: run.Assignment(), Offset: offset, Follow: follow})
-		if away = err; err == nil {
-			return start(live, offset), nil
+		if tailErr = err; err == nil {
+			return limitToStablePart(live, offset), nil
 		}
 	}
 	stored := cmp.Or(run.Output.Log, run.PartialLog)
-	if stored == "" && away != nil {
+	if stored == "" && tailErr != nil {
 		return nil, problem(http.StatusServiceUnavailable, "the log so far is on node %s, which does not answer", run.NodeName)
 	} else if stored == "" {
 		return http.NoBody, nil
@@ -84,7 +87,7 @@ func (s *server) openLog(ctx context.Context, run fsm.Run, offset int64, follow 
 		return nil, err
 	}
 	if run.Output.Log == "" {
-		content = start(content, 0)
+		content = limitToStablePart(content, 0)
 	}
 	if _, err := io.CopyN(io.Discard, content, offset); err != nil && !errors.Is(err, io.EOF) {
 		return nil, errors.Join(err, content.Close())
@@ -92,9 +95,10 @@ func (s *server) openLog(ctx context.Context, run fsm.Run, offset int64, follow 
 	return content, nil
 }
 
-// start keeps an unfinished log, read from offset, to the part that will be
-// stored however long it gets, so that an offset always means the same byte.
-func start(log io.ReadCloser, offset int64) io.ReadCloser {
+// limitToStablePart limits an unfinished log, read from offset, to its first part,
+// which is stored however long the log gets. That way an offset always refers to the
+// same byte.
+func limitToStablePart(log io.ReadCloser, offset int64) io.ReadCloser {
 	return struct {
 		io.Reader
 		io.Closer
@@ -119,7 +123,8 @@ func (s *server) follow(ctx context.Context, out *flusher, run fsm.Run) {
 	}
 }
 
-// whileUnchanged ends work's context when the run moves on, since a node that is lost says nothing.
+// whileUnchanged calls work with a context that ends when the run's state or assignment
+// changes. A stream from a lost node would otherwise hang.
 func (s *server) whileUnchanged(ctx context.Context, run fsm.Run, work func(context.Context)) {
 	ctx, cancel := context.WithCancel(ctx)
 	var watcher sync.WaitGroup
@@ -135,7 +140,7 @@ func (s *server) whileUnchanged(ctx context.Context, run fsm.Run, work func(cont
 	work(ctx)
 }
 
-// flusher sends each write at once, and counts.
+// flusher flushes after each write, and tracks the offset.
 type flusher struct {
 	control *http.ResponseController
 	to      io.Writer

@@ -17,20 +17,20 @@ import (
 const maxRestartGrace = 24 * time.Hour
 
 func (s *server) maintenanceRoutes() {
-	show(s, route{"GET /v1/maintenance", "show-maintenance", "List the maintenance groups and their slots"}, s.showMaintenance)
-	show(s, route{"GET /v1/maintenance/slots/{id}", "show-slot", "Show a maintenance slot"}, func(v *fsm.View, in *byID) (wire.Slot, error) {
+	handleRead(s, route{"GET /v1/maintenance", "show-maintenance", "List the maintenance groups and their slots"}, s.showMaintenance)
+	handleRead(s, route{"GET /v1/maintenance/slots/{id}", "show-slot", "Show a maintenance slot"}, func(v *fsm.View, in *byID) (wire.Slot, error) {
 		slot, ok := v.Slot(fsm.SlotID(in.ID))
 		return slotToWire(v, slot), found(ok, "maintenance slot", in.ID)
 	})
-	answer(s, byMethod, route{"POST /v1/maintenance/begin", "begin-maintenance", "Ask for a slot; repeat it until the machine may go down"}, s.beginMaintenance)
-	answer(s, byMethod, route{"POST /v1/maintenance/end", "end-maintenance", "Report a machine back"}, s.endMaintenance)
-	answer(s, byMethod, route{"POST /v1/maintenance/abort", "abort-maintenance", "Give a slot up; its after steps still run"},
+	handleJSON(s, byMethod, route{"POST /v1/maintenance/begin", "begin-maintenance", "Ask for a slot; repeat it until the machine may go down"}, s.beginMaintenance)
+	handleJSON(s, byMethod, route{"POST /v1/maintenance/end", "end-maintenance", "Say that a machine is back up"}, s.endMaintenance)
+	handleJSON(s, byMethod, route{"POST /v1/maintenance/abort", "abort-maintenance", "Give up a slot; its after steps still run"},
 		func(ctx context.Context, in *body[wire.AbortMaintenance]) (wire.Slot, error) {
 			return s.changeSlot(ctx, in.Body.Machine, fsm.AbortSlot{Machine: in.Body.Machine})
 		})
 
-	s.foreign(open, route{"POST /fleetlock/{token}/v1/pre-reboot", "fleetlock-pre-reboot", "FleetLock: ask to reboot"}, s.fleetLock(s.preReboot))
-	s.foreign(open, route{"POST /fleetlock/{token}/v1/steady-state", "fleetlock-steady-state", "FleetLock: report back"}, s.fleetLock(s.steadyState))
+	s.handleRaw(open, route{"POST /fleetlock/{token}/v1/pre-reboot", "fleetlock-pre-reboot", "FleetLock: ask to reboot"}, s.fleetLock(s.preReboot))
+	s.handleRaw(open, route{"POST /fleetlock/{token}/v1/steady-state", "fleetlock-steady-state", "FleetLock: say that the reboot is over"}, s.fleetLock(s.steadyState))
 }
 
 // maintenanceWarnings names the groups that have halted.
@@ -43,7 +43,7 @@ func maintenanceWarnings(v *fsm.View) (warnings []string) {
 		if output := []rune(slot.Output); len(output) > 0 {
 			cause += fmt.Sprintf("; it printed %q", string(output[max(len(output)-300, 0):]))
 		}
-		warnings = append(warnings, fmt.Sprintf("maintenance group %s has halted at %s: %s; to give the slot up: atoll maintenance abort %[2]s", slot.Group, slot.Machine, cause))
+		warnings = append(warnings, fmt.Sprintf("maintenance group %s has halted at %s: %s; to give up the slot: atoll maintenance abort %[2]s", slot.Group, slot.Machine, cause))
 	}
 	return warnings
 }
@@ -81,7 +81,8 @@ func (s *server) askSlot(ctx context.Context, op fsm.AskSlot) (fsm.Slot, error) 
 	return maintenance.Ask(ctx, s.Store, op)
 }
 
-// beginMaintenance is a poll, so only the request that opens a slot is audited.
+// beginMaintenance is called repeatedly until the machine may go down, so only the
+// request that opens a slot is audited.
 func (s *server) beginMaintenance(ctx context.Context, in *body[wire.BeginMaintenance]) (out wire.Slot, err error) {
 	req := in.Body
 	slot, err := s.askSlot(ctx, fsm.AskSlot{
@@ -105,19 +106,19 @@ func (s *server) endMaintenance(ctx context.Context, in *body[wire.EndMaintenanc
 	return s.changeSlot(ctx, req.Machine, fsm.EndSlot{Machine: req.Machine, Holder: req.Holder, Grace: grace})
 }
 
-// changeSlot proposes an op, and answers with the machine's slot as it then is.
+// changeSlot proposes an op, and returns the machine's slot after it.
 func (s *server) changeSlot(ctx context.Context, machine string, op fsm.Op) (out wire.Slot, err error) {
-	var was fsm.Slot
-	if err := s.read(ctx, func(v *fsm.View) { was, _ = v.SlotOf(machine) }); err != nil {
+	var before fsm.Slot
+	if err := s.read(ctx, func(v *fsm.View) { before, _ = v.SlotOf(machine) }); err != nil {
 		return out, err
 	}
 	if err := s.perform(ctx, op, auditEntryOn(ctx, fsm.PullID{}, machine)); err != nil {
 		return out, err
 	}
 	err = s.read(ctx, func(v *fsm.View) {
-		slot, kept := v.Slot(was.ID)
-		if !kept { // a request that is withdrawn in line leaves no record
-			slot = was
+		slot, kept := v.Slot(before.ID)
+		if !kept { // a request that is withdrawn while waiting leaves no record
+			slot = before
 			slot.Phase, slot.Outcome, slot.Note = fsm.SlotEnded, fsm.SlotLapsed, ""
 		}
 		out = slotToWire(v, slot)

@@ -12,8 +12,9 @@ import (
 	"github.com/atoll/atoll/internal/logs"
 )
 
-// Metrics has what one node counts as it happens. All else is read at a scrape.
-// Every label's values are fixed by the build or by the node's flags.
+// Metrics holds the counters and histograms that a node updates as things happen. All
+// other metrics are read from the state at each scrape. Every label's values are fixed
+// by the build or by the node's flags.
 type Metrics struct {
 	acks, runTimes, runWaits *prometheus.HistogramVec
 	runs                     *prometheus.CounterVec
@@ -23,7 +24,8 @@ type Metrics struct {
 // refusedWebhook is the result of a webhook that got an error in place of a receipt.
 const refusedWebhook = "refused"
 
-// NewMetrics has every series at zero, so that a rate shows the first of each kind too.
+// NewMetrics initializes every series to zero, so that rate() also sees the first event
+// of each kind.
 func NewMetrics() *Metrics {
 	histograms := func(name, help, label string, buckets ...float64) *prometheus.HistogramVec {
 		return prometheus.NewHistogramVec(prometheus.HistogramOpts{Name: name, Help: help, Buckets: buckets}, []string{label})
@@ -31,13 +33,13 @@ func NewMetrics() *Metrics {
 	m := &Metrics{
 		acks: histograms("atoll_webhook_ack_seconds", "Time from a webhook's headers to its answer.", "result",
 			.001, .0025, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 10),
-		runTimes: histograms("atoll_run_duration_seconds", "Time from the start to the end of the runs that this node reported.", "kind",
+		runTimes: histograms("atoll_run_duration_seconds", "Time from the start to the end of the runs that this node executed.", "kind",
 			1, 5, 15, 30, 60, 120, 300, 900, 1800, 3600),
-		runWaits: histograms("atoll_run_wait_seconds", "Time from the making to the start of the runs that this node reported.", "kind",
+		runWaits: histograms("atoll_run_wait_seconds", "Time from the creation to the start of the runs that this node executed.", "kind",
 			.1, .5, 1, 5, 15, 60, 300, 900, 3600),
-		runs: prometheus.NewCounterVec(prometheus.CounterOpts{Name: "atoll_runs_total", Help: "Runs whose outcome this node reported."}, []string{"kind", "outcome"}),
+		runs: prometheus.NewCounterVec(prometheus.CounterOpts{Name: "atoll_runs_total", Help: "Runs whose outcome this node committed."}, []string{"kind", "outcome"}),
 		lockWaits: prometheus.NewHistogram(prometheus.HistogramOpts{
-			Name: "atoll_lock_wait_seconds", Help: "Time that a pull request stood in line, for the grants that this node resolved.",
+			Name: "atoll_lock_wait_seconds", Help: "Time that a pull request waited for a lock, counted by the node that then found its projects.",
 			Buckets: []float64{10, 60, 300, 900, 3600, 4 * 3600, 24 * 3600, 7 * 24 * 3600},
 		}),
 	}
@@ -54,8 +56,8 @@ func NewMetrics() *Metrics {
 	return m
 }
 
-// RunReported counts a run whose outcome this node has committed.
-func (m *Metrics) RunReported(v *fsm.View, run fsm.Run) {
+// ObserveOutcome counts a run whose outcome this node has committed.
+func (m *Metrics) ObserveOutcome(v *fsm.View, run fsm.Run) {
 	kind := string(run.Kind)
 	m.runs.WithLabelValues(kind, string(run.State)).Inc()
 	if !run.Started.IsZero() { // two leaders' clocks may differ
@@ -69,7 +71,7 @@ func (m *Metrics) RunReported(v *fsm.View, run fsm.Run) {
 	}
 }
 
-func (m *Metrics) acknowledged(result string, since time.Time) {
+func (m *Metrics) observeWebhook(result string, since time.Time) {
 	m.acks.WithLabelValues(result).Observe(time.Since(since).Seconds())
 }
 
@@ -81,7 +83,7 @@ func (s *server) metricRoutes() {
 	registry.MustRegister(m.acks, m.runs, m.runTimes, m.runWaits, m.lockWaits, collector{s},
 		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	scrape := promhttp.HandlerFor(registry, promhttp.HandlerOpts{ErrorLog: logs.Std(s.quiet), MaxRequestsInFlight: 4})
-	s.foreign(open, route{"GET /metrics", "metrics", "Prometheus metrics, also without a quorum"}, func(w http.ResponseWriter, r *http.Request) error {
+	s.handleRaw(open, route{"GET /metrics", "metrics", "Prometheus metrics, also without a quorum"}, func(w http.ResponseWriter, r *http.Request) error {
 		scrape.ServeHTTP(w, r)
 		return nil
 	})

@@ -12,10 +12,11 @@ import (
 	"github.com/atoll/atoll/store"
 )
 
-// orderTimeout leaves time for the other voters to fetch what a removed one has.
-const orderTimeout = 2 * time.Minute
+// membershipTimeout is long enough for the other voters to fetch the blobs of a node
+// that is being removed.
+const membershipTimeout = 2 * time.Minute
 
-// membership is this node's view of the members. It needs no quorum.
+// membership returns this node's view of the members. It needs no quorum.
 func (s *server) membership() (wire.Cluster, []store.Member, error) {
 	members, err := s.Store.Members()
 	if err != nil {
@@ -69,42 +70,43 @@ func (s *server) clusterRoutes() {
 		Name  string `path:"name"`
 		Force bool   `query:"force" doc:"Give up the plans and logs of which it has the last copy."`
 	}
-	answer(s, byMethod, route{"GET /v1/status", "show-status", "Show this node's view, also without a quorum"}, s.status)
-	answer(s, byMethod, route{"GET /v1/cluster", "show-cluster", "List the members"}, func(ctx context.Context, _ *none) (c wire.Cluster, err error) {
+	handleJSON(s, byMethod, route{"GET /v1/status", "show-status", "Show this node's view, also without a quorum"}, s.status)
+	handleJSON(s, byMethod, route{"GET /v1/cluster", "show-cluster", "List the members"}, func(ctx context.Context, _ *none) (c wire.Cluster, err error) {
 		if err = s.read(ctx, func(*fsm.View) {}); err == nil {
 			c, _, err = s.membership()
 		}
 		return c, err
 	})
-	act(s, route{"POST /v1/nodes/{name}/cordon", "cordon-node", "Keep new runs off a node, or drain it"}, func(ctx context.Context, in *cordon) error {
+	handleAction(s, route{"POST /v1/nodes/{name}/cordon", "cordon-node", "Keep new runs off a node, or drain it"}, func(ctx context.Context, in *cordon) error {
 		req := cmp.Or(in.Body, &wire.Cordon{})
 		return s.perform(ctx, fsm.SetCordon{Cordon: fsm.Cordon{Name: in.Name, Drain: req.Drain, User: callOf(ctx).name, Reason: req.Reason}}, auditEntry(ctx))
 	})
-	act(s, route{"DELETE /v1/nodes/{name}/cordon", "uncordon-node", "Give a node runs again"}, func(ctx context.Context, in *byName) error {
+	handleAction(s, route{"DELETE /v1/nodes/{name}/cordon", "uncordon-node", "Give a node runs again"}, func(ctx context.Context, in *byName) error {
 		return s.perform(ctx, fsm.ClearCordon{Name: in.Name}, auditEntry(ctx))
 	})
-	act(s, route{"DELETE /v1/nodes/{name}", "remove-node", "Remove a member for good"}, func(ctx context.Context, in *removal) error {
-		return s.order(ctx, in.Name, func(ctx context.Context) error { return s.Store.RemoveNode(ctx, in.Name, in.Force) })
+	handleAction(s, route{"DELETE /v1/nodes/{name}", "remove-node", "Remove a member permanently"}, func(ctx context.Context, in *removal) error {
+		return s.changeMembership(ctx, in.Name, func(ctx context.Context) error { return s.Store.RemoveNode(ctx, in.Name, in.Force) })
 	})
-	act(s, route{"POST /v1/cluster/voters", "set-voters", "Grow or shrink the number of voters"}, func(ctx context.Context, in *body[wire.Voters]) error {
-		return s.order(ctx, strconv.Itoa(in.Body.Voters), func(ctx context.Context) error { return s.Store.SetVoters(ctx, in.Body.Voters) })
+	handleAction(s, route{"POST /v1/cluster/voters", "set-voters", "Grow or shrink the number of voters"}, func(ctx context.Context, in *body[wire.Voters]) error {
+		return s.changeMembership(ctx, strconv.Itoa(in.Body.Voters), func(ctx context.Context) error { return s.Store.SetVoters(ctx, in.Body.Voters) })
 	})
-	act(s, route{"POST /v1/cluster/leader", "transfer-leader", "Move the leadership"}, func(ctx context.Context, in *body[*wire.TransferLeader]) error {
+	handleAction(s, route{"POST /v1/cluster/leader", "transfer-leader", "Move the leadership"}, func(ctx context.Context, in *body[*wire.TransferLeader]) error {
 		to := cmp.Or(in.Body, &wire.TransferLeader{}).To
-		return s.order(ctx, to, func(ctx context.Context) error { return s.Store.TransferLeader(ctx, to) })
+		return s.changeMembership(ctx, to, func(ctx context.Context) error { return s.Store.TransferLeader(ctx, to) })
 	})
 }
 
-// order has the leader judge a request, once it is plain that there is a
-// leader, and that the request is no repeat.
-func (s *server) order(ctx context.Context, target string, give func(context.Context) error) error {
+// changeMembership calls change, which asks the leader to change the members or the
+// leadership, and audits it. It first checks that there is a leader, and that the
+// request is not a repeat of one that succeeded.
+func (s *server) changeMembership(ctx context.Context, target string, change func(context.Context) error) error {
 	var repeat bool
 	if err := s.read(ctx, func(v *fsm.View) { repeat = v.Succeeded(commandKey(ctx, fsm.AuditOnly{})) }); err != nil || repeat {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, orderTimeout)
+	ctx, cancel := context.WithTimeout(ctx, membershipTimeout)
 	defer cancel()
-	if err := give(ctx); err != nil {
+	if err := change(ctx); err != nil {
 		return err
 	}
 	return s.perform(context.WithoutCancel(ctx), fsm.AuditOnly{}, auditEntryOn(ctx, fsm.PullID{}, target))

@@ -19,10 +19,11 @@ import (
 	"github.com/atoll/atoll/fsm"
 )
 
-// OIDC is a login through an OpenID Connect provider, if it has an Issuer. It needs a BaseURL.
+// OIDC configures login through an OpenID Connect provider. It is enabled if Issuer is
+// set, and needs Config.BaseURL.
 type OIDC struct {
 	Issuer, ClientID, ClientSecret string
-	// Scopes are asked for besides openid.
+	// Scopes are requested in addition to openid.
 	Scopes                    []string
 	GroupsClaim               string
 	AdminGroups, ReaderGroups []string
@@ -30,12 +31,13 @@ type OIDC struct {
 
 const (
 	callbackPath = "/login/oidc/callback"
-	// flowCookie is followed by the flow's state, so that each tab has its own.
-	flowCookie = "atoll_login_"
-	flowLife   = 10 * time.Minute
+	// flowCookie is the prefix of a cookie's name. The rest is the OAuth state
+	// parameter, so that each browser tab has its own cookie.
+	flowCookie   = "atoll_login_"
+	flowLifetime = 10 * time.Minute
 )
 
-// flow is a login under way. The browser carries it, since any node may get the callback.
+// flow is a login in progress. It is kept in a cookie, because any node may get the callback.
 type flow struct {
 	Nonce    string `json:"nonce"`
 	Verifier string `json:"verifier"`
@@ -48,8 +50,9 @@ var errNoGroup = errors.New("the user is in none of --oidc-admin-groups and --oi
 type provider struct {
 	OIDC
 	server *server
-	// found is set at the first login that reaches the issuer, which a start does not wait for.
-	found atomic.Pointer[oidc.Provider]
+	// discovered caches the issuer's configuration. It is fetched at the first login,
+	// so that the server can start while the issuer is down.
+	discovered atomic.Pointer[oidc.Provider]
 }
 
 func providerContext(r *http.Request) context.Context {
@@ -57,16 +60,16 @@ func providerContext(r *http.Request) context.Context {
 }
 
 func (p *provider) discover(ctx context.Context) (*oidc.Provider, *oauth2.Config, error) {
-	found := p.found.Load()
-	if found == nil {
+	discovered := p.discovered.Load()
+	if discovered == nil {
 		var err error
-		if found, err = oidc.NewProvider(ctx, p.Issuer); err != nil {
+		if discovered, err = oidc.NewProvider(ctx, p.Issuer); err != nil {
 			return nil, nil, fmt.Errorf("ask --oidc-issuer for its configuration: %w", err)
 		}
-		p.found.Store(found)
+		p.discovered.Store(discovered)
 	}
-	return found, &oauth2.Config{
-		ClientID: p.ClientID, ClientSecret: p.ClientSecret, Endpoint: found.Endpoint(),
+	return discovered, &oauth2.Config{
+		ClientID: p.ClientID, ClientSecret: p.ClientSecret, Endpoint: discovered.Endpoint(),
 		RedirectURL: p.server.BaseURL + callbackPath, Scopes: append([]string{oidc.ScopeOpenID}, p.Scopes...),
 	}, nil
 }
@@ -75,19 +78,19 @@ func (p *provider) begin(w http.ResponseWriter, r *http.Request) error {
 	if p.Issuer == "" {
 		return problem(http.StatusNotFound, "this node has no --oidc-issuer")
 	}
-	f, state := flow{Nonce: rand.Text(), Verifier: oauth2.GenerateVerifier(), Page: ownPage(r.URL.Query().Get("page"))}, rand.Text()
+	f, state := flow{Nonce: rand.Text(), Verifier: oauth2.GenerateVerifier(), Page: safePage(r.URL.Query().Get("page"))}, rand.Text()
 	_, client, err := p.discover(providerContext(r))
 	if err != nil {
 		p.server.quiet.Warn("OIDC login failed", "error", err)
-		return p.sendBack(w, r, f.Page, "unreachable")
+		return p.redirectToUI(w, r, f.Page, "unreachable")
 	}
-	p.server.setCookie(w, r, flowCookie+state, seal(p.server, flowCookie+state, "", f, flowLife), flowLife)
+	p.server.setCookie(w, r, flowCookie+state, sign(p.server, flowCookie+state, "", f, flowLifetime), flowLifetime)
 	http.Redirect(w, r, client.AuthCodeURL(state, oidc.Nonce(f.Nonce), oauth2.S256ChallengeOption(f.Verifier)), http.StatusFound)
 	return nil
 }
 
-// ownPage is page if, put after /ui/, it stays there and fits in a cookie.
-func ownPage(page string) string {
+// safePage returns page if it stays below /ui/ and fits in a cookie, and otherwise "".
+func safePage(page string) string {
 	u, err := url.Parse("/ui/" + page)
 	if err != nil || len(page) > 1024 || strings.ContainsAny(page, `\#`) || slices.Contains(strings.Split(u.Path, "/"), "..") {
 		return ""
@@ -97,25 +100,26 @@ func ownPage(page string) string {
 
 func (p *provider) finish(w http.ResponseWriter, r *http.Request) error {
 	cookie := flowCookie + r.URL.Query().Get("state")
-	f, ok := unseal(p.server, r, cookie, func(flow) string { return "" })
+	f, ok := readSigned(p.server, r, cookie, func(flow) string { return "" })
 	if !ok {
-		return p.sendBack(w, r, "", "expired")
+		return p.redirectToUI(w, r, "", "expired")
 	}
 	p.server.setCookie(w, r, cookie, "", -time.Second)
-	v, err := p.identify(providerContext(r), r.URL.Query(), f)
+	sess, err := p.identify(providerContext(r), r.URL.Query(), f)
 	if err == nil {
-		p.server.beginSession(w, r, v)
-		return p.sendBack(w, r, f.Page, "")
+		p.server.beginSession(w, r, sess)
+		return p.redirectToUI(w, r, f.Page, "")
 	}
-	p.server.quiet.Warn("OIDC login failed", "user", v.Name, "error", err)
+	p.server.quiet.Warn("OIDC login failed", "user", sess.Name, "error", err)
 	if errors.Is(err, errNoGroup) {
-		return p.sendBack(w, r, f.Page, "no-group")
+		return p.redirectToUI(w, r, f.Page, "no-group")
 	}
-	return p.sendBack(w, r, f.Page, "failed")
+	return p.redirectToUI(w, r, f.Page, "failed")
 }
 
-// sendBack names a failure by a word that the login page knows, so that no link can put text there.
-func (p *provider) sendBack(w http.ResponseWriter, r *http.Request, page, failure string) error {
+// redirectToUI sends the browser back to a page. A failure is passed as a keyword that
+// the login page knows, so that a crafted link cannot put its own text there.
+func (p *provider) redirectToUI(w http.ResponseWriter, r *http.Request, page, failure string) error {
 	if failure != "" {
 		page += "#login-" + failure
 	}
@@ -123,57 +127,57 @@ func (p *provider) sendBack(w http.ResponseWriter, r *http.Request, page, failur
 	return nil
 }
 
-func (p *provider) identify(ctx context.Context, answer url.Values, f flow) (visit, error) {
-	if answer.Has("error") {
-		return visit{}, fmt.Errorf("the provider refused: %.100q %.300q", answer.Get("error"), answer.Get("error_description"))
+func (p *provider) identify(ctx context.Context, params url.Values, f flow) (session, error) {
+	if params.Has("error") {
+		return session{}, fmt.Errorf("the provider refused: %.100q %.300q", params.Get("error"), params.Get("error_description"))
 	}
-	found, client, err := p.discover(ctx)
+	discovered, client, err := p.discover(ctx)
 	if err != nil {
-		return visit{}, err
+		return session{}, err
 	}
-	token, err := client.Exchange(ctx, answer.Get("code"), oauth2.VerifierOption(f.Verifier))
+	token, err := client.Exchange(ctx, params.Get("code"), oauth2.VerifierOption(f.Verifier))
 	if err != nil {
-		return visit{}, fmt.Errorf("redeem the code: %w", err)
+		return session{}, fmt.Errorf("redeem the code: %w", err)
 	}
 	raw, _ := token.Extra("id_token").(string)
-	identity, err := found.Verifier(&oidc.Config{ClientID: p.ClientID}).Verify(ctx, raw)
+	identity, err := discovered.Verifier(&oidc.Config{ClientID: p.ClientID}).Verify(ctx, raw)
 	if err != nil {
-		return visit{}, fmt.Errorf("check the ID token: %w", err)
+		return session{}, fmt.Errorf("check the ID token: %w", err)
 	} else if identity.Nonce != f.Nonce {
-		return visit{}, errors.New("the ID token is that of another login")
+		return session{}, errors.New("the ID token belongs to another login")
 	}
 	var claims map[string]any
 	if err := identity.Claims(&claims); err != nil {
-		return visit{}, fmt.Errorf("read the ID token: %w", err)
+		return session{}, fmt.Errorf("read the ID token: %w", err)
 	}
-	if claims[p.GroupsClaim] == nil && found.UserInfoEndpoint() != "" { // GitLab and Okta keep the token thin
-		info, err := found.UserInfo(ctx, oauth2.StaticTokenSource(token))
+	if claims[p.GroupsClaim] == nil && discovered.UserInfoEndpoint() != "" { // GitLab and Okta leave the groups out of the ID token
+		info, err := discovered.UserInfo(ctx, oauth2.StaticTokenSource(token))
 		if err == nil && info.Subject == identity.Subject {
 			err = info.Claims(&claims)
 		}
 		if err != nil {
-			return visit{}, fmt.Errorf("the ID token has no claim %s, and the user info cannot be read: %w", p.GroupsClaim, err)
+			return session{}, fmt.Errorf("the ID token has no claim %s, and the user info cannot be read: %w", p.GroupsClaim, err)
 		}
 	}
-	return p.visitOf(claims)
+	return p.sessionOf(claims)
 }
 
-func (o OIDC) visitOf(claims map[string]any) (visit, error) {
+func (o OIDC) sessionOf(claims map[string]any) (session, error) {
 	text := func(claim string) string { value, _ := claims[claim].(string); return value }
 	email := text("email")
 	if claims["email_verified"] == false {
 		email = ""
 	}
-	v := visit{Proof: byOIDC, Name: fmt.Sprintf("web:%.100s", cmp.Or(email, text("preferred_username"), text("sub")))}
+	sess := session{Method: byOIDC, Name: fmt.Sprintf("web:%.100s", cmp.Or(email, text("preferred_username"), text("sub")))}
 	groups, _ := claims[o.GroupsClaim].([]any)
 	member := func(group string) bool { return text(o.GroupsClaim) == group || slices.Contains(groups, any(group)) }
 	switch {
 	case slices.ContainsFunc(o.AdminGroups, member):
-		v.Role = fsm.RoleAdmin
+		sess.Role = fsm.RoleAdmin
 	case slices.ContainsFunc(o.ReaderGroups, member):
-		v.Role = fsm.RoleReader
+		sess.Role = fsm.RoleReader
 	default:
-		return v, fmt.Errorf("%w: claim %s is %.300s", errNoGroup, o.GroupsClaim, fmt.Sprint(claims[o.GroupsClaim]))
+		return sess, fmt.Errorf("%w: claim %s is %.300s", errNoGroup, o.GroupsClaim, fmt.Sprint(claims[o.GroupsClaim]))
 	}
-	return v, nil
+	return sess, nil
 }

@@ -11,7 +11,8 @@ import (
 	"github.com/atoll/atoll/internal/report"
 )
 
-// findPlan gathers a ref's plan from its jobs and runs, which outlive its workspaces.
+// findPlan builds the plan of a ref from its jobs and runs, because those are kept
+// longer than its workspaces.
 func findPlan(v *fsm.View, number uint64) (wire.Plan, error) {
 	owner, ok := v.RefOwner(fsm.JobID(number))
 	if !ok {
@@ -29,12 +30,12 @@ func findPlan(v *fsm.View, number uint64) (wire.Plan, error) {
 	case owner.State.Open:
 		plan.State, plan.KeptUntil = wire.PlanPlanned, owner.Ref.KeptUntil
 	}
-	places := map[fsm.Project]int{}
+	indexOf := map[fsm.Project]int{}
 	entry := func(p fsm.Project) *wire.PlanProject {
-		if _, listed := places[p]; !listed {
-			places[p], plan.Projects = len(plan.Projects), append(plan.Projects, wire.PlanProject{Project: wire.Project(p)})
+		if _, listed := indexOf[p]; !listed {
+			indexOf[p], plan.Projects = len(plan.Projects), append(plan.Projects, wire.PlanProject{Project: wire.Project(p)})
 		}
-		return &plan.Projects[places[p]]
+		return &plan.Projects[indexOf[p]]
 	}
 	for _, jobID := range []fsm.JobID{owner.ID.RefJob(), owner.Ref.Apply} {
 		job, _ := v.Job(jobID)
@@ -64,7 +65,7 @@ func failureOf(run fsm.Run) string {
 		why = fsm.Reason{Cause: fsm.CausePolicy, Text: run.Verdicts[i].Set}
 	}
 	if run.InDoubt {
-		return fmt.Sprintf("it was interrupted, and may still be running on %s; once it is surely dead: atoll runs resolve %d", run.NodeName, run.ID)
+		return fmt.Sprintf("it was interrupted, and may still be running on %s; once you are sure that it has stopped, run: atoll runs resolve %d", run.NodeName, run.ID)
 	}
 	return describeForRef(why)
 }

@@ -17,7 +17,8 @@ import (
 	"github.com/atoll/atoll/store/blob"
 )
 
-// The library makes its own errors, such as those of validation, through this variable.
+// huma creates its own errors, such as validation errors, through huma.NewError.
+// Replacing it gives them the same form as all other errors.
 func init() {
 	huma.NewError = func(status int, message string, causes ...error) huma.StatusError {
 		if status == http.StatusUnprocessableEntity {
@@ -42,7 +43,7 @@ func problem(status int, format string, args ...any) error {
 	return &wire.Problem{Status: status, Detail: fmt.Sprintf(format, args...)}
 }
 
-// found turns a lookup into a 404.
+// found returns a 404 problem if a lookup failed, and otherwise nil.
 func found(ok bool, what string, id any) error {
 	if ok {
 		return nil
@@ -55,7 +56,8 @@ var refusalStatus = map[fsm.RefusalCode]int{
 	fsm.Fenced: http.StatusConflict, fsm.Conflict: http.StatusConflict, fsm.Full: http.StatusServiceUnavailable,
 }
 
-// problemOf picks an error's status, and keeps an unexpected one to the log.
+// problemOf chooses the status for an error. An unexpected error is logged, and its
+// text is not shown to the caller.
 func (s *server) problemOf(pattern string, err error) *wire.Problem {
 	p := &wire.Problem{Detail: err.Error()}
 	switch refusal, refused := errors.AsType[*fsm.Refusal](err); {
@@ -88,7 +90,7 @@ func (s *server) fail(w http.ResponseWriter, pattern string, err error) {
 	_ = json.NewEncoder(w).Encode(p)
 }
 
-// noRoute gives the mux's own errors the form of all others.
+// noRoute answers 404 or 405 as a JSON problem, in place of the mux's plain text.
 func (s *server) noRoute(w http.ResponseWriter, r *http.Request) error {
 	for _, method := range []string{http.MethodGet, http.MethodPost, http.MethodDelete} {
 		if _, pattern := s.mux.Handler(&http.Request{Method: method, URL: r.URL, Host: r.Host}); pattern != "/" {

@@ -6,13 +6,13 @@ import (
 )
 
 func (s *server) pullRoutes() {
-	show(s, route{"GET /v1/pulls", "list-pulls", "List the pull requests that are open, or were closed within a week"},
+	handleRead(s, route{"GET /v1/pulls", "list-pulls", "List the pull requests that are open, or were closed within a week"},
 		func(v *fsm.View, q *wire.PullQuery) (wire.List[wire.Pull], error) {
 			keep := func(_ fsm.Scope, p fsm.Pull) bool { return q.State == "" || p.State.Open == (q.State == "open") }
 			return listOf(s, v, q.Query, v.AllPulls, keep, func(p fsm.Pull) wire.Pull { return pullToWire(v, p) })
 		})
-	answer(s, byMethod, route{"GET /v1/why", "why", "Say what a pull request is waiting for"}, s.why)
-	show(s, route{"GET /v1/audit", "list-audit", "List who planned, applied, unlocked or changed what"},
+	handleJSON(s, byMethod, route{"GET /v1/why", "why", "Say what a pull request is waiting for"}, s.why)
+	handleRead(s, route{"GET /v1/audit", "list-audit", "List who planned, applied, unlocked or changed what"},
 		func(v *fsm.View, q *wire.AuditQuery) (wire.List[wire.AuditEntry], error) {
 			keep := func(_ fsm.Scope, e fsm.AuditRecord) bool {
 				return matches(q.User, e.User) && matches(q.Action, e.Action)

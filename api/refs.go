@@ -23,11 +23,11 @@ type planQuery struct {
 }
 
 func (s *server) refRoutes() {
-	answer(s, byMethod, route{"POST /v1/plans", "create-plan", "Plan a ref that has no pull request, and perhaps apply it"},
+	handleJSON(s, byMethod, route{"POST /v1/plans", "create-plan", "Plan a ref that has no pull request, and perhaps apply it"},
 		func(ctx context.Context, in *body[wire.NewPlan]) (wire.Plan, error) {
 			return s.createPlan(ctx, in.Body)
 		})
-	answer(s, byMethod, route{"GET /v1/plans/{id}", "show-plan", "Show a ref's plan, or wait for it"}, func(ctx context.Context, q *planQuery) (wire.Plan, error) {
+	handleJSON(s, byMethod, route{"GET /v1/plans/{id}", "show-plan", "Show a ref's plan, or wait for it"}, func(ctx context.Context, q *planQuery) (wire.Plan, error) {
 		plan, err := find(ctx, s, q.ID, findPlan)
 		if err != nil || !plan.Busy() || q.WaitSeconds == 0 {
 			return plan, err
@@ -36,8 +36,8 @@ func (s *server) refRoutes() {
 		defer cancel()
 		return s.awaitPlan(ctx, fsm.JobID(q.ID))
 	})
-	answer(s, byMethod, route{"POST /v1/plans/{id}/apply", "apply-plan", "Apply a ref's plan that was kept"}, s.applyPlan)
-	act(s, route{"DELETE /v1/plans/{id}", "discard-plan-of-ref", "Discard a ref's plan, and free its locks"}, func(ctx context.Context, in *byID) error {
+	handleJSON(s, byMethod, route{"POST /v1/plans/{id}/apply", "apply-plan", "Apply a ref's plan that was kept"}, s.applyPlan)
+	handleAction(s, route{"DELETE /v1/plans/{id}", "discard-plan-of-ref", "Discard a ref's plan, and free its locks"}, func(ctx context.Context, in *byID) error {
 		return s.performOn(ctx, func(v *fsm.View) (fsm.Op, *fsm.AuditEntry, error) {
 			owner, ok := v.RefOwner(fsm.JobID(in.ID))
 			return fsm.DiscardRef{Plan: fsm.JobID(in.ID)}, auditEntryOn(ctx, owner.ID, owner.State.HeadBranch), found(ok, "plan", in.ID)
@@ -46,8 +46,9 @@ func (s *server) refRoutes() {
 	s.atlantisRoutes()
 }
 
-// repeated reports whether a command has been carried out under the caller's key.
-// The forge is then not asked again: its ref may be gone by now.
+// repeated reports whether the command has already succeeded under the caller's
+// idempotency key. In that case the forge must not be asked again, because the ref may
+// be gone by now.
 func (s *server) repeated(ctx context.Context, op fsm.Op) (bool, error) {
 	return find(ctx, s, commandKey(ctx, op), func(v *fsm.View, key string) (bool, error) { return v.Succeeded(key), nil })
 }
@@ -61,14 +62,15 @@ func (s *server) createPlan(ctx context.Context, req wire.NewPlan) (wire.Plan, e
 	if err != nil {
 		return wire.Plan{}, err
 	}
-	result, err := s.command(ctx, op, nil) // the op makes the entry in the audit trail, which needs its id
+	result, err := s.command(ctx, op, nil) // the op writes its own audit entry, which needs the plan's id
 	if err != nil {
 		return wire.Plan{}, err
 	}
 	return find(ctx, s, uint64(result.Job), findPlan)
 }
 
-// admitRef holds a request to what governs a pull request's comment, and fixes its commit.
+// admitRef checks a request by the same rules as a comment on a pull request, and looks
+// up the ref's commit.
 func (s *server) admitRef(ctx context.Context, req wire.NewPlan) (op fsm.PlanRef, err error) {
 	if req.Apply && req.KeepSeconds > 0 {
 		return op, problem(http.StatusBadRequest, "a plan is either applied at once or kept, not both")
@@ -103,7 +105,8 @@ func (s *server) admitRef(ctx context.Context, req wire.NewPlan) (op fsm.PlanRef
 	return op, nil
 }
 
-// readAsComment has the grammar check a request, so that the API can do nothing that a comment could not.
+// readAsComment formats a request as a comment and parses it, so that the API can do
+// nothing that a comment could not.
 func (s *server) readAsComment(r fsm.Request) (fsm.Selector, error) {
 	read, err := s.Filter.Grammar.Parse(s.Filter.Grammar.Format(r))
 	switch _, forbidden := errors.AsType[comment.Forbidden](err); {
@@ -126,7 +129,8 @@ func (s *server) mayApply(selectors []fsm.Selector) error {
 	return err
 }
 
-// forgeOf finds the forge that a request means, and takes its host off the repository's name.
+// forgeOf finds the forge that a request refers to, and removes any host prefix from
+// the repository's name.
 func (s *server) forgeOf(host, name string) (forge.Forge, fsm.Repo, error) {
 	var hosts []string
 	for _, f := range s.Forges {
@@ -146,7 +150,8 @@ func (s *server) allow(repo fsm.Repo) error {
 	return nil
 }
 
-// locate asks the forge for the repository's own spelling, and for the commits.
+// locate asks the forge for the repository's canonical name, and for the commits of the
+// ref and its base.
 func (s *server) locate(ctx context.Context, req wire.NewPlan) (repo fsm.Repo, state fsm.PullState, err error) {
 	f, repo, err := s.forgeOf(req.Host, req.Repo)
 	if err == nil {
@@ -198,7 +203,7 @@ func forgeProblem(repo fsm.Repo, err error) error {
 	case errors.Is(err, checkout.ErrBadRef), forge.Is(err, forge.Refused), forge.Is(err, forge.Gone):
 		return problem(http.StatusNotFound, "%.200s: %v", repo.Name, err)
 	}
-	return problem(http.StatusBadGateway, "the forge gives no answer about %.200s: %v", repo.Name, err)
+	return problem(http.StatusBadGateway, "cannot ask the forge about %.200s: %v", repo.Name, err)
 }
 
 func (s *server) applyPlan(ctx context.Context, in *byID) (wire.Plan, error) {
@@ -224,7 +229,8 @@ func (s *server) applyPlan(ctx context.Context, in *byID) (wire.Plan, error) {
 	return find(ctx, s, in.ID, findPlan)
 }
 
-// admitApply returns the present tip of the plan's base, by which "undiverged" is judged.
+// admitApply checks that a kept plan may be applied. It returns the current head of the
+// plan's base branch, which the undiverged requirement is checked against.
 func (s *server) admitApply(ctx context.Context, plan fsm.Job) (fsm.Commit, error) {
 	repo := plan.Pull.Repo
 	if err := s.allow(repo); err != nil {
@@ -242,8 +248,9 @@ func (s *server) admitApply(ctx context.Context, plan fsm.Job) (fsm.Commit, erro
 	return findBranch(ctx, f, repo, plan.State.BaseBranch)
 }
 
-// awaitPlan returns a plan that this node knows when it is no longer busy, or as
-// it stands when ctx ends or the node closes. It needs no quorum meanwhile.
+// awaitPlan waits until a plan is no longer busy, ctx ends or the node shuts down, and
+// returns the plan as it is then. This node must already know the plan. It needs no
+// quorum.
 func (s *server) awaitPlan(ctx context.Context, id fsm.JobID) (plan wire.Plan, err error) {
 	watch := s.Store.Watch(fsm.TopicRuns)
 	defer watch.Close()

@@ -12,8 +12,8 @@ import (
 	"github.com/atoll/atoll/fsm"
 )
 
-// route describes an operation. The OpenAPI document and the mux are both made
-// from it, and from the handler's types.
+// route describes an operation. Both the OpenAPI document and the mux are built from it
+// and from the handler's types.
 type route struct {
 	// pattern is http.ServeMux's, such as "GET /v1/runs/{id}".
 	pattern string
@@ -29,7 +29,7 @@ const (
 	// byMethod lets any caller read, and an admin write.
 	byMethod access = iota
 	adminOnly
-	// open routes have a guard of their own, or need none.
+	// open routes do their own authentication, or need none.
 	open
 )
 
@@ -66,13 +66,13 @@ func register[In, Out any](s *server, a access, r route, handle func(context.Con
 	op.BodyReadTimeout = bodyTimeout
 	op.Middlewares = huma.Middlewares{func(ctx huma.Context, next func(huma.Context)) {
 		req, w := humago.Unwrap(ctx)
-		admitted, err := s.admit(w, req, r.id, a.role(req.Method))
+		authorized, err := s.authorize(w, req, r.id, a.role(req.Method))
 		if err != nil {
 			s.fail(w, r.pattern, err)
 			return
 		}
-		req.Header.Set("Content-Type", "application/json") // curl -d calls it a form
-		next(huma.WithContext(ctx, admitted))
+		req.Header.Set("Content-Type", "application/json") // curl -d sends the content type of a form
+		next(huma.WithContext(ctx, authorized))
 	}}
 	huma.Register(s.api, op, func(ctx context.Context, in *In) (*Out, error) {
 		out, err := handle(ctx, in)
@@ -84,20 +84,20 @@ func register[In, Out any](s *server, a access, r route, handle func(context.Con
 	})
 }
 
-// answer adds a route that answers with JSON.
-func answer[In, V any](s *server, a access, r route, handle func(context.Context, *In) (V, error)) {
+// handleJSON adds a route that answers with JSON.
+func handleJSON[In, V any](s *server, a access, r route, handle func(context.Context, *In) (V, error)) {
 	register(s, a, r, func(ctx context.Context, in *In) (*body[V], error) {
 		value, err := handle(ctx, in)
 		return &body[V]{value}, err
 	})
 }
 
-// show adds a route that answers from one linearizable view.
-func show[In, V any](s *server, r route, look func(*fsm.View, *In) (V, error)) {
-	answer(s, byMethod, r, func(ctx context.Context, in *In) (V, error) { return find(ctx, s, in, look) })
+// handleRead adds a route that answers from one linearizable read.
+func handleRead[In, V any](s *server, r route, look func(*fsm.View, *In) (V, error)) {
+	handleJSON(s, byMethod, r, func(ctx context.Context, in *In) (V, error) { return find(ctx, s, in, look) })
 }
 
-// find is a linearizable read that may fail.
+// find calls look in a linearizable read, and returns its result.
 func find[In, V any](ctx context.Context, s *server, in In, look func(*fsm.View, In) (V, error)) (value V, err error) {
 	if failure := s.read(ctx, func(v *fsm.View) { value, err = look(v, in) }); failure != nil {
 		return value, failure
@@ -105,13 +105,14 @@ func find[In, V any](ctx context.Context, s *server, in In, look func(*fsm.View,
 	return value, err
 }
 
-// act adds a route that answers 204.
-func act[In any](s *server, r route, do func(context.Context, *In) error) {
+// handleAction adds a route that answers 204.
+func handleAction[In any](s *server, r route, do func(context.Context, *In) error) {
 	register(s, byMethod, r, func(ctx context.Context, in *In) (*none, error) { return nil, do(ctx, in) })
 }
 
-// stream adds a route whose handler, if it has no error, returns what writes the answer.
-func stream[In any](s *server, a access, r route, contentType string, begin func(context.Context, *In) (func(http.ResponseWriter), error)) {
+// handleStream adds a route with a streamed response. begin either fails, or returns
+// the function that writes the body.
+func handleStream[In any](s *server, a access, r route, contentType string, begin func(context.Context, *In) (func(http.ResponseWriter), error)) {
 	register(s, a, r, func(ctx context.Context, in *In) (*huma.StreamResponse, error) {
 		write, err := begin(ctx, in)
 		return &huma.StreamResponse{Body: func(ctx huma.Context) {
@@ -124,13 +125,14 @@ func stream[In any](s *server, a access, r route, contentType string, begin func
 	s.api.OpenAPI().Paths[r.operation(a).Path].Get.Responses["200"].Content = map[string]*huma.MediaType{mediaType: {}}
 }
 
-// handler returns its error, and leaves the choice of status to fail.
+// handler is an HTTP handler that returns its error. server.fail chooses the status.
 type handler func(http.ResponseWriter, *http.Request) error
 
 var pathParameter = regexp.MustCompile(`\{(\w+)\}`)
 
-// foreign adds a route whose bodies follow somebody else's protocol.
-func (s *server) foreign(a access, r route, h handler) {
+// handleRaw adds a route that reads and writes its own bodies, usually because another
+// system defines their format.
+func (s *server) handleRaw(a access, r route, h handler) {
 	op := r.operation(a)
 	op.Responses = map[string]*huma.Response{"default": {Description: "As its protocol says."}}
 	for _, name := range pathParameter.FindAllStringSubmatch(op.Path, -1) {
@@ -141,11 +143,11 @@ func (s *server) foreign(a access, r route, h handler) {
 		if a == open {
 			return h(w, req)
 		}
-		admitted, err := s.admit(w, req, r.id, a.role(req.Method))
+		authorized, err := s.authorize(w, req, r.id, a.role(req.Method))
 		if err != nil {
 			return err
 		}
-		return h(w, req.WithContext(admitted))
+		return h(w, req.WithContext(authorized))
 	}))
 }
 

@@ -28,30 +28,30 @@ func (s *server) runRoutes() {
 			})
 		}
 	}
-	show(s, route{"GET /v1/runs", "list-runs", "List the runs of the last 30 days"}, s.listRuns)
-	show(s, route{"GET /v1/runs/{id}", "show-run", "Show a run"}, func(v *fsm.View, in *byID) (wire.Run, error) {
+	handleRead(s, route{"GET /v1/runs", "list-runs", "List the runs of the last 30 days"}, s.listRuns)
+	handleRead(s, route{"GET /v1/runs/{id}", "show-run", "Show a run"}, func(v *fsm.View, in *byID) (wire.Run, error) {
 		run, err := findRun(v, in.ID)
 		return runToWire(run), err
 	})
-	stream(s, byMethod, route{"GET /v1/runs/{id}/log", "show-log", "Read a run's log, or follow it"}, plainText, s.runLog)
-	stream(s, byMethod, route{"GET /v1/runs/{id}/output", "show-output", "Read the part of a finished run's log that its comment shows"}, plainText,
+	handleStream(s, byMethod, route{"GET /v1/runs/{id}/log", "show-log", "Read a run's log, or follow it"}, plainText, s.runLog)
+	handleStream(s, byMethod, route{"GET /v1/runs/{id}/output", "show-output", "Read the part of a finished run's log that its comment shows"}, plainText,
 		func(ctx context.Context, in *byID) (func(http.ResponseWriter), error) {
 			return s.download(ctx, func(v *fsm.View) (fsm.BlobID, error) {
 				run, err := findRun(v, in.ID)
 				return run.Output.Shown, cmp.Or(err, found(run.Output.Shown != "", "output of run", in.ID))
 			})
 		})
-	act(s, route{"POST /v1/runs/{id}/cancel", "cancel-run", "Stop a run; Terraform is interrupted once, and saves its state"},
+	handleAction(s, route{"POST /v1/runs/{id}/cancel", "cancel-run", "Stop a run; Terraform is interrupted once, and saves its state"},
 		onRun(func(run fsm.RunID, user string) fsm.Op { return fsm.CancelRun{Run: run, User: user} }))
-	act(s, route{"POST /v1/runs/{id}/resolve", "resolve-run", "Confirm that an interrupted apply is dead"},
+	handleAction(s, route{"POST /v1/runs/{id}/resolve", "resolve-run", "Confirm that an interrupted apply is dead"},
 		onRun(func(run fsm.RunID, user string) fsm.Op { return fsm.ResolveRun{Run: run, User: user} }))
 
-	list(s, route{"GET /v1/jobs", "list-jobs", "List the jobs of the last 30 days"}, (*fsm.View).Jobs, func(j fsm.Job) fsm.PullID { return j.Pull }, jobToWire)
-	show(s, route{"GET /v1/jobs/{id}", "show-job", "Show a job"}, func(v *fsm.View, in *byID) (wire.Job, error) {
+	handleList(s, route{"GET /v1/jobs", "list-jobs", "List the jobs of the last 30 days"}, (*fsm.View).Jobs, func(j fsm.Job) fsm.PullID { return j.Pull }, jobToWire)
+	handleRead(s, route{"GET /v1/jobs/{id}", "show-job", "Show a job"}, func(v *fsm.View, in *byID) (wire.Job, error) {
 		job, err := findJob(v, in.ID)
 		return jobToWire(job), err
 	})
-	act(s, route{"POST /v1/jobs/{id}/cancel", "cancel-job", "Stop a job and all its runs"}, func(ctx context.Context, in *byID) error {
+	handleAction(s, route{"POST /v1/jobs/{id}/cancel", "cancel-job", "Stop a job and all its runs"}, func(ctx context.Context, in *byID) error {
 		return s.performOn(ctx, func(v *fsm.View) (fsm.Op, *fsm.AuditEntry, error) {
 			job, err := findJob(v, in.ID)
 			return fsm.CancelJob{Job: job.ID, User: callOf(ctx).name}, auditEntryOn(ctx, job.Pull, "job "+id(job.ID)), err

@@ -15,63 +15,66 @@ import (
 )
 
 const (
-	sessionCookie = "atoll_session"
-	sessionLife   = 12 * time.Hour
-	// uiHeader is one that no other site can make a browser send.
+	sessionCookie   = "atoll_session"
+	sessionLifetime = 12 * time.Hour
+	// uiHeader protects against cross-site requests, because another site cannot make a
+	// browser send it.
 	uiHeader = "Atoll-UI"
 )
 
-// proof is what somebody logged in with.
-type proof string
+// loginMethod is how a user logged in.
+type loginMethod string
 
 const (
-	byPassword proof = "password"
-	bySecret   proof = "secret"
-	byToken    proof = "token"
-	byOIDC     proof = "oidc"
+	byPassword loginMethod = "password"
+	bySecret   loginMethod = "secret"
+	byToken    loginMethod = "token"
+	byOIDC     loginMethod = "oidc"
 )
 
-// visit is a session. It is all in the cookie, so every node can check it.
-type visit struct {
-	Proof proof    `json:"proof"`
-	Name  string   `json:"name"`
-	Role  fsm.Role `json:"role"`
+// session is a browser's login. It is stored entirely in the cookie, so every node can check it.
+type session struct {
+	Method loginMethod `json:"proof"`
+	Name   string      `json:"name"`
+	Role   fsm.Role    `json:"role"`
 	// Token is a named token's hash.
 	Token string `json:"token,omitempty"`
 }
 
-// terms are signed with a session, which therefore ends when they change.
-func (s *server) terms(p proof) string {
-	var terms []any
-	switch o := s.Login.OIDC; p {
+// loginSettings returns the settings that a login method depends on. They are part of a
+// session's signature, so the session ends when they change.
+func (s *server) loginSettings(method loginMethod) string {
+	var settings []any
+	switch o := s.Login.OIDC; method {
 	case byPassword:
-		terms = []any{s.Login.User, s.Login.Password}
+		settings = []any{s.Login.User, s.Login.Password}
 	case bySecret:
-		terms = []any{s.Secret}
+		settings = []any{s.Secret}
 	case byOIDC:
-		terms = []any{o.Issuer, o.ClientID, o.GroupsClaim, o.AdminGroups, o.ReaderGroups}
+		settings = []any{o.Issuer, o.ClientID, o.GroupsClaim, o.AdminGroups, o.ReaderGroups}
 	}
-	return fmt.Sprintf("%q %q", p, terms)
+	return fmt.Sprintf("%q %q", method, settings)
 }
 
-// session identifies a browser by its cookie. It returns no role without a valid one.
-func (s *server) session(r *http.Request) (caller, error) {
-	v, ok := unseal(s, r, sessionCookie, func(v visit) string { return s.terms(v.Proof) })
+// sessionCaller identifies a browser by its cookie. The caller has no role if there is
+// no valid cookie.
+func (s *server) sessionCaller(r *http.Request) (caller, error) {
+	sess, ok := readSigned(s, r, sessionCookie, func(sess session) string { return s.loginSettings(sess.Method) })
 	if !ok {
 		return caller{}, nil
 	}
 	if err := s.sameOrigin(r); err != nil {
 		return caller{}, err
 	}
-	if v.Proof == byToken {
-		return s.tokenHolder(r, v.Token)
+	if sess.Method == byToken {
+		return s.tokenHolder(r, sess.Token)
 	}
-	return caller{v.Name, v.Role}, nil
+	return caller{sess.Name, sess.Role}, nil
 }
 
-func (s *server) beginSession(w http.ResponseWriter, r *http.Request, v visit) {
-	s.Log.Info("logged in", "user", v.Name, "role", v.Role, "by", v.Proof, "from", r.RemoteAddr)
-	s.setCookie(w, r, sessionCookie, seal(s, sessionCookie, s.terms(v.Proof), v, sessionLife), sessionLife)
+func (s *server) beginSession(w http.ResponseWriter, r *http.Request, sess session) {
+	s.Log.Info("logged in", "user", sess.Name, "role", sess.Role, "by", sess.Method, "from", r.RemoteAddr)
+	s.setCookie(w, r, sessionCookie, sign(s, sessionCookie, s.loginSettings(sess.Method), sess, sessionLifetime), sessionLifetime)
 }
 
 // sameOrigin refuses a write that another site may have caused.
@@ -79,39 +82,40 @@ func (s *server) sameOrigin(r *http.Request) error {
 	if r.Method == http.MethodGet || r.Method == http.MethodHead {
 		return nil
 	} else if s.origins.Check(r) != nil || r.Header.Get(uiHeader) == "" {
-		return problem(http.StatusForbidden, "a session is good for writes only from Atoll's own pages; programs send a token as `Authorization: Bearer …`")
+		return problem(http.StatusForbidden, "a session allows writes only from Atoll's own pages; programs send a token as `Authorization: Bearer …`")
 	}
 	return nil
 }
 
-// sealed is a cookie's content, which its holder can read but not change.
-type sealed[V any] struct {
+// signedValue is a cookie's content, which its holder can read but not change.
+type signedValue[V any] struct {
 	Value   V     `json:"value"`
 	Expires int64 `json:"expires"`
 }
 
-func signature(key []byte, cookie, terms, content string) string {
+func signature(key []byte, cookie, settings, content string) string {
 	mac := hmac.New(sha256.New, key)
-	_, _ = fmt.Fprintf(mac, "%q %q %q", cookie, terms, content) // a hash takes all
+	_, _ = fmt.Fprintf(mac, "%q %q %q", cookie, settings, content) // writing to a hash never fails
 	return base64.RawURLEncoding.EncodeToString(mac.Sum(nil))
 }
 
-func seal[V any](s *server, cookie, terms string, value V, life time.Duration) string {
-	data, _ := json.Marshal(sealed[V]{value, time.Now().Add(life).Unix()}) // only strings and a number
+func sign[V any](s *server, cookie, settings string, value V, lifetime time.Duration) string {
+	data, _ := json.Marshal(signedValue[V]{value, time.Now().Add(lifetime).Unix()}) // only strings and a number
 	content := base64.RawURLEncoding.EncodeToString(data)
-	return content + "." + signature(s.SessionKeys[0], cookie, terms, content)
+	return content + "." + signature(s.SessionKeys[0], cookie, settings, content)
 }
 
-// unseal tries each cookie of the name, since a cluster under another path may have set one too.
-func unseal[V any](s *server, r *http.Request, cookie string, terms func(V) string) (value V, ok bool) {
+// readSigned returns the value of a signed cookie that has not expired. It tries every
+// cookie with that name, because a cluster under another path may have set one too.
+func readSigned[V any](s *server, r *http.Request, cookie string, settings func(V) string) (value V, ok bool) {
 	for _, c := range r.CookiesNamed(cookie) {
 		content, given, _ := strings.Cut(c.Value, ".")
-		var box sealed[V]
+		var box signedValue[V]
 		if data, err := base64.RawURLEncoding.DecodeString(content); err != nil || json.Unmarshal(data, &box) != nil {
 			continue
 		}
 		signed := func(key []byte) bool {
-			return hmac.Equal([]byte(given), []byte(signature(key, cookie, terms(box.Value), content)))
+			return hmac.Equal([]byte(given), []byte(signature(key, cookie, settings(box.Value), content)))
 		}
 		if slices.ContainsFunc(s.SessionKeys, signed) && time.Now().Unix() < box.Expires {
 			return box.Value, true
@@ -121,14 +125,15 @@ func unseal[V any](s *server, r *http.Request, cookie string, terms func(V) stri
 }
 
 // setCookie deletes the cookie if life is negative.
-func (s *server) setCookie(w http.ResponseWriter, r *http.Request, name, value string, life time.Duration) {
-	// Behind a proxy, only the page's origin or else the base URL tells the browser's scheme.
+func (s *server) setCookie(w http.ResponseWriter, r *http.Request, name, value string, lifetime time.Duration) {
+	// Behind a proxy, the browser's scheme is known only from the page's origin or from
+	// the base URL.
 	page := r.Header.Get("Origin")
 	if !strings.HasPrefix(page, "http") {
 		page = s.BaseURL
 	}
 	http.SetCookie(w, &http.Cookie{
-		Name: name, Value: value, Path: s.prefix + "/", MaxAge: int(life.Seconds()),
+		Name: name, Value: value, Path: s.prefix + "/", MaxAge: int(lifetime.Seconds()),
 		HttpOnly: true, SameSite: http.SameSiteLaxMode, Secure: r.TLS != nil || strings.HasPrefix(page, "https:"),
 	})
 }

@@ -10,16 +10,16 @@ import (
 )
 
 func (s *server) tokenRoutes() {
-	answer(s, byMethod, route{"GET /v1/me", "show-caller", "Say who the caller is"}, func(ctx context.Context, _ *none) (wire.Caller, error) {
+	handleJSON(s, byMethod, route{"GET /v1/me", "show-caller", "Say who the caller is"}, func(ctx context.Context, _ *none) (wire.Caller, error) {
 		return wire.Caller{Name: callOf(ctx).name, Role: string(callOf(ctx).role)}, nil
 	})
-	answer(s, adminOnly, route{"GET /v1/tokens", "list-tokens", "List the named tokens"}, func(ctx context.Context, q *wire.Page) (wire.List[wire.Token], error) {
+	handleJSON(s, adminOnly, route{"GET /v1/tokens", "list-tokens", "List the named tokens"}, func(ctx context.Context, q *wire.Page) (wire.List[wire.Token], error) {
 		return find(ctx, s, wire.Query{Page: *q}, func(v *fsm.View, q wire.Query) (wire.List[wire.Token], error) {
 			return listOf(s, v, q, v.APITokens, nil, tokenToWire)
 		})
 	})
-	answer(s, byMethod, route{"POST /v1/tokens", "create-token", "Create a token, whose secret is shown this once"}, s.createToken)
-	act(s, route{"DELETE /v1/tokens/{name}", "revoke-token", "Revoke a token"}, func(ctx context.Context, in *byName) error {
+	handleJSON(s, byMethod, route{"POST /v1/tokens", "create-token", "Create a token, whose secret is shown this once"}, s.createToken)
+	handleAction(s, route{"DELETE /v1/tokens/{name}", "revoke-token", "Revoke a token"}, func(ctx context.Context, in *byName) error {
 		return s.perform(ctx, fsm.RevokeAPIToken{Name: in.Name}, auditEntry(ctx))
 	})
 }
@@ -37,7 +37,7 @@ func (s *server) createToken(ctx context.Context, in *body[wire.NewToken]) (wire
 	return find(ctx, s, t.Hash, func(v *fsm.View, hash string) (wire.Token, error) {
 		stored, ok := v.APIToken(hash)
 		if !ok {
-			return wire.Token{}, problem(http.StatusConflict, "an earlier request has created token %s, and its secret cannot be shown again: revoke it, and create it anew", t.Name)
+			return wire.Token{}, problem(http.StatusConflict, "an earlier request has created token %s, and its secret cannot be shown again: revoke it, and create it again", t.Name)
 		}
 		out := tokenToWire(stored)
 		out.Secret = secret

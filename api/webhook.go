@@ -24,7 +24,7 @@ func (s *server) webhook(w http.ResponseWriter, r *http.Request) (err error) {
 			receipt.Result = refusedWebhook
 			s.quiet.Warn("webhook refused", "from", r.RemoteAddr, "error", err)
 		}
-		s.Metrics.acknowledged(receipt.Result, began)
+		s.Metrics.observeWebhook(receipt.Result, began)
 	}()
 	body, err := readBody(w, r, maxWebhook)
 	if err != nil {

@@ -14,13 +14,13 @@ import (
 const plainText = "text/plain; charset=utf-8"
 
 func (s *server) workspaceRoutes() {
-	list(s, route{"GET /v1/workspaces", "list-workspaces", "List each pull request's projects and plans"},
+	handleList(s, route{"GET /v1/workspaces", "list-workspaces", "List each pull request's projects and plans"},
 		(*fsm.View).Workspaces, func(w fsm.Workspace) fsm.PullID { return w.Pull }, workspaceToWire)
-	show(s, route{"GET /v1/workspaces/{id}", "show-workspace", "Show a workspace"}, func(v *fsm.View, in *byOpaqueID) (wire.Workspace, error) {
+	handleRead(s, route{"GET /v1/workspaces/{id}", "show-workspace", "Show a workspace"}, func(v *fsm.View, in *byOpaqueID) (wire.Workspace, error) {
 		ws, err := findWorkspace(v, in.ID)
 		return workspaceToWire(ws), err
 	})
-	stream(s, byMethod, route{"GET /v1/workspaces/{id}/plan", "download-plan", "Download a workspace's plan, as the text that was reviewed"}, plainText,
+	handleStream(s, byMethod, route{"GET /v1/workspaces/{id}/plan", "download-plan", "Download a workspace's plan, as the text that was reviewed"}, plainText,
 		func(ctx context.Context, in *byOpaqueID) (func(http.ResponseWriter), error) {
 			return s.download(ctx, func(v *fsm.View) (fsm.BlobID, error) {
 				ws, err := findWorkspace(v, in.ID)
@@ -33,37 +33,37 @@ func (s *server) workspaceRoutes() {
 				return run.Output.Shown, found(run.Output.Shown != "", "output of run", ws.Plan.Run)
 			})
 		})
-	act(s, route{"DELETE /v1/workspaces/{id}", "discard-plan", "Discard a workspace's plan, free its lock, and tell the pull request"}, func(ctx context.Context, in *byOpaqueID) error {
+	handleAction(s, route{"DELETE /v1/workspaces/{id}", "discard-plan", "Discard a workspace's plan, free its lock, and tell the pull request"}, func(ctx context.Context, in *byOpaqueID) error {
 		return s.performOn(ctx, func(v *fsm.View) (fsm.Op, *fsm.AuditEntry, error) {
 			ws, err := findWorkspace(v, in.ID)
 			return fsm.Unlock{Pull: ws.Pull, Project: ws.Project, User: callOf(ctx).name}, auditEntryOn(ctx, ws.Pull, ws.Project.String()), err
 		})
 	})
 
-	list(s, route{"GET /v1/rescued", "list-rescued", "List the state files that applies left in their checkouts"},
+	handleList(s, route{"GET /v1/rescued", "list-rescued", "List the state files that applies left in their checkouts"},
 		(*fsm.View).Rescues, func(r fsm.Rescue) fsm.PullID { return r.Pull }, rescueToWire)
-	show(s, route{"GET /v1/rescued/{id}", "show-rescued", "Show a rescued state file's record"}, func(v *fsm.View, in *byID) (wire.RescuedState, error) {
+	handleRead(s, route{"GET /v1/rescued/{id}", "show-rescued", "Show a rescued state file's record"}, func(v *fsm.View, in *byID) (wire.RescuedState, error) {
 		rescue, ok := v.Rescue(fsm.RescueID(in.ID))
 		return rescueToWire(rescue), found(ok, "rescued state", in.ID)
 	})
-	stream(s, adminOnly, route{"GET /v1/rescued/{id}/content", "download-rescued", "Download a rescued state file"}, "application/octet-stream",
+	handleStream(s, adminOnly, route{"GET /v1/rescued/{id}/content", "download-rescued", "Download a rescued state file"}, "application/octet-stream",
 		func(ctx context.Context, in *byID) (func(http.ResponseWriter), error) {
 			return s.download(ctx, func(v *fsm.View) (fsm.BlobID, error) {
 				rescue, ok := v.Rescue(fsm.RescueID(in.ID))
 				return rescue.Blob, found(ok, "rescued state", in.ID)
 			}, auditEntry(ctx))
 		})
-	act(s, route{"DELETE /v1/rescued/{id}", "discard-rescued", "Delete a rescued state file"}, func(ctx context.Context, in *byID) error {
+	handleAction(s, route{"DELETE /v1/rescued/{id}", "discard-rescued", "Delete a rescued state file"}, func(ctx context.Context, in *byID) error {
 		return s.perform(ctx, fsm.DiscardRescue{ID: fsm.RescueID(in.ID)}, auditEntry(ctx))
 	})
 }
 
-// download serves a blob, once any deed is on record.
-func (s *server) download(ctx context.Context, look func(*fsm.View) (fsm.BlobID, error), deeds ...*fsm.AuditEntry) (func(http.ResponseWriter), error) {
+// download serves the blob that look finds, after recording any audit entries.
+func (s *server) download(ctx context.Context, look func(*fsm.View) (fsm.BlobID, error), entries ...*fsm.AuditEntry) (func(http.ResponseWriter), error) {
 	id, err := find(ctx, s, none{}, func(v *fsm.View, _ none) (fsm.BlobID, error) { return look(v) })
-	for _, d := range deeds {
+	for _, entry := range entries {
 		if err == nil {
-			err = s.audit(ctx, d)
+			err = s.audit(ctx, entry)
 		}
 	}
 	if err != nil {
@@ -77,11 +77,11 @@ func (s *server) download(ctx context.Context, look func(*fsm.View) (fsm.BlobID,
 func send(w io.Writer, content io.ReadCloser) {
 	defer func() { _ = content.Close() }()
 	if _, err := io.Copy(w, content); err != nil {
-		panic(http.ErrAbortHandler) // a cut file must not look whole
+		panic(http.ErrAbortHandler) // a truncated file must not look complete
 	}
 }
 
-// workspaceID spells out the workspace's key, so that it needs no index.
+// workspaceID encodes the workspace's whole key, so that looking it up needs no index.
 func workspaceID(w fsm.Workspace) string {
 	parts := []string{w.Pull.Repo.Host, w.Pull.Repo.Name, strconv.FormatInt(w.Pull.Number, 10), w.Project.Dir, w.Project.Workspace, w.Project.Name}
 	return cursors.EncodeToString([]byte(strings.Join(parts, "\x00")))

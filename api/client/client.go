@@ -23,13 +23,14 @@ import (
 	"github.com/atoll/atoll/api/wire"
 )
 
-// Client calls one cluster. An answer other than 2xx is a *wire.Problem. A list
-// has as many items as its query's Limit, or without one all there are.
+// Client calls one cluster. A response other than 2xx is returned as a *wire.Problem. A
+// list method returns up to its query's Limit of items, or all items if there is no
+// Limit.
 type Client struct {
 	addrs  []string
 	secret string
 	http   *http.Client
-	// first is the place in addrs of the node to ask first.
+	// first is the index in addrs of the node to ask first.
 	first atomic.Int64
 }
 
@@ -62,18 +63,18 @@ func New(addrs []string, secret string) (*Client, error) {
 }
 
 func (c *Client) do(ctx context.Context, method, path string, body []byte) (io.ReadCloser, error) {
-	resp, err := c.request(ctx, method, path, body, patience)
+	resp, err := c.request(ctx, method, path, body, responseTimeout)
 	if err != nil {
 		return nil, err
 	}
 	return resp.Body, nil
 }
 
-// patience is how long a node that has taken a connection may stay silent, where
-// there is another to turn to. It is a little longer than a node waits for a quorum.
-const patience = 8 * time.Second
+// responseTimeout is how long to wait for a response before trying another node. It is
+// a little longer than a node waits for a quorum.
+const responseTimeout = 8 * time.Second
 
-// request returns an answer of 2xx, for the caller to close.
+// request tries each node in turn, and returns a 2xx response that the caller must close.
 func (c *Client) request(ctx context.Context, method, path string, body []byte, wait time.Duration) (*http.Response, error) {
 	header := http.Header{"Authorization": {"Bearer " + c.secret}, "Content-Type": {"application/json"}}
 	if method != http.MethodGet {
@@ -89,22 +90,23 @@ func (c *Client) request(ctx context.Context, method, path string, body []byte, 
 		req.Header = header
 		resp, err := c.exchange(req, wait, i == len(c.addrs)-1)
 		if err == nil {
-			if err = accept(resp); resp.StatusCode < http.StatusBadGateway || len(c.addrs) == 1 {
+			if err = checkResponse(resp); resp.StatusCode < http.StatusBadGateway || len(c.addrs) == 1 {
 				c.first.Store(int64(at))
 				return resp, err
 			}
 			err = fmt.Errorf("%s: %w", req.URL.Host, err)
 		}
-		c.passOver(at)
+		c.skipAddr(at)
 		failures = errors.Join(failures, err)
 	}
 	return nil, failures
 }
 
-// passOver has the next request begin after that address.
-func (c *Client) passOver(at int) { c.first.Store(int64((at + 1) % len(c.addrs))) }
+// skipAddr makes the next request start with the address after the given one.
+func (c *Client) skipAddr(at int) { c.first.Store(int64((at + 1) % len(c.addrs))) }
 
-// exchange gives up on a frozen node after wait, unless it is the last hope.
+// exchange sends a request to one node. It gives up after wait, unless this is the last
+// node to try.
 func (c *Client) exchange(req *http.Request, wait time.Duration, last bool) (*http.Response, error) {
 	if last {
 		return c.http.Do(req)
@@ -117,22 +119,23 @@ func (c *Client) exchange(req *http.Request, wait time.Duration, last bool) (*ht
 		cancel(nil)
 		return nil, err
 	}
-	resp.Body = cancelling{resp.Body, cancel}
+	resp.Body = cancelOnClose{resp.Body, cancel}
 	return resp, nil
 }
 
-type cancelling struct {
+type cancelOnClose struct {
 	io.ReadCloser
 	cancel context.CancelCauseFunc
 }
 
-func (c cancelling) Close() error {
+func (c cancelOnClose) Close() error {
 	defer c.cancel(nil)
 	return c.ReadCloser.Close()
 }
 
-// accept turns an answer other than 2xx into its problem, and closes it.
-func accept(resp *http.Response) error {
+// checkResponse returns nil for a 2xx response. It closes any other, and returns it as
+// a *wire.Problem.
+func checkResponse(resp *http.Response) error {
 	if resp.StatusCode/100 == 2 {
 		return nil
 	}
@@ -148,10 +151,10 @@ func accept(resp *http.Response) error {
 }
 
 func fetch[Reply any](ctx context.Context, c *Client, method, path string, body []byte) (Reply, error) {
-	return fetchWithin[Reply](ctx, c, method, path, body, patience)
+	return fetchWithin[Reply](ctx, c, method, path, body, responseTimeout)
 }
 
-// fetchWithin is fetch for a request that may rightly take long.
+// fetchWithin is like fetch, for a request that is expected to take long.
 func fetchWithin[Reply any](ctx context.Context, c *Client, method, path string, body []byte, wait time.Duration) (reply Reply, err error) {
 	resp, err := c.request(ctx, method, path, body, wait)
 	if err != nil {
@@ -190,7 +193,7 @@ func queryOf[Query any](q Query) url.Values {
 	return values
 }
 
-// list follows the cursors until it has the query's Limit of items, or without one all.
+// list fetches pages until it has the query's Limit of items, or all items if there is no Limit.
 func list[Item, Query any](ctx context.Context, c *Client, path string, q Query) ([]Item, error) {
 	const maxPage = 1000
 	items, values := []Item{}, queryOf(q)

@@ -33,7 +33,7 @@ func connect(t *testing.T, addrs ...string) *client.Client {
 	return c
 }
 
-func TestNewRefusesWhatIsNoAddress(t *testing.T) {
+func TestNewRefusesInvalidAddresses(t *testing.T) {
 	for _, addrs := range [][]string{nil, {""}, {"tcp://atoll:4141"}, {"atoll:4141", "atoll:port"}} {
 		if _, err := client.New(addrs, ""); err == nil {
 			t.Errorf("%q was accepted", addrs)
@@ -84,7 +84,7 @@ func TestFailuresAreProblems(t *testing.T) {
 	}
 }
 
-func TestAWriteMovesOnUnderOneKey(t *testing.T) {
+func TestAWriteIsRetriedOnOtherNodesWithOneKey(t *testing.T) {
 	keys := make(chan string, 2)
 	noting := func(next http.HandlerFunc) string {
 		return serve(t, func(w http.ResponseWriter, r *http.Request) { keys <- r.Header.Get("Idempotency-Key"); next(w, r) })
@@ -129,7 +129,7 @@ func TestFollowingALogResumes(t *testing.T) {
 	})
 	var log strings.Builder
 	err := connect(t, url).FollowLog(t.Context(), "1", &log)
-	if want := "one two\n--- the run has left its node, and its log starts anew ---\nanew"; err != nil || log.String() != want {
+	if want := "one two\n--- the run has left its node, and its log starts again ---\nanew"; err != nil || log.String() != want {
 		t.Errorf("got %q and %v", log.String(), err)
 	}
 }

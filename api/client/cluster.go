@@ -36,7 +36,8 @@ func (c *Client) Uncordon(ctx context.Context, name string) error {
 	return c.send(ctx, http.MethodDelete, nodePath(name)+"/cordon", nil)
 }
 
-// RemoveNode has a member removed. With force it may take the last copy of a plan along.
+// RemoveNode removes a member. With force it does so even if the member has the last
+// copy of a plan.
 func (c *Client) RemoveNode(ctx context.Context, name string, force bool) error {
 	_, err := fetchWithin[struct{}](ctx, c, http.MethodDelete, nodePath(name)+"?force="+strconv.FormatBool(force), nil, 3*time.Minute)
 	return err

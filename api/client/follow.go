@@ -14,7 +14,8 @@ import (
 const (
 	// reconnectFor is how long FollowLog tries while no node answers.
 	reconnectFor = time.Minute
-	// renewStream is how soon FollowLog notices a node that has silently died.
+	// renewStream is how often FollowLog reopens its stream, in case the node has died
+	// without closing it.
 	renewStream = 30 * time.Second
 )
 
@@ -27,8 +28,8 @@ func (c *Client) FollowLog(ctx context.Context, id string, w io.Writer) error {
 		complete, err := f.round(ctx, c, id)
 		p, refused := errors.AsType[*wire.Problem](err)
 		switch {
-		case complete || f.failure != nil:
-			return f.failure
+		case complete || f.writeErr != nil:
+			return f.writeErr
 		case err == nil:
 			answered = time.Now()
 		case refused && p.Status < http.StatusInternalServerError, time.Since(answered) > reconnectFor:
@@ -46,22 +47,22 @@ type follower struct {
 	to      io.Writer
 	attempt string
 	offset  int64
-	// failure is that of writing.
-	failure error
+	// writeErr is the error from writing to the destination.
+	writeErr error
 }
 
-// round makes one request. A stream that breaks off is no error.
+// round makes one request. A stream that ends early is not an error.
 func (f *follower) round(ctx context.Context, c *Client, id string) (complete bool, err error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	resp, err := c.request(ctx, http.MethodGet, fmt.Sprintf("%s/log?follow=true&offset=%d", item("runs", id), f.offset), nil, patience)
+	resp, err := c.request(ctx, http.MethodGet, fmt.Sprintf("%s/log?follow=true&offset=%d", item("runs", id), f.offset), nil, responseTimeout)
 	if err != nil {
 		return false, err
 	}
 	defer func() { _ = resp.Body.Close() }()
 	attempt := resp.Header.Get(wire.HeaderAttempt)
 	if f.offset > 0 && attempt != f.attempt {
-		_, f.failure = io.WriteString(f.to, "\n--- the run has left its node, and its log starts anew ---\n")
+		_, f.writeErr = io.WriteString(f.to, "\n--- the run has left its node, and its log starts again ---\n")
 		f.offset = 0
 		return false, nil
 	}
@@ -70,13 +71,13 @@ func (f *follower) round(ctx context.Context, c *Client, id string) (complete bo
 	}
 	n, err := io.Copy(f, resp.Body)
 	if n == 0 && !complete { // the node may be cut off from the one that has the log
-		c.passOver(int(c.first.Load()))
+		c.skipAddr(int(c.first.Load()))
 	}
 	return complete && err == nil, nil
 }
 
 func (f *follower) Write(p []byte) (n int, err error) {
-	n, f.failure = f.to.Write(p)
+	n, f.writeErr = f.to.Write(p)
 	f.offset += int64(n)
-	return n, f.failure
+	return n, f.writeErr
 }

@@ -23,15 +23,15 @@ func (c *Client) AcquireLease(ctx context.Context, name string, req wire.Acquire
 	if err != nil {
 		return wire.Lease{}, err
 	}
-	return fetchWithin[wire.Lease](ctx, c, http.MethodPost, leasePath(name)+"/acquire", body, patience+time.Duration(req.WaitSeconds*float64(time.Second)))
+	return fetchWithin[wire.Lease](ctx, c, http.MethodPost, leasePath(name)+"/acquire", body, responseTimeout+time.Duration(req.WaitSeconds*float64(time.Second)))
 }
 
-// RenewLease starts a lease's time anew. The status is 409 if it has been lost.
+// RenewLease restarts a lease's TTL. The status is 409 if the lease has been lost.
 func (c *Client) RenewLease(ctx context.Context, name string, token uint64) (wire.Lease, error) {
 	return fetch[wire.Lease](ctx, c, http.MethodPost, leasePath(name)+"/renew", tokenBody(token))
 }
 
-// ReleaseLease gives a lease up. The status is 409 if it had been lost.
+// ReleaseLease releases a lease. The status is 409 if it had been lost.
 func (c *Client) ReleaseLease(ctx context.Context, name string, token uint64) error {
 	return c.send(ctx, http.MethodPost, leasePath(name)+"/release", tokenBody(token))
 }

@@ -25,7 +25,7 @@ func (c *Client) BeginMaintenance(ctx context.Context, req wire.BeginMaintenance
 	return changeSlot(ctx, c, "begin", req)
 }
 
-// EndMaintenance reports a machine back. The status is 404 if it has no slot.
+// EndMaintenance says that a machine is back up. The status is 404 if it has no slot.
 func (c *Client) EndMaintenance(ctx context.Context, req wire.EndMaintenance) (wire.Slot, error) {
 	return changeSlot(ctx, c, "end", req)
 }

@@ -57,7 +57,7 @@ func (c *Client) Event(ctx context.Context, id string) (wire.Event, error) {
 	return get[wire.Event](ctx, c, item("queue", id))
 }
 
-// RetryEvent has a waiting event tried again soon.
+// RetryEvent makes the leader try a waiting event again soon.
 func (c *Client) RetryEvent(ctx context.Context, id string) error {
 	return c.send(ctx, http.MethodPost, item("queue", id)+"/retry", nil)
 }
@@ -67,42 +67,42 @@ func (c *Client) DropEvent(ctx context.Context, id string) error {
 	return c.send(ctx, http.MethodDelete, item("queue", id), nil)
 }
 
-// Outbox lists what is owed to forges.
+// Outbox lists the comments, statuses, merges and notices that are waiting to be sent.
 func (c *Client) Outbox(ctx context.Context, q wire.Query) ([]wire.Owed, error) {
 	return list[wire.Owed](ctx, c, "/v1/outbox", q)
 }
 
-// Owed returns something that is owed.
+// Owed returns an item in the outbox.
 func (c *Client) Owed(ctx context.Context, id string) (wire.Owed, error) {
 	return get[wire.Owed](ctx, c, item("outbox", id))
 }
 
-// RetryOwed has it sent again soon.
+// RetryOwed makes the leader try to send an outbox item again soon.
 func (c *Client) RetryOwed(ctx context.Context, id string) error {
 	return c.send(ctx, http.MethodPost, item("outbox", id)+"/retry", nil)
 }
 
-// DropFromOutbox sets it aside.
+// DropOwed sets an outbox item aside without sending it.
 func (c *Client) DropOwed(ctx context.Context, id string) error {
 	return c.send(ctx, http.MethodDelete, item("outbox", id), nil)
 }
 
-// DeadLetters lists what was given up on.
+// SetAside lists the dead letters: the items that were set aside after they kept failing.
 func (c *Client) SetAside(ctx context.Context, q wire.Query) ([]wire.Aside, error) {
 	return list[wire.Aside](ctx, c, "/v1/set-aside", q)
 }
 
-// Aside returns something that was given up on.
+// Aside returns an item that was set aside.
 func (c *Client) Aside(ctx context.Context, id string) (wire.Aside, error) {
 	return get[wire.Aside](ctx, c, item("set-aside", id))
 }
 
-// RetryDeadLetter puts it back in the queue or the outbox.
+// RetryAside puts an item that was set aside back in the queue or the outbox.
 func (c *Client) RetryAside(ctx context.Context, id string) error {
 	return c.send(ctx, http.MethodPost, item("set-aside", id)+"/retry", nil)
 }
 
-// DropDeadLetter forgets it.
+// DropAside deletes an item that was set aside.
 func (c *Client) DropAside(ctx context.Context, id string) error {
 	return c.send(ctx, http.MethodDelete, item("set-aside", id), nil)
 }
@@ -207,7 +207,7 @@ func (c *Client) Why(ctx context.Context, pull wire.Scope) (wire.Why, error) {
 	return get[wire.Why](ctx, c, "/v1/why?"+queryOf(pull).Encode())
 }
 
-// Caller returns who the cluster takes this client for.
+// Caller returns the name and role that this client is authenticated as.
 func (c *Client) Caller(ctx context.Context) (wire.Caller, error) {
 	return get[wire.Caller](ctx, c, "/v1/me")
 }

@@ -26,7 +26,7 @@ func (c *Client) Plan(ctx context.Context, id string) (wire.Plan, error) {
 
 // AwaitPlan returns a ref's plan when it is no longer busy, or after wait, which is at most a minute.
 func (c *Client) AwaitPlan(ctx context.Context, id string, wait time.Duration) (wire.Plan, error) {
-	return fetchWithin[wire.Plan](ctx, c, http.MethodGet, fmt.Sprintf("%s?wait_seconds=%.3f", item("plans", id), wait.Seconds()), nil, wait+patience)
+	return fetchWithin[wire.Plan](ctx, c, http.MethodGet, fmt.Sprintf("%s?wait_seconds=%.3f", item("plans", id), wait.Seconds()), nil, wait+responseTimeout)
 }
 
 // ApplyPlan begins the apply of a ref's plan that was kept.

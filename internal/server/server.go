@@ -75,7 +75,7 @@ func Run(ctx context.Context, cfg Config) (err error) {
 		DataDir: cfg.DataDir, Distribution: cfg.Distribution, Env: cfg.RunEnv, MinFreeDisk: cfg.MinFreeDisk,
 		Rules: cfg.Rules, Download: cfg.Download, DownloadURL: cfg.DownloadURL, ConftestURL: cfg.ConftestURL, GitCredentials: cfg.GitCredentials,
 		ProviderCacheSize: cfg.ProviderCacheSize,
-		JanitorInterval:   cfg.JanitorInterval, Forges: cfg.Forges, ForgeErrors: troubles, OnOutcome: metrics.RunReported, Log: cfg.Log,
+		JanitorInterval:   cfg.JanitorInterval, Forges: cfg.Forges, ForgeErrors: troubles, OnOutcome: metrics.ObserveOutcome, Log: cfg.Log,
 	})
 	if err != nil {
 		return err
