@@ -90,7 +90,7 @@ func TestClaimWipesLeftovers(t *testing.T) {
 	check(t, c.Release())
 	wantEmpty(t, a.dir)
 
-	write(t, c.dir.dir(), "", "a file where the slot should be")
+	write(t, c.dir.dir(), "", "a file where the directory should be")
 	check(t, claim(t, a, "last").Release())
 	wantEmpty(t, a.dir)
 }
@@ -231,7 +231,7 @@ func TestStoreStateFiles(t *testing.T) {
 	c, err := a.Reclaim(t.Context(), before.Path(), "apply")
 	check(t, err)
 
-	salvage := func(want map[string]string) {
+	expectStored := func(want map[string]string) {
 		t.Helper()
 		saved, err := c.StoreStateFiles(t.Context(), blobs)
 		check(t, err)
@@ -244,11 +244,11 @@ func TestStoreStateFiles(t *testing.T) {
 		}
 	}
 	want := map[string]string{"changed.tfstate": "new", "a/errored.tfstate": "errored", "a/terraform.tfstate.d/qa/terraform.tfstate": "qa", "a/prod.json": state}
-	salvage(want)
+	expectStored(want)
 
 	check(t, os.Truncate(c.dir.baselinePath(), 20))
 	want["same.tfstate"] = "old"
-	salvage(want)
+	expectStored(want)
 
 	check(t, errors.Join(c.Release(), next.Release()))
 	wantEmpty(t, a.dir)

@@ -207,7 +207,7 @@ func TestTooLarge(t *testing.T) {
 		check(t, os.Truncate(c.Path()+"/"+name, maxBundleSize/2+1))
 	}
 	if _, err := c.Capture(t.Context(), nil); !errors.Is(err, errTooLarge) {
-		t.Errorf("error = %v, want ErrTooLarge", err)
+		t.Errorf("error = %v, want errTooLarge", err)
 	}
 }
 

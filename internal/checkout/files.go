@@ -43,7 +43,7 @@ func syncFile(path string) error {
 	return errors.Join(f.Sync(), f.Close())
 }
 
-// grant adds permission bits to a file that lacks them.
+// addPermissions adds permission bits to a file that lacks them.
 func addPermissions(path string, need fs.FileMode) error {
 	info, err := os.Stat(path)
 	if err != nil || info.Mode()&need == need {

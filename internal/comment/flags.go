@@ -203,7 +203,7 @@ func cutFlag(arg string) (name, value string, attached bool) {
 	return name, value, attached
 }
 
-// straighten turns a leading long dash back into the hyphens that were typed.
+// normalizeDashes turns a leading long dash back into the hyphens that were typed.
 func normalizeDashes(arg string) string {
 	rest := strings.TrimLeft(arg, longDashes)
 	if rest == arg {

@@ -14,7 +14,7 @@ import (
 func wantDiagnostics(t *testing.T, err error) {
 	list, ok := errors.AsType[diagnostics](err)
 	if !ok || len(list) == 0 || len(list) > maxDiagnostics+1 {
-		t.Fatalf("%d mistakes in %v", len(list), err)
+		t.Fatalf("%d errors in %v", len(list), err)
 	}
 	for _, line := range list.lines() {
 		if strings.ContainsFunc(line, unicode.IsControl) || len(line) > 1<<15 {

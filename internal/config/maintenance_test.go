@@ -55,7 +55,7 @@ func TestMaintenanceErrors(t *testing.T) {
 	} {
 		_, err := ParseMaintenance("m.yaml", []byte("groups:\n- name: a\n  "+line))
 		if err == nil || !strings.HasPrefix(err.Error(), "m.yaml:3: ") || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "\n") {
-			t.Errorf("%s: got %v, want one mistake on line 3 with %q", line, err, want)
+			t.Errorf("%s: got %v, want one error on line 3 with %q", line, err, want)
 		}
 	}
 	if _, err := ParseMaintenance("m.yaml", []byte("groups:\n- name: a\n- name: a")); err == nil || !strings.Contains(err.Error(), "on line 2") {

@@ -27,7 +27,7 @@ type repoFile struct {
 	projectEntries                         []*projectEntry
 }
 
-// listing is an item of "projects". Its Dir may be a glob.
+// projectEntry is an item of "projects". Its Dir may be a glob.
 type projectEntry struct {
 	fsm.Project
 	at           value

@@ -129,7 +129,7 @@ func syntaxDiagnostic(name, text string, err error) error {
 	return errorAt(name, max(line, 1), "this is not valid YAML (%s); %s", shorten(parts[2]), hint)
 }
 
-// weight is the size of a node with its aliases expanded.
+// nodeSize is the size of a node with its aliases expanded.
 type nodeSize struct{ values, bytes int }
 
 // expander expands aliases and merge keys in place, visiting each node once.

@@ -121,7 +121,7 @@ func TestErrorsInRepoFiles(t *testing.T) {
 		_, err := rulesOf(t, "*", Defaults{}).Load(v3(config, "").tree())
 		wantError(t, err, want)
 		if list, _ := errors.AsType[diagnostics](err); len(list) != 1 {
-			t.Errorf("%q gives %d mistakes: %v", config, len(list), err)
+			t.Errorf("%q gives %d errors: %v", config, len(list), err)
 		}
 	}
 	for config, want := range map[string]string{"": "is empty", "projects: []": `"version" is required`, "version: 4": `write "version: 3"`} {

@@ -94,9 +94,9 @@ func TestHonorRetryAfter(t *testing.T) {
 		{status: 200, retryAfter: "30"}: 0,
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			polite := forge.HonorRetryAfter(&first)
+			transport := forge.HonorRetryAfter(&first)
 			call := func() *forge.Error {
-				resp, _ := polite.RoundTrip(httptest.NewRequest(http.MethodGet, "/", nil))
+				resp, _ := transport.RoundTrip(httptest.NewRequest(http.MethodGet, "/", nil))
 				defer resp.Body.Close()
 				return forge.NewError("get", resp, nil)
 			}

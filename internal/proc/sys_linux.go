@@ -59,7 +59,7 @@ func isChild(dir string) bool {
 	return bytes.Contains(status, fmt.Appendf(nil, "\nPPid:\t%d\n", os.Getpid()))
 }
 
-// members lists the living processes of a session.
+// sessionProcesses lists the living processes of a session.
 func sessionProcesses(session int) (found []process) {
 	if session <= 1 {
 		return nil

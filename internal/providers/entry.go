@@ -95,7 +95,7 @@ func (e entry) archiveMatches(hashes []string) bool {
 	})
 }
 
-// survey lists a package's files in order, without reading them.
+// listFiles lists a package's files in order, without reading them.
 func listFiles(dir string) (names []string, size int64, stamp string, err error) {
 	var marks []string
 	err = fs.WalkDir(os.DirFS(dir), ".", func(name string, d fs.DirEntry, err error) error {

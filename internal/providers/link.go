@@ -15,7 +15,7 @@ func (in *installation) accepts(e entry) bool {
 	return !checked || slices.Contains(selected.hashes, e.H1) || !in.readonly && e.archiveMatches(selected.hashes)
 }
 
-// seed links the entries that the init may ask for into its plugin cache.
+// linkEntries links the entries that the init may ask for into its plugin cache.
 func (in *installation) linkEntries() error {
 	var unlisted []entry
 	err := in.locked(unix.LOCK_SH, func() error {

@@ -65,7 +65,7 @@ type policyCheck struct {
 	// committed is what was at $SHOWFILE before any step ran, or nil.
 	committed os.FileInfo
 	findings  []finding
-	// printers counts the custom steps that have printed.
+	// printedSteps counts the custom steps that have printed.
 	printedSteps int
 }
 

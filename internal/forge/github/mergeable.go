@@ -14,7 +14,7 @@ const mergeabilityTimeout = 20 * time.Second
 
 const mergeabilityFields = headFields + "isDraft mergeable mergeStateStatus"
 
-// verdict is what GitHub says about merging a pull request.
+// mergeability is what GitHub says about merging a pull request.
 type mergeability struct {
 	pullHead
 	IsDraft                     bool

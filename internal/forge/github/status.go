@@ -53,7 +53,7 @@ func (f *Forge) SetStatus(ctx context.Context, id fsm.PullID, status forge.Statu
 	return at, err
 }
 
-// storable replaces the characters that take four bytes, which GitHub refuses in a status.
+// replaceWideRunes replaces the characters that take four bytes, which GitHub refuses in a status.
 func replaceWideRunes(text string) string {
 	return strings.Map(func(r rune) rune {
 		if r > 0xFFFF {

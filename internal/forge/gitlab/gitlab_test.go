@@ -156,7 +156,7 @@ func TestMergeStatusBefore15_6(t *testing.T) {
 		{mergeRequest{MergeStatus: "cannot_be_merged_recheck"}, true, false},
 	} {
 		if mergeStatus := c.mr.mergeStatus(); undecided(mergeStatus) != c.waits || dependsOnlyOnPipeline(mergeStatus) != c.allowed {
-			t.Errorf("%s: the verdict is %s", c.mr.MergeStatus, mergeStatus)
+			t.Errorf("%s: the merge status is %s", c.mr.MergeStatus, mergeStatus)
 		}
 	}
 }
