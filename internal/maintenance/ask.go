@@ -10,12 +10,13 @@ import (
 	"github.com/atoll/atoll/store"
 )
 
-// answerWithin is how long a request waits for a yes. It is less than presentFor.
-const answerWithin = 2 * time.Second
+// askWait is how long a request waits for permission to go down. It must be less than
+// requestActiveFor.
+const askWait = 2 * time.Second
 
-// Ask makes one request for a slot, on any node, and returns the slot as it is
-// a moment later. The machine may go down if its phase is then SlotDown and it
-// has not halted.
+// Ask makes one request for a slot, on any node, and returns the slot after waiting at
+// most askWait. The machine may go down if the slot's phase is SlotDown and it has not
+// halted.
 func Ask(ctx context.Context, st *store.Store, op fsm.AskSlot) (fsm.Slot, error) {
 	watch := st.Watch(fsm.TopicMaintenance)
 	defer watch.Close()
@@ -24,7 +25,7 @@ func Ask(ctx context.Context, st *store.Store, op fsm.AskSlot) (fsm.Slot, error)
 	}
 	var s fsm.Slot
 	var found bool
-	look := func(v *fsm.View) {
+	readSlot := func(v *fsm.View) {
 		if op.ID != 0 {
 			s, found = v.Slot(op.ID)
 		} else {
@@ -32,15 +33,15 @@ func Ask(ctx context.Context, st *store.Store, op fsm.AskSlot) (fsm.Slot, error)
 			op.ID = s.ID
 		}
 	}
-	err := st.Read(ctx, look)
+	err := st.Read(ctx, readSlot)
 	if err == nil && found && s.Phase == fsm.SlotDown && !s.Halted {
-		return s, confirm(ctx, st, s)
+		return s, recheckQuorum(ctx, st, s)
 	}
-	first, patience := s, time.After(answerWithin)
-	for ; err == nil && found && s.Phase.Asking() && !s.Halted; err = st.View(look) {
+	first, timeout := s, time.After(askWait)
+	for ; err == nil && found && s.Phase.Asking() && !s.Halted; err = st.View(readSlot) {
 		if s.Phase == fsm.SlotReady && s.Cleared >= first.Asks {
 			if _, err := st.Propose(ctx, fsm.UseSlot{SlotRef: s.SlotRef, Ask: first.Asks}); err == nil {
-				err = st.Read(ctx, look)
+				err = st.Read(ctx, readSlot)
 				return s, err
 			} else if !store.Refused(err) {
 				return s, err
@@ -49,7 +50,7 @@ func Ask(ctx context.Context, st *store.Store, op fsm.AskSlot) (fsm.Slot, error)
 		select {
 		case <-watch.Ready():
 			watch.Take()
-		case <-patience:
+		case <-timeout:
 			return s, nil
 		case <-ctx.Done():
 			return s, nil
@@ -61,9 +62,10 @@ func Ask(ctx context.Context, st *store.Store, op fsm.AskSlot) (fsm.Slot, error)
 	return s, err
 }
 
-// confirm looks at the quorum again before a node that has yet to restart gets a
-// second yes, since other voters may have died after the first.
-func confirm(ctx context.Context, st *store.Store, s fsm.Slot) error {
+// recheckQuorum checks the quorum again when a node that already has permission to go
+// down asks again before it restarts. Other voters may have died since the first
+// request.
+func recheckQuorum(ctx context.Context, st *store.Store, s fsm.Slot) error {
 	members, err := st.Members()
 	var restarted bool
 	if err = errors.Join(err, st.View(func(v *fsm.View) { restarted = v.Restarted(s) })); err != nil || restarted {

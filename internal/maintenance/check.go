@@ -24,12 +24,13 @@ const (
 	httpTimeout = 10 * time.Second
 )
 
-var errOverdue = errors.New("it was still running")
+var errTimedOut = errors.New("it was still running")
 
-// Expand puts a machine's name, which must be plain, in place of each {node}.
+// Expand replaces each {node} in text with a machine's name. It does no quoting, so the
+// name must already be safe for a shell and a URL.
 func Expand(text, machine string) string { return strings.ReplaceAll(text, "{node}", machine) }
 
-// Variables are what a command for a machine gets in its environment.
+// Variables returns the environment variables for a command that acts on a machine.
 func Variables(machine, group string) []string {
 	return []string{"MAINTENANCE_NODE=" + machine, "MAINTENANCE_GROUP=" + group}
 }
@@ -49,58 +50,58 @@ func describe(c fsm.Check) string {
 	return "`run: " + line + "`"
 }
 
-// try makes one attempt at a step.
-func try(ctx context.Context, c fsm.Check, s fsm.Slot, env []string) (output string, err error) {
+// tryStep makes one attempt at a step.
+func tryStep(ctx context.Context, c fsm.Check, s fsm.Slot, env []string) (output string, err error) {
 	if c.HTTP != "" {
-		output, err = get(ctx, Expand(c.HTTP, s.Machine))
+		output, err = httpGet(ctx, Expand(c.HTTP, s.Machine))
 	} else {
 		outcome := "MAINTENANCE_OUTCOME=" + string(cmp.Or(s.Outcome, fsm.SlotDone))
 		if env = slices.Concat(env, Variables(s.Machine, s.Group)); s.Phase == fsm.SlotAfter {
 			env = append(env, outcome)
 		}
-		output, err = run(ctx, Expand(c.Run, s.Machine), env)
+		output, err = runScript(ctx, Expand(c.Run, s.Machine), env)
 	}
 	if err != nil && ctx.Err() != nil {
-		err = errOverdue
+		err = errTimedOut
 	}
 	return tail(output, maxOutput), err
 }
 
-// tethered runs $1, and kills its process group when descriptor 3 is closed at
-// the other end. So a step cannot outlive a leader that is killed, and act
-// after the next leader has undone it.
-const tethered = `(read -r _ <&3; kill -KILL 0) >/dev/null 2>&1 & exec sh -c "$1" 3<&-`
+// dieWithParent is a shell script that runs $1, and kills its process group when the
+// other end of descriptor 3 is closed. That keeps a step from outliving a leader that
+// is killed, and from acting after the next leader has undone it.
+const dieWithParent = `(read -r _ <&3; kill -KILL 0) >/dev/null 2>&1 & exec sh -c "$1" 3<&-`
 
-func run(ctx context.Context, script string, env []string) (string, error) {
-	theirs, ours, err := os.Pipe()
+func runScript(ctx context.Context, script string, env []string) (string, error) {
+	readEnd, writeEnd, err := os.Pipe()
 	if err != nil {
 		return "", err
 	}
-	defer func() { _, _ = theirs.Close(), ours.Close() }()
+	defer func() { _, _ = readEnd.Close(), writeEnd.Close() }()
 	output := &lastBytes{}
-	cmd := exec.CommandContext(ctx, "sh", "-c", tethered, "sh", script)
-	cmd.Env, cmd.ExtraFiles, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = env, []*os.File{theirs}, output, output, time.Second
+	cmd := exec.CommandContext(ctx, "sh", "-c", dieWithParent, "sh", script)
+	cmd.Env, cmd.ExtraFiles, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = env, []*os.File{readEnd}, output, output, time.Second
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
 	if err = cmd.Run(); errors.Is(err, exec.ErrWaitDelay) {
-		err = nil // it has passed, and left something behind
+		err = nil // the step succeeded, but left a background process
 	}
 	return string(output.data), err
 }
 
-// checker follows no redirect, since a login page would pass.
-var checker = &http.Client{
+// httpClient follows no redirects, because a redirect to a login page would pass the check.
+var httpClient = &http.Client{
 	Timeout:       httpTimeout,
 	Transport:     &http.Transport{Proxy: http.ProxyFromEnvironment, DisableKeepAlives: true},
 	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 }
 
-func get(ctx context.Context, target string) (string, error) {
+func httpGet(ctx context.Context, target string) (string, error) {
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, target, nil)
 	if err != nil {
 		return "", withoutURL(err)
 	}
-	resp, err := checker.Do(req)
+	resp, err := httpClient.Do(req)
 	if err != nil {
 		return "", withoutURL(err)
 	}
@@ -108,7 +109,7 @@ func get(ctx context.Context, target string) (string, error) {
 	if resp.StatusCode/100 == 2 {
 		return "", nil
 	}
-	body, _ := io.ReadAll(io.LimitReader(resp.Body, maxOutput)) // the status is the verdict
+	body, _ := io.ReadAll(io.LimitReader(resp.Body, maxOutput)) // the status code already shows failure
 	return string(body), fmt.Errorf("status %d", resp.StatusCode)
 }
 

@@ -19,14 +19,14 @@ var slot = fsm.Slot{SlotRef: fsm.SlotRef{Machine: "db1"}, Group: "storage", Phas
 
 func TestCommandGetsItsMachineAndKeepsTheEndOfItsOutput(t *testing.T) {
 	script := "seq 100000; echo {node} $MAINTENANCE_NODE $MAINTENANCE_GROUP $MAINTENANCE_OUTCOME >&2; exit 3"
-	output, err := try(t.Context(), fsm.Check{Run: script}, slot, os.Environ())
+	output, err := tryStep(t.Context(), fsm.Check{Run: script}, slot, os.Environ())
 	if err == nil || err.Error() != "exit status 3" || len(output) > maxOutput || !strings.HasSuffix(output, "100000\ndb1 db1 storage aborted") {
 		t.Errorf("got %v after %q", err, output)
 	}
 }
 
 func TestNothingOutlivesAStep(t *testing.T) {
-	for ending, want := range map[string]error{"wait": errOverdue, "true": nil} {
+	for ending, want := range map[string]error{"wait": errTimedOut, "true": nil} {
 		fifo := filepath.Join(t.TempDir(), "fifo")
 		if err := syscall.Mkfifo(fifo, 0o600); err != nil {
 			t.Fatal(err)
@@ -34,7 +34,7 @@ func TestNothingOutlivesAStep(t *testing.T) {
 		ctx, cancel := context.WithCancel(t.Context())
 		result := make(chan error)
 		go func() {
-			_, err := try(ctx, fsm.Check{Run: "exec 4>'" + fifo + "'; sleep 3600 & " + ending}, slot, os.Environ())
+			_, err := tryStep(ctx, fsm.Check{Run: "exec 4>'" + fifo + "'; sleep 3600 & " + ending}, slot, os.Environ())
 			result <- err
 		}()
 		held, err := os.Open(fifo)
@@ -66,7 +66,7 @@ func TestHTTPStepPassesOnlyOn2xx(t *testing.T) {
 	}))
 	defer server.Close()
 	for path, want := range map[string]string{"/{node}": "", "/login": "status 302", "/other": "degradedstatus 503"} {
-		got, err := try(t.Context(), fsm.Check{HTTP: server.URL + path}, slot, nil)
+		got, err := tryStep(t.Context(), fsm.Check{HTTP: server.URL + path}, slot, nil)
 		if err != nil {
 			got += err.Error()
 		}

@@ -9,7 +9,7 @@ import (
 	"github.com/atoll/atoll/internal/config"
 )
 
-// Config is the groups.
+// Config holds the maintenance groups.
 type Config struct{ Groups []config.MaintenanceGroup }
 
 // Load reads --maintenance-config. With no path there is only the default group.

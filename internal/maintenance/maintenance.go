@@ -1,9 +1,10 @@
-// Package maintenance is the leader's work on restart slots and their checks.
+// Package maintenance grants maintenance slots, which let machines restart in turn, and
+// runs the checks before and after each restart. It runs on the leader.
 //
-// It keeps nothing that a successor would need. Every wait is timed on the
-// monotonic clock from when this leader first saw it, so an election can
-// prolong a pause or a time limit, and nothing shortens one. The step that was
-// running is run again.
+// It keeps nothing in memory that the next leader would need. Every wait is timed on
+// the monotonic clock from when this leader first saw it, so an election can extend a
+// pause or a time limit but never shorten one. A step that was running during an
+// election is run again.
 package maintenance
 
 import (
@@ -19,15 +20,17 @@ import (
 )
 
 const (
-	// lookInterval paces the looks at what cannot be watched: clocks and peers.
-	lookInterval = 500 * time.Millisecond
-	// presentFor is how long after a request its sender is taken to await the answer.
-	presentFor = 5 * time.Second
-	// pollerTimeout bounds the ask timeout for callers of the admin API, which ask without pause.
+	// pollInterval is how often clocks and peers are checked, since no watch covers them.
+	pollInterval = 500 * time.Millisecond
+	// requestActiveFor is how long after a request its sender is assumed to be waiting
+	// for the answer.
+	requestActiveFor = 5 * time.Second
+	// pollerTimeout takes the place of the group's ask timeout for callers of the admin
+	// API, because they ask continuously.
 	pollerTimeout = time.Minute
 )
 
-type keeper struct {
+type coordinator struct {
 	Config
 	leader     *store.Leader
 	store      *store.Store
@@ -35,8 +38,8 @@ type keeper struct {
 	log, quiet *slog.Logger
 
 	mu sync.Mutex
-	// asked has the latest request for each slot that is being asked for.
-	asked map[fsm.SlotID]request
+	// requests holds the latest request for each open slot.
+	requests map[fsm.SlotID]request
 }
 
 type request struct {
@@ -44,56 +47,59 @@ type request struct {
 	seen   time.Time
 }
 
-// task is the work on one turn of a slot.
+// task is the goroutine that handles a slot's current phase and step.
 type task struct {
 	fsm.SlotRef
 	cancel context.CancelFunc
 	done   chan struct{}
 }
 
-// Run moves slots on until ctx, which is the term's, ends. env is that of checks.
+// Run advances slots until ctx ends. The caller cancels ctx when the leadership ends.
+// env is the environment of the checks.
 func Run(ctx context.Context, leader *store.Leader, cfg Config, env []string, log *slog.Logger) {
-	k := &keeper{Config: cfg, leader: leader, store: leader.Store(), env: env, log: log, quiet: logs.Quiet(log)}
+	c := &coordinator{Config: cfg, leader: leader, store: leader.Store(), env: env, log: log, quiet: logs.Quiet(log)}
 	var workers sync.WaitGroup
 	defer workers.Wait()
-	workers.Go(func() { k.follow(ctx, func(open []fsm.Slot) { k.admit(ctx, open) }) })
+	workers.Go(func() { c.watchSlots(ctx, func(open []fsm.Slot) { c.grantNext(ctx, open) }) })
 
 	tasks := map[string]task{}
-	k.follow(ctx, func(open []fsm.Slot) {
+	c.watchSlots(ctx, func(open []fsm.Slot) {
 		current := map[string]task{}
 		for _, s := range open {
-			k.lapseIfForsaken(ctx, s)
+			c.expireIfAbandoned(ctx, s)
 			if s.Phase == fsm.SlotWaiting {
 				continue
 			}
-			if former, ok := tasks[s.Machine]; ok && former.SlotRef == s.SlotRef {
-				current[s.Machine] = former
+			if previous, ok := tasks[s.Machine]; ok && previous.SlotRef == s.SlotRef {
+				current[s.Machine] = previous
 				continue
-			} else if ok { // a step must be dead before the one that undoes it starts
-				former.cancel()
-				<-former.done
+			} else if ok {
+				// A step must have ended before the step that undoes it starts.
+				previous.cancel()
+				<-previous.done
 			}
-			turn, cancel := context.WithCancel(ctx)
+			taskCtx, cancel := context.WithCancel(ctx)
 			t := task{s.SlotRef, cancel, make(chan struct{})}
 			current[s.Machine] = t
 			workers.Go(func() {
 				defer close(t.done)
-				k.attend(turn, s)
+				c.runPhase(taskCtx, s)
 			})
 		}
 		for machine, t := range tasks {
 			if _, ok := current[machine]; !ok {
 				t.cancel()
-				k.log.Info("maintenance slot ended", "machine", machine, "slot", t.ID)
+				c.log.Info("maintenance slot ended", "machine", machine, "slot", t.ID)
 			}
 		}
 		tasks = current
 	})
 }
 
-// follow visits the open slots whenever they change, and regularly while there are any.
-func (k *keeper) follow(ctx context.Context, visit func([]fsm.Slot)) {
-	watch := k.store.Watch(fsm.TopicMaintenance)
+// watchSlots calls visit with the open slots whenever they change, and at intervals
+// while there are any.
+func (c *coordinator) watchSlots(ctx context.Context, visit func([]fsm.Slot)) {
+	watch := c.store.Watch(fsm.TopicMaintenance)
 	defer watch.Close()
 	for tick := (<-chan time.Time)(nil); ; {
 		select {
@@ -103,98 +109,101 @@ func (k *keeper) follow(ctx context.Context, visit func([]fsm.Slot)) {
 		case <-tick:
 		}
 		watch.Take()
-		open, err := k.openSlots()
+		open, err := c.openSlots()
 		if err != nil {
-			return // and so does the term
+			return // a failed read also ends the leadership
 		}
 		visit(open)
 		if tick = nil; len(open) > 0 {
-			tick = time.After(lookInterval)
+			tick = time.After(pollInterval)
 		}
 	}
 }
 
-// openSlots reads the slots, and notes the time of the requests that are new.
-func (k *keeper) openSlots() (open []fsm.Slot, err error) {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	err = k.store.View(func(v *fsm.View) { open = v.OpenSlots() })
-	asked := make(map[fsm.SlotID]request, len(open))
+// openSlots returns the open slots, and records when each new request was first seen.
+func (c *coordinator) openSlots() (open []fsm.Slot, err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	err = c.store.View(func(v *fsm.View) { open = v.OpenSlots() })
+	requests := make(map[fsm.SlotID]request, len(open))
 	for _, s := range open {
-		if asked[s.ID] = k.asked[s.ID]; asked[s.ID].number != s.Asks {
-			asked[s.ID] = request{s.Asks, time.Now()}
+		if requests[s.ID] = c.requests[s.ID]; requests[s.ID].number != s.Asks {
+			requests[s.ID] = request{s.Asks, time.Now()}
 		}
 	}
-	k.asked = asked
+	c.requests = requests
 	return open, err
 }
 
-// silence is the time since a slot was last asked for.
-func (k *keeper) silence(s fsm.Slot) time.Duration {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	return time.Since(k.asked[s.ID].seen)
+// sinceLastRequest returns the time since a slot was last asked for.
+func (c *coordinator) sinceLastRequest(s fsm.Slot) time.Duration {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return time.Since(c.requests[s.ID].seen)
 }
 
-func (k *keeper) lapseIfForsaken(ctx context.Context, s fsm.Slot) {
+// expireIfAbandoned ends a slot whose machine has stopped asking before it got
+// permission to go down.
+func (c *coordinator) expireIfAbandoned(ctx context.Context, s fsm.Slot) {
 	limit := pollerTimeout
-	if group, err := k.Group(s.Group); err == nil && s.Holder == fsm.FleetLockHolder {
+	if group, err := c.Group(s.Group); err == nil && s.Holder == fsm.FleetLockHolder {
 		limit = group.AskTimeout
 	}
-	if s.Phase.Asking() && !s.Halted && k.silence(s) > limit {
-		k.propose(ctx, fsm.LapseSlot{SlotRef: s.SlotRef, Ask: s.Asks, Why: fmt.Sprintf("it was not asked for again within %s", limit)})
+	if s.Phase.Asking() && !s.Halted && c.sinceLastRequest(s) > limit {
+		c.propose(ctx, fsm.LapseSlot{SlotRef: s.SlotRef, Ask: s.Asks, Why: fmt.Sprintf("it was not asked for again within %s", limit)})
 	}
 }
 
-// admit grants a slot to the longest waiter that can have one. Only a machine
-// that is asking at present is considered, so those that have gone hold nobody up.
-func (k *keeper) admit(ctx context.Context, open []fsm.Slot) {
+// grantNext grants a slot to the machine that has waited longest and can have one. It
+// considers only machines that are asking right now, so one that has stopped asking
+// does not block the others.
+func (c *coordinator) grantNext(ctx context.Context, open []fsm.Slot) {
 	for _, s := range open {
-		if s.Phase != fsm.SlotWaiting || k.silence(s) > presentFor {
+		if s.Phase != fsm.SlotWaiting || c.sinceLastRequest(s) > requestActiveFor {
 			continue
 		}
-		err := k.grant(ctx, s, open)
+		err := c.grant(ctx, s, open)
 		if err == nil {
-			return // the change brings the next round
+			return // the grant triggers the next round
 		}
-		k.note(ctx, &s, err.Error(), "")
+		c.note(ctx, &s, err.Error(), "")
 	}
 }
 
-func (k *keeper) grant(ctx context.Context, s fsm.Slot, open []fsm.Slot) error {
-	group, err := k.Group(s.Group)
+func (c *coordinator) grant(ctx context.Context, s fsm.Slot, open []fsm.Slot) error {
+	group, err := c.Group(s.Group)
 	if err != nil {
 		return fmt.Errorf("the leader's %w", err)
 	}
 	if refusal := fsm.NoRoom(group.Name, group.Slots, open); refusal != nil {
 		return refusal
 	}
-	if !group.Window.Open(k.store.Now()) {
+	if !group.Window.Open(c.store.Now()) {
 		return fmt.Errorf("group %s is outside its window, %s", group.Name, group.Window)
 	}
-	voters, err := k.spare(ctx, s.Machine)
+	voters, err := c.checkCanTakeDown(ctx, s.Machine)
 	if err != nil {
 		return err
 	}
-	_, err = k.leader.Propose(ctx, fsm.GrantSlot{SlotRef: s.SlotRef, Slots: group.Slots, Procedure: group.Procedure, Voters: voters})
+	_, err = c.leader.Propose(ctx, fsm.GrantSlot{SlotRef: s.SlotRef, Slots: group.Slots, Procedure: group.Procedure, Voters: voters})
 	return err
 }
 
-// note tells people what a slot waits for, if that has changed.
-func (k *keeper) note(ctx context.Context, s *fsm.Slot, note, output string) {
+// note records what a slot is waiting for, if that has changed.
+func (c *coordinator) note(ctx context.Context, s *fsm.Slot, note, output string) {
 	if s.Note != note || s.Output != output {
 		s.Note, s.Output = note, output
-		k.propose(ctx, fsm.NoteSlot{SlotRef: s.SlotRef, Note: note, Output: output})
+		c.propose(ctx, fsm.NoteSlot{SlotRef: s.SlotRef, Note: note, Output: output})
 	}
 }
 
-// propose fails only if the slot has moved on or the term is over. Either
-// way the decision is no longer wanted.
-func (k *keeper) propose(ctx context.Context, op fsm.Op) {
+// propose returns no error, because a proposal fails only if the slot has changed or
+// the leadership has ended. Either way the decision no longer applies.
+func (c *coordinator) propose(ctx context.Context, op fsm.Op) {
 	if ctx.Err() != nil {
 		return
 	}
-	if _, err := k.leader.Propose(ctx, op); store.Refused(err) && !store.RefusedAs(err, fsm.Fenced) {
-		k.quiet.Warn("cannot move a maintenance slot on", "error", err)
+	if _, err := c.leader.Propose(ctx, op); store.Refused(err) && !store.RefusedAs(err, fsm.Fenced) {
+		c.quiet.Warn("cannot advance a maintenance slot", "error", err)
 	}
 }

@@ -11,8 +11,8 @@ import (
 	"github.com/atoll/atoll/store"
 )
 
-// peerTimeout bounds one question to other nodes. What they fetch meanwhile
-// stays, so the next gets further.
+// peerTimeout limits one call to other nodes. They keep any blobs that they fetch
+// during it, so the next call makes more progress.
 const peerTimeout = 30 * time.Second
 
 func voterNames(members []store.Member) (names []string) {
@@ -24,23 +24,24 @@ func voterNames(members []store.Member) (names []string) {
 	return names
 }
 
-// spare says why the cluster cannot do without a machine as well as those that
-// are under maintenance. It returns the voters that it counted on.
-func (k *keeper) spare(ctx context.Context, machine string) (voters []string, err error) {
-	members, err := k.store.Members()
+// checkCanTakeDown returns an error if the cluster cannot do without a machine in
+// addition to those already under maintenance. It also returns the voters that it based
+// this on.
+func (c *coordinator) checkCanTakeDown(ctx context.Context, machine string) (voters []string, err error) {
+	members, err := c.store.Members()
 	if err != nil {
 		return nil, err
 	}
 	voters = voterNames(members)
-	alone := slices.Equal(voters, []string{machine}) // it has no quorum to keep
+	alone := slices.Equal(voters, []string{machine}) // a cluster with one voter has no quorum to protect
 	if alone || !slices.ContainsFunc(members, func(m store.Member) bool { return m.Name == machine }) {
 		return voters, nil
 	}
-	away := []string{machine}
-	err = k.store.View(func(v *fsm.View) {
+	down := []string{machine}
+	err = c.store.View(func(v *fsm.View) {
 		for _, m := range members {
-			if v.UnderMaintenance(m.Name) && !slices.Contains(away, m.Name) {
-				away = append(away, m.Name)
+			if v.UnderMaintenance(m.Name) && !slices.Contains(down, m.Name) {
+				down = append(down, m.Name)
 			}
 		}
 	})
@@ -49,15 +50,16 @@ func (k *keeper) spare(ctx context.Context, machine string) (voters []string, er
 	}
 	ctx, cancel := context.WithTimeout(ctx, peerTimeout)
 	defer cancel()
-	return voters, k.leader.CanTakeDown(ctx, away...)
+	return voters, c.leader.CanTakeDown(ctx, down...)
 }
 
-// drained says what a node has yet to give up. If that is the leadership, it
-// hands it over, and the next leader takes the slot from there.
-func (k *keeper) drained(ctx context.Context, name string) error {
+// checkDrained returns an error that says why a node is not drained yet, or nil. If the
+// node is the leader, it transfers the leadership, and the next leader continues with
+// the slot.
+func (c *coordinator) checkDrained(ctx context.Context, name string) error {
 	var applying, leading bool
-	err := k.store.View(func(v *fsm.View) {
-		self, _ := v.Node(k.store.ID())
+	err := c.store.View(func(v *fsm.View) {
+		self, _ := v.Node(c.store.ID())
 		applying, leading = v.Applying(name), self.Name == name
 	})
 	if err != nil {
@@ -65,13 +67,13 @@ func (k *keeper) drained(ctx context.Context, name string) error {
 	} else if applying {
 		return errors.New("it has an apply to finish")
 	}
-	members, err := k.store.Members()
+	members, err := c.store.Members()
 	if err != nil || !leading || len(voterNames(members)) == 1 {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, peerTimeout)
 	defer cancel()
-	if err := k.leader.HandOver(ctx, ""); err != nil {
+	if err := c.leader.HandOver(ctx, ""); err != nil {
 		return fmt.Errorf("it cannot hand the leadership over: %w", err)
 	}
 	return errors.New("it is handing the leadership over")
