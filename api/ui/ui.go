@@ -1,5 +1,5 @@
-// Package ui is the web UI's files. They hold no data, and so need no login:
-// the scripts fetch all that they show from the admin API.
+// Package ui serves the web UI's static files. They contain no data, so they need no
+// login: the scripts fetch everything that they show from the admin API.
 package ui
 
 import (
@@ -21,11 +21,12 @@ var (
 	assets embed.FS
 )
 
-// policy also makes the browser refuse innerHTML and its kin, through trusted types.
+// policy is the Content-Security-Policy. Through trusted types, it also makes the
+// browser refuse innerHTML and similar APIs.
 const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
 	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
 
-// mediaTypes does not depend on the host's tables, as package mime does.
+// mediaTypes is used in place of package mime, whose results depend on the host.
 var mediaTypes = map[string]string{".js": "text/javascript; charset=utf-8", ".css": "text/css; charset=utf-8", ".svg": "image/svg+xml"}
 
 // Handler serves the paths below /ui/, which browsers see below prefix.

@@ -124,7 +124,7 @@ func (s *site) emptyPages(t *testing.T) {
 	s.visit(t, "pulls", "empty", "no open pull request")
 	s.visit(t, "runs", "empty", "Nothing has run yet.")
 	s.visit(t, "locks", "empty", "No project is locked.", "applies may start")
-	s.visit(t, "queue", "empty", "No event is waiting.", "Nothing is owed", "Nothing was given up on.")
+	s.visit(t, "queue", "empty", "No event is waiting.", "Nothing is waiting to be sent.", "Nothing has been set aside.")
 	s.visit(t, "maintenance", "empty", "No machine has asked")
 	s.visit(t, "audit", "empty", "Nobody has done anything yet.")
 	s.open(t, s.pages+"runs/999")
@@ -144,7 +144,7 @@ func (s *site) pullRequest(t *testing.T) {
 	head := s.waiter.Head(t)
 	s.waiter.AwaitStatus(t, head, "atlantis/plan", "pending")
 	s.open(t, s.waiter.Statuses(t, head)["atlantis/plan"].URL)
-	s.see(t, "main", hostileTitle, hostileBranch, "waiting", "Resolve")
+	s.see(t, "main", hostileTitle, hostileBranch, "waiting", "Find projects")
 	s.expect(t, `!document.querySelector('main img, main svg')`)
 	s.survey(t, "pull-waiting")
 	s.visit(t, "pulls", "full", hostileTitle, hostileBranch, "2 planned")
@@ -254,7 +254,7 @@ func (s *site) releaseLock(t *testing.T) {
 	_, err := api.BeginMaintenance(t.Context(), wire.BeginMaintenance{Machine: s.behind.Load().Name})
 	must(t, err)
 	s.visit(t, "maintenance", "full", "waiting", "Abort")
-	s.visit(t, "", "overview-trouble", "Needs a person", "is down", "2 of 3 voters up")
+	s.visit(t, "", "overview-trouble", "Needs attention", "is down", "2 of 3 voters up")
 	s.Forge.Fail(func(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
 		w.WriteHeader(http.StatusServiceUnavailable)
 	})
@@ -264,7 +264,7 @@ func (s *site) releaseLock(t *testing.T) {
 
 func (s *site) unstripped(t *testing.T) {
 	s.open(t, s.behind.Load().URL+"/atoll")
-	s.see(t, "main", "More may fail")
+	s.see(t, "main", "Failure tolerance")
 	s.open(t, s.behind.Load().URL+"/ui/locks")
 	s.see(t, "main", "database")
 	s.expect(t, `location.pathname === '/atoll/ui/locks'`)

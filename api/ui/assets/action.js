@@ -4,7 +4,7 @@ import { h, patch } from './dom.js';
 import { refresh } from './live.js';
 import { sentence } from './parts.js';
 
-// action is a button that asks, and then calls the API. Only an admin gets one.
+// action returns a button that asks for confirmation and then calls the API. Only admins see it.
 export function action(label, call) {
   return session.role === 'admin' && h('button', { 'data-key': label, 'aria-label': `${label}: ${call.subject}`, onclick: () => ask(label, call) }, label);
 }
@@ -22,7 +22,7 @@ function ask(label, { subject, effect, method, path, body, harmless }) {
       await request(method, path, { body });
       dialog.close();
     } catch (error) {
-      patch(failure, sentence(error.message), error.passing && ' It may have taken effect all the same.');
+      patch(failure, sentence(error.message), error.transient && ' It may have taken effect anyway.');
       confirm.disabled = false;
     }
     refresh();

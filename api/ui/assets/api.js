@@ -1,43 +1,43 @@
 // Calls to whichever node served the page.
 
-// prefix is the path of --atoll-url, and root that of the pages.
+// prefix is the path of --atoll-url, and root is the path of the pages.
 export const prefix = new URL('../..', import.meta.url).pathname.slice(0, -1);
 export const root = `${prefix}/ui/`;
 
 // session is the answer of GET /login.
 export const session = { name: '', role: '', password: false, oidc: '' };
 
-// Refusal is an answer other than 2xx. Its status is 0 if there was none at all.
-export class Refusal extends Error {
+// RequestError is a response other than 2xx. Its status is 0 if there was no response.
+export class RequestError extends Error {
   constructor(status, detail) {
     super(detail);
     this.status = status;
   }
 
-  get passing() {
+  get transient() {
     return this.status === 0 || this.status === 429 || this.status >= 500;
   }
 }
 
-// A node waits 5 s for a leader, so one that is silent for longer is gone.
-const patience = 8000;
+// A node waits 5 s for a leader, so one that takes much longer to answer is unreachable.
+const timeout = 8000;
 
-export async function request(method, path, { body, signal = AbortSignal.timeout(patience) } = {}) {
+export async function request(method, path, { body, signal = AbortSignal.timeout(timeout) } = {}) {
   let response;
   try {
     response = await fetch(prefix + path, { method, signal, headers: { 'Atoll-UI': '1' }, body: body && JSON.stringify(body) });
   } catch {
-    throw new Refusal(0, 'the node does not answer');
+    throw new RequestError(0, 'the node does not answer');
   }
   if (response.ok) return response;
   if (response.status === 401 && path !== '/login') dispatchEvent(new Event('session-ended'));
   const problem = await response.json().catch(() => ({}));
-  throw new Refusal(response.status, problem.detail ?? `the answer was HTTP ${response.status}`);
+  throw new RequestError(response.status, problem.detail ?? `the answer was HTTP ${response.status}`);
 }
 
 export async function get(path, ...signals) {
-  const response = await request('GET', path, { signal: AbortSignal.any([...signals, AbortSignal.timeout(patience)]) });
-  return response.json().catch(() => Promise.reject(new Refusal(0, 'the answer was cut short')));
+  const response = await request('GET', path, { signal: AbortSignal.any([...signals, AbortSignal.timeout(timeout)]) });
+  return response.json().catch(() => Promise.reject(new RequestError(0, 'the answer was cut short')));
 }
 
 // query is '?a=1' for the fields that have a value.

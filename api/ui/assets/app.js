@@ -1,10 +1,10 @@
-// The frame around the pages, and the way from a URL to one.
+// The layout that all pages share, and the routing from a URL to a page.
 //
 // A page is a function from its path's parts and its query to an object with:
 //   title
-//   sources  names and paths of what to fetch again and again; the first is needed to show anything
-//   view     from the latest data, and status, to elements
-//   fixture  optional: from an AbortSignal to an element that looks after itself
+//   sources  the names and API paths to poll; nothing is shown until the first has loaded
+//   view     a function from the latest data, including status, to elements
+//   fixture  optional: a function from an AbortSignal to an element that updates itself
 import { get, request, root, prefix, session, sleep } from './api.js';
 import { h, patch } from './dom.js';
 import { watch } from './live.js';
@@ -73,11 +73,11 @@ function endSession() {
   show();
 }
 
-function trouble(status, errors) {
+function connectionNotice(status, errors) {
   const stale = 'What you see may be out of date, and will catch up by itself.';
   if (errors.status) return `This node does not answer. ${stale}`;
   if (status && !status.leader) return `The cluster has no leader at the moment. Runs carry on. ${stale}`;
-  const error = Object.values(errors).find((e) => e.passing);
+  const error = Object.values(errors).find((e) => e.transient);
   return error && `${sentence(error.message)} ${stale}`;
 }
 
@@ -99,8 +99,8 @@ function show() {
   patch(top, header(path));
   if (page.fixture) fixture.append(page.fixture(showing.signal));
   watch({ status: '/v1/status', ...page.sources }, showing.signal, (data, errors) => {
-    patch(notice, trouble(data.status, errors));
-    fixture.hidden = errors[needed]?.passing === false;
+    patch(notice, connectionNotice(data.status, errors));
+    fixture.hidden = errors[needed]?.transient === false;
     if (fixture.hidden) patch(content, missing(sentence(errors[needed].message)));
     else patch(content, !needed || data[needed] ? page.view(data) : [heading(page.title), h('section.card', empty('Loading…'))]);
   });

@@ -1,6 +1,6 @@
 // Building and updating elements. Strings only ever become text nodes.
 
-// Control characters, and those that turn the direction of the text around them.
+// Control characters, and those that change the direction of the text around them.
 const unprintable = /[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]/g;
 
 export const printable = (text) => text.replace(unprintable, (c) => (c < ' ' ? String.fromCharCode(0x2400 + c.charCodeAt(0)) : '\ufffd'));
@@ -35,9 +35,9 @@ export function patch(parent, ...children) {
 const kind = (node) => `${node.nodeName} ${node.dataset?.key ?? ''}`;
 
 function patchChildren(parent, model) {
-  const spare = Map.groupBy(parent.childNodes, kind);
-  const pairs = [...model.childNodes].map((wanted) => [spare.get(kind(wanted))?.shift(), wanted]);
-  for (const nodes of spare.values()) nodes.forEach((node) => node.remove());
+  const reusable = Map.groupBy(parent.childNodes, kind);
+  const pairs = [...model.childNodes].map((wanted) => [reusable.get(kind(wanted))?.shift(), wanted]);
+  for (const nodes of reusable.values()) nodes.forEach((node) => node.remove());
   let next = parent.firstChild;
   for (const [kept, wanted] of pairs) {
     if (kept) patchNode(kept, wanted);

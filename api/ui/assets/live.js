@@ -2,14 +2,14 @@
 import { get } from './api.js';
 
 const interval = 2000;
-// How long answers that have come wait for the rest, so that a page appears in one piece.
-const gather = 250;
+// After one response arrives, wait this long for the others, so that the page is drawn once.
+const renderDelay = 250;
 
 // refresh has the page fetch its data now.
 export const refresh = () => dispatchEvent(new Event('refresh'));
 
 // watch fetches each source until signal ends, and calls render with the last
-// good answers and the present errors. Sources do not wait for one another,
+// good answers and the current errors. Sources do not wait for one another,
 // since status still answers while the others wait for a leader.
 export function watch(sources, signal, render) {
   const data = {};
@@ -28,14 +28,14 @@ export function watch(sources, signal, render) {
     }
     asking.delete(name);
     clearTimeout(timer);
-    timer = setTimeout(draw, asking.size ? gather : 0);
+    timer = setTimeout(draw, asking.size ? renderDelay : 0);
   }
 
   const askAll = () => Object.keys(sources).filter((name) => !asking.has(name)).forEach(ask);
-  const askIfSeen = () => document.hidden || askAll();
-  const ticker = setInterval(askIfSeen, interval);
+  const askIfVisible = () => document.hidden || askAll();
+  const ticker = setInterval(askIfVisible, interval);
   signal.addEventListener('abort', () => clearInterval(ticker));
   addEventListener('refresh', askAll, { signal });
-  document.addEventListener('visibilitychange', askIfSeen, { signal });
+  document.addEventListener('visibilitychange', askIfVisible, { signal });
   askAll();
 }

@@ -1,5 +1,5 @@
-// The view of a log. Lines are kept as data, and become elements a block at a
-// time when they come near the screen, so a log's size costs little.
+// The view of a log. Lines are kept as data, and a block of them is turned into
+// elements only when it comes near the screen, so that large logs stay fast.
 import { parse, plain } from './ansi.js';
 import { prefix } from './api.js';
 import { h, patch } from './dom.js';
@@ -36,19 +36,19 @@ class LogView {
       onkeydown: (event) => event.key === 'Enter' && this.step(event.shiftKey ? -1 : 1),
     });
     this.status = h('span.log-status');
-    this.tally = h('span.muted.nowrap', { id: 'matches', role: 'status' });
-    this.following = h('input', { type: 'checkbox', checked: true, onchange: () => this.keepUp() });
+    this.matchCount = h('span.muted.nowrap', { id: 'matches', role: 'status' });
+    this.following = h('input', { type: 'checkbox', checked: true, onchange: () => this.scrollToEnd() });
     this.pane = h('div.log', { tabindex: 0, role: 'region', 'aria-label': 'Log' });
     this.element = h('section.card',
       h('div.log-tools', this.status,
-        h('span.log-search', search, this.tally,
+        h('span.log-search', search, this.matchCount,
           h('button', { 'aria-label': 'Previous match', onclick: () => this.step(-1) }, '↑'),
           h('button', { 'aria-label': 'Next match', onclick: () => this.step(1) }, '↓')),
         h('label', this.following, 'Follow'),
         h('a.button', { href: `${prefix}/v1/runs/${id}/log`, download: `run-${id}.log` }, 'Download')),
       this.pane);
 
-    this.observer = new IntersectionObserver((entries) => entries.forEach((entry) => this.sighted(entry)), { root: this.pane, rootMargin: '1000px' });
+    this.observer = new IntersectionObserver((entries) => entries.forEach((entry) => this.onIntersection(entry)), { root: this.pane, rootMargin: '1000px' });
     signal.addEventListener('abort', () => this.observer.disconnect());
     let top = 0;
     this.pane.addEventListener('scroll', () => {
@@ -58,7 +58,7 @@ class LogView {
       else if (scrollTop > top && atEnd && !this.pattern) this.following.checked = true;
       top = scrollTop;
     });
-    this.report();
+    this.drawStatus();
   }
 
   get length() {
@@ -67,7 +67,7 @@ class LogView {
 
   state(phase) {
     this.phase = phase;
-    this.report();
+    this.drawStatus();
   }
 
   restart() {
@@ -75,7 +75,7 @@ class LogView {
     this.pane.replaceChildren();
     this.near.clear();
     Object.assign(this, { lines: [{ raw: '', style: plain, text: '' }], hits: [], current: -1, restarted: true });
-    this.report();
+    this.drawStatus();
   }
 
   write(text) {
@@ -96,27 +96,27 @@ class LogView {
       if (this.near.has(n)) this.draw(n, first);
       else this.pane.children[n].style.height = `${Math.min(this.length - n * blockLines, blockLines)}lh`;
     }
-    this.report();
+    this.drawStatus();
     // Once a frame, since it makes the browser lay the page out.
     this.frame ??= requestAnimationFrame(() => {
       this.frame = null;
-      this.keepUp();
+      this.scrollToEnd();
     });
   }
 
-  keepUp() {
+  scrollToEnd() {
     if (!this.following.checked || !this.length) return;
     const last = Math.floor((this.length - 1) / blockLines);
     if (!this.near.has(last)) this.draw(last);
     this.pane.scrollTop = this.pane.scrollHeight;
   }
 
-  sighted({ target, isIntersecting }) {
+  onIntersection({ target, isIntersecting }) {
     const n = Number(target.dataset.block);
     if (!target.isConnected || isIntersecting === this.near.has(n)) return;
     if (isIntersecting) {
       this.draw(n);
-      this.keepUp();
+      this.scrollToEnd();
     } else if (!getSelection().containsNode(target, true)) {
       target.style.height = `${target.offsetHeight}px`;
       target.replaceChildren();
@@ -173,16 +173,16 @@ class LogView {
     const hit = this.hits[this.current];
     if (hit !== undefined) this.near.add(Math.floor(hit / blockLines));
     this.near.forEach((n) => this.draw(n));
-    this.report();
+    this.drawStatus();
     if (hit === undefined) return;
     this.following.checked = false;
     this.pane.scrollTop = this.pane.querySelector('.current').offsetTop - this.pane.clientHeight / 2;
   }
 
-  report() {
+  drawStatus() {
     const look = { connecting: 'plain', live: 'running', reconnecting: 'waiting', complete: 'plain' }[this.phase] ?? 'failed';
-    patch(this.status, h('h2', 'Log'), badge(look, this.phase), muted(count(this.length, 'line'), this.restarted && ', since the run started anew'));
-    patch(this.tally, this.pattern && (this.hits.length ? `${this.current + 1} of ${this.hits.length}` : 'no match'));
+    patch(this.status, h('h2', 'Log'), badge(look, this.phase), muted(count(this.length, 'line'), this.restarted && ', since the run started again'));
+    patch(this.matchCount, this.pattern && (this.hits.length ? `${this.current + 1} of ${this.hits.length}` : 'no match'));
     this.pane.dataset.empty = this.phase === 'complete' ? 'This run printed nothing.' : 'Waiting for output…';
   }
 }

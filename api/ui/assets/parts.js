@@ -1,4 +1,4 @@
-// What several pages show.
+// Components that several pages use.
 import { query, root } from './api.js';
 import { h } from './dom.js';
 
@@ -10,7 +10,7 @@ export const muted = (...text) => h('span.muted', text);
 export const below = (...text) => h('div.below', text);
 export const empty = (text) => h('p.empty', text);
 
-// prose sets what is in backticks as code.
+// prose formats text in backticks as code.
 export const prose = (text) => text.split('`').map((part, i) => (i % 2 ? h('code', part) : part));
 
 export function heading(title, about, ...buttons) {
@@ -30,7 +30,7 @@ export const tone = (state) => Object.keys(tones).find((name) => tones[name].inc
 export const badge = (state, text = words(state)) => h(`span.badge.${tone(state)}`, text);
 export const runBadge = (run) => badge(run.in_doubt ? 'in_doubt' : run.state);
 
-export function span(ms) {
+export function duration(ms) {
   const s = Math.max(ms, 0) / 1000;
   if (s > 0 && s < 0.1) return `${Math.round(ms)} ms`;
   if (s < 60) return `${s > 0 && s < 10 ? s.toFixed(1) : Math.floor(s)} s`;
@@ -39,7 +39,7 @@ export function span(ms) {
 }
 
 export const endOf = (run) => (run.finished ? Date.parse(run.finished) : Date.now());
-export const took = (run) => run.started && h('span.nowrap', span(endOf(run) - Date.parse(run.started)));
+export const took = (run) => run.started && h('span.nowrap', duration(endOf(run) - Date.parse(run.started)));
 
 export function ago(time) {
   if (!time) return '';
@@ -48,7 +48,7 @@ export function ago(time) {
   return h('time', { datetime: time, title: new Date(time).toLocaleString() }, s < 5 ? 'just now' : `${Math.floor(s / size)} ${unit} ago`);
 }
 
-// A negative number is that of a ref which was planned through the API. Only its own record names the ref.
+// A negative number stands for a ref that was planned through the API. Only its own record has the ref's name.
 export const pullName = (s) => (s.pull > 0 ? `${s.repo}#${s.pull}` : `${s.repo}${s.branch ? ` at ${s.branch}` : ''} (API plan ${-s.pull})`);
 
 export function pullLink(s, text = pullName(s)) {
@@ -58,11 +58,12 @@ export function pullLink(s, text = pullName(s)) {
 
 export const runLink = (id, ...text) => (id ? h('a', { href: `${root}runs/${encodeURIComponent(id)}` }, text) : text);
 
-// outLink links only to the web, whatever a forge has said.
+// outLink links only to http and https URLs, because the URL comes from a forge.
 export const outLink = (url, text) => /^https?:\/\//i.test(url) && h('a.button', { href: url, rel: 'noreferrer' }, text);
 
 export const projectName = (p) => p.project || (p.workspace && p.workspace !== 'default' ? `${p.dir} (${p.workspace})` : p.dir);
-export const runName = (run) => [capital(words(run.kind)), run.kind === 'resolve' ? 'projects' : projectName(run)].filter(Boolean).join(' ');
+// The API calls the run that finds a job's projects 'resolve'.
+export const runName = (run) => (run.kind === 'resolve' ? 'Find projects' : [capital(words(run.kind)), projectName(run)].filter(Boolean).join(' '));
 
 export function changes(s) {
   if (!s) return '';
@@ -82,7 +83,7 @@ export function table(items, nothing, columns, key = (item) => item.id) {
     h('tbody', items.map((item) => h('tr', { 'data-key': key(item) }, cells.map(([name, content]) => cell(item, name, content))))));
 }
 
-// pager leads on through a list whose cursor is the query's field.
+// pager links to a list's first and next pages. field is the query parameter that holds its cursor.
 export function pager(list, fields, field = 'cursor') {
   const to = (cursor, text) => h('a.button', { 'data-key': text, href: location.pathname + query({ ...fields, [field]: cursor }) }, text);
   return (fields[field] || list?.next) && h('div.pager', fields[field] && to('', 'First page'), list?.next && to(list.next, 'Next page'));

@@ -43,7 +43,7 @@ function globalLock(lock) {
   const call = { subject: 'every repository', path: '/v1/apply-lock' };
   if (!lock.locked) {
     return h('div.row', muted('It is not set, so applies may start.'),
-      action('Stop applies', { ...call, method: 'POST', body: {}, effect: 'No apply, import or state rm starts until the lock is cleared. Those that run go on.' }));
+      action('Stop applies', { ...call, method: 'POST', body: {}, effect: 'No apply, import or state rm starts until the lock is cleared. Those that are running continue.' }));
   }
   return h('div.row', h('span', badge('halted', 'set'), ` by ${lock.user}, `, ago(lock.since), lock.reason && `: ${lock.reason}`),
     action('Allow applies', { ...call, method: 'DELETE', harmless: true, effect: 'Applies may start again.' }));

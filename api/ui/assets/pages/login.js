@@ -10,7 +10,7 @@ const failures = {
   '#login-failed': 'The identity provider did not confirm the login. The server’s log has the cause.',
 };
 
-// login stands in for the page that was asked for, so the URL stays as it is.
+// login is shown in place of the requested page, so the URL does not change.
 export function login(done) {
   const failure = h('p.failure', { role: 'alert' }, failures[location.hash]);
   const page = location.pathname.slice(root.length) + location.search;

@@ -1,12 +1,12 @@
 import { action } from '../action.js';
 import { h } from '../dom.js';
-import { ago, badge, card, heading, span, table } from '../parts.js';
+import { ago, badge, card, duration, heading, table } from '../parts.js';
 
 export const maintenance = () => ({
   title: 'Maintenance',
   sources: { all: '/v1/maintenance' },
   view: ({ all }) => [
-    heading('Maintenance', 'Machines restart in turn, so that none costs the quorum or a running apply'),
+    heading('Maintenance', 'Machines restart in turn, so that no restart loses the quorum or interrupts an apply'),
     card('Under way', table(all.slots, 'No machine has asked for a slot.', {
       Machine: (slot) => h('strong', slot.machine),
       Phase: (slot) => [badge(slot.phase === 'waiting' ? 'waiting' : 'running', slot.phase), slot.halted && badge('halted')],
@@ -24,7 +24,7 @@ export const maintenance = () => ({
       State: (group) => badge(group.halted ? 'halted' : group.open ? 'open' : 'closed'),
       Window: (group) => group.window,
       'At once': (group) => group.slots,
-      Settles: (group) => span(group.settle_seconds * 1000),
+      'Settle time': (group) => duration(group.settle_seconds * 1000),
     }, (group) => group.name)),
     card('Ended', table(all.ended.slice(-50).reverse(), 'No slot has ended yet.', {
       Machine: (slot) => h('strong', slot.machine),

@@ -10,11 +10,11 @@ export const overview = () => ({
   view: ({ status, open, recent }) => [
     heading('Overview', `As ${status.node} sees it`),
     tiles(status),
-    status.warnings.length > 0 && h('section.card.attention', { 'data-key': 'attention' }, h('h2', 'Needs a person'), h('ul.notes', status.warnings.map(warning))),
+    status.warnings.length > 0 && h('section.card.attention', { 'data-key': 'attention' }, h('h2', 'Needs attention'), h('ul.notes', status.warnings.map(warning))),
     card('Nodes', nodes(status)),
     card('Running and queued', runTable(open?.items, 'Nothing is running.'),
       open?.next && h('div.pager', h('a.button', { href: `${root}runs?state=open` }, 'See all'))),
-    card('Lately', runTable(recent?.items.filter((run) => run.finished && (run.kind !== 'resolve' || run.state !== 'succeeded')).slice(0, 6),
+    card('Recent runs', runTable(recent?.items.filter((run) => run.finished && (run.kind !== 'resolve' || run.state !== 'succeeded')).slice(0, 6),
       'No run has finished yet. Open a pull request, or comment “atoll plan” on one.')),
   ],
 });
@@ -32,20 +32,21 @@ function tiles(s) {
   const tile = (label, value, detail, look = 'plain') => h(`div.tile.${look}`, h('dt', label), h('dd.value', value), h('dd.muted', detail));
   return h('dl.tiles',
     tile('Leader', s.leader || 'None', `${alive.length} of ${count(s.nodes.length, 'node')} up`, s.leader ? 'plain' : 'bad'),
-    tile('More may fail', s.tolerance < 0 ? 'No quorum' : s.tolerance, `${voters.filter((node) => node.alive).length} of ${count(voters.length, 'voter')} up`,
+    tile('Failure tolerance', s.tolerance < 0 ? 'No quorum' : s.tolerance, `${voters.filter((node) => node.alive).length} of ${count(voters.length, 'voter')} up`,
       s.tolerance < 0 ? 'bad' : s.tolerance === 0 && voters.length > 1 ? 'warn' : 'plain'),
-    tile('Slots in use', sum('running'), `of ${sum('slots')}`),
+    tile('Active runs', sum('running'), `of ${sum('slots')}`),
     tile('Queue', h('a', { href: `${root}queue` }, s.queue_depth), [`${s.outbox_depth} in the outbox`, s.spooled > 0 && `, ${s.spooled} spooled`]));
 }
 
 const stateOf = (node) => (!node.alive ? 'down' : node.draining ? 'draining' : node.cordoned ? 'cordoned' : node.unfit ? 'unfit' : 'up');
+const stateBadge = (state) => badge(state, state === 'unfit' ? 'unschedulable' : state);
 
 function nodes(s) {
   return table(s.nodes, 'No node has joined yet.', {
     Node: (node) => [h('strong', node.name), ' ', muted(node.zone)],
     Role: (node) => (node.name === s.leader ? badge('leader') : node.voter ? 'voter' : 'non-voter'),
-    State: (node) => [badge(stateOf(node)), node.applying && badge('applying'), below(node.cordon_reason || node.unfit)],
-    Slots: (node) => [h('meter', { max: node.slots || 1, value: node.running, 'aria-hidden': 'true' }), `${node.running} of ${node.slots}`],
+    State: (node) => [stateBadge(stateOf(node)), node.applying && badge('applying'), below(node.cordon_reason || node.unfit)],
+    Runs: (node) => [h('meter', { max: node.slots || 1, value: node.running, 'aria-hidden': 'true' }), `${node.running} of ${node.slots}`],
     Address: (node) => node.addr && muted(node.addr),
     Version: (node) => h('span.muted.clip', { title: node.version }, node.version),
     Actions: cordon,
@@ -55,5 +56,5 @@ function nodes(s) {
 function cordon(node) {
   const call = { subject: node.name, path: `/v1/nodes/${encodeURIComponent(node.name)}/cordon`, harmless: true };
   if (node.cordoned) return action('Uncordon', { ...call, method: 'DELETE', effect: 'It takes runs again, unless a maintenance slot holds it.' });
-  return action('Cordon', { ...call, method: 'POST', body: {}, effect: 'It takes no new runs. Those that it has go on.' });
+  return action('Cordon', { ...call, method: 'POST', body: {}, effect: 'It takes no new runs. Its current runs continue.' });
 }

@@ -20,7 +20,7 @@ export function pull([host, repo, number], { cursor, projects }) {
       why && card('What it is waiting for', h('ul.notes', why.reasons.map((reason) => h('li', prose(reason))))),
       card('Projects', table(workspaces?.items, 'It has no plan and no lock.', {
         Project: (ws) => runLink(ws.run, projectName(ws)),
-        State: (ws) => [badge(ws.state), ws.doubtful && badge('doubtful')],
+        State: (ws) => [badge(ws.state), ws.doubtful && badge('doubtful', 'may have been applied')],
         Commit: (ws) => h('code', ws.commit.slice(0, 7)),
         'Planned on': (ws) => ws.node,
         Updated: (ws) => ago(ws.updated),
@@ -30,7 +30,7 @@ export function pull([host, repo, number], { cursor, projects }) {
   };
 }
 
-// A pull request's runs outlast its record.
+// p may be missing, because runs are kept longer than their pull request's record.
 function about(p, scope) {
   if (!p) return heading(pullName(scope));
   return heading([p.title || pullName(p), ' ', badge(p.state)],
@@ -38,7 +38,7 @@ function about(p, scope) {
     outLink(p.url, 'Open on the forge'));
 }
 
-// Each job has a scale of its own, since days may lie between two.
+// Each job has its own time scale, because jobs may be days apart.
 function timeline(runs, jobs) {
   if (!runs?.length) return empty(runs ? 'Nothing has run for it.' : 'Loading…');
   return [...Map.groupBy(runs, (run) => run.job)].map(([id, runs]) => {

@@ -12,24 +12,24 @@ export const queue = (_, cursors) => ({
     const list = (name, title, nothing, columns) => card(title, table(data[name]?.items, nothing, columns), pager(data[name], cursors, name));
     const common = { Kind: (item) => capital(item.kind), 'Pull request': (item) => pullLink(item) };
     return [
-      heading('Queue', 'What has come in and is not yet handled, and what is owed to the forges'),
+      heading('Queue', 'Events that have not been handled yet, and what is waiting to be sent to the forges'),
       list('queue', 'Waiting events', 'No event is waiting.', {
         ...common,
         Command: (event) => [words(event.command ?? ''), event.user && ` by ${event.user}`],
         Queued: (event) => ago(event.enqueued),
         Actions: retryOrDrop('queue', 'It is never handled. A command is answered as cancelled.'),
       }),
-      list('outbox', 'Outbox', 'Nothing is owed to a forge.', {
+      list('outbox', 'Outbox', 'Nothing is waiting to be sent.', {
         ...common,
-        About: (owed) => owed.about,
+        About: (item) => item.about,
         Created: (owed) => ago(owed.created),
-        Actions: retryOrDrop('outbox', 'It is set aside, so that it blocks nothing.'),
+        Actions: retryOrDrop('outbox', 'It is set aside without being sent, and no longer delays later items.'),
       }),
-      list('set-aside', 'Set aside', 'Nothing was given up on.', {
+      list('set-aside', 'Set aside', 'Nothing has been set aside.', {
         ...common,
-        Error: (aside) => aside.error,
+        Error: (item) => item.error,
         When: (aside) => ago(aside.time),
-        Actions: retryOrDrop('set-aside', 'It is forgotten for good.'),
+        Actions: retryOrDrop('set-aside', 'It is deleted permanently.'),
       }),
       data.rescued?.items.length > 0 && list('rescued', 'Rescued state', '', {
         Project: (state) => runLink(state.run, projectName(state)),
@@ -52,5 +52,5 @@ const retryOrDrop = (list, effect) => (item) => {
 
 const downloadOrDiscard = (state) => session.role === 'admin' && [
   h('a.button', { href: `${prefix}/v1/rescued/${state.id}/content`, download: `rescued-${state.id}.tfstate` }, 'Download'),
-  action('Discard', { subject: state.path, method: 'DELETE', path: `/v1/rescued/${state.id}`, effect: 'This may be the only record of what the apply created. It is deleted for good.' }),
+  action('Discard', { subject: state.path, method: 'DELETE', path: `/v1/rescued/${state.id}`, effect: 'This may be the only record of what the apply created. It is deleted permanently.' }),
 ];

@@ -30,10 +30,15 @@ function summary({ summary: s, kind }) {
   return fact(kind === 'plan' ? 'Plan' : 'Result', h('span.summary', { id: 'summary' }, s.no_changes ? 'No changes' : shown.map(part)));
 }
 
+function cause(run) {
+  if (run.cause !== 'requirement') return run.detail || (run.cause && sentence(`cause: ${words(run.cause)}`));
+  return run.detail === 'undiverged' ? 'The branch is behind its base branch.' : `The pull request must first be ${run.detail}.`;
+}
+
 function notes(run) {
   const lines = [
     run.in_doubt && `Node ${run.node} was lost, and this may still be running there. Nothing else is applied to the project until that is known.`,
-    run.detail || (run.cause && sentence(`cause: ${words(run.cause)}`)),
+    cause(run),
     run.note,
   ].filter(Boolean);
   return lines.length > 0 && h('ul.notes', lines.map((line) => h('li', line)));
