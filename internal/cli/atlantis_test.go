@@ -10,7 +10,7 @@ import (
 	"github.com/atoll/atoll/fsm"
 )
 
-func TestConfigFileGivesWayToVariablesAndFlags(t *testing.T) {
+func TestVariablesAndFlagsOverrideTheConfigFile(t *testing.T) {
 	path := file(t, "config.yaml", "\ufeff---\r\nport: 1\r\ncluster-port: 1\r\nrun-slots: 1\r\nAutomerge: yes\r\nallow-commands: [plan, import]\r\n"+
 		"default-tf-version: 1.10\r\ntf-distribution: opentofu\r\nlog-level:\r\ndisable-aply-all: true\r\n")
 	o := atoll(t, "ATLANTIS_CONFIG="+path+" ATLANTIS_PORT=2 ATLANTIS_DISABLE_APPLY=true ATLANTIS_SERVICE_HOST=x "+node+"--cluster-port 3", "")
@@ -19,7 +19,7 @@ func TestConfigFileGivesWayToVariablesAndFlags(t *testing.T) {
 		!cfg.Filter.Grammar.Allows(fsm.VerbImport) || cfg.Filter.Grammar.Allows(fsm.VerbApply) {
 		t.Errorf("got %+v; %s", cfg, o.stderr)
 	}
-	for _, want := range []string{"config.yaml:10", "did you mean disable-apply-all?", "ATLANTIS_DISABLE_APPLY is no setting"} {
+	for _, want := range []string{"config.yaml:10", "did you mean disable-apply-all?", "ATLANTIS_DISABLE_APPLY is not an Atoll setting"} {
 		if !strings.Contains(o.stderr, want) || strings.Contains(o.stderr, "SERVICE_HOST") {
 			t.Errorf("want a warning with %q, and none of Kubernetes's variables:\n%s", want, o.stderr)
 		}
@@ -57,7 +57,7 @@ func TestLegacyFlagsAreNamedAtStartAndInTheManual(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	for _, l := range legacies {
+	for _, l := range unsupported {
 		for value, names := range map[string][]string{"=x": l.texts, "": l.toggles} {
 			for _, name := range names {
 				if o := atoll(t, node+"--"+name+value, ""); (o.code != 0) != l.refused || !strings.Contains(o.stderr, "--"+name+" ") {

@@ -25,7 +25,7 @@ import (
 func backupCommands() []*cli.Command {
 	return []*cli.Command{
 		adminCommand("backup", "FILE", "write a backup of a running cluster to FILE, or with - to standard output", takeBackup,
-			&cli.IntFlag{Name: "keep", Base: 10, DefaultText: "off", Usage: "take FILE for a directory: add a dated backup, then delete all but this `NUMBER` of them"}),
+			&cli.IntFlag{Name: "keep", Base: 10, DefaultText: "off", Usage: "treat FILE as a directory: add a dated backup, then delete all but this `NUMBER` of them"}),
 		restoreCommand(), recoverCommand(), keysCommand(),
 	}
 }
@@ -45,15 +45,16 @@ func takeBackup(c *cli.Context, api *client.Client) error {
 	return pruneBackups(path, name, keep)
 }
 
-// datedBackup is the layout of names that sort by time.
+// datedBackup is the time layout of backup file names. The names sort by time.
 const datedBackup = "atoll-20060102T150405.000Z.backup"
 
-// pruneBackups spares the fresh one, whatever the clock said of the others.
-func pruneBackups(dir, fresh string, keep int) error {
+// pruneBackups deletes the oldest backups in dir until keep are left. It never deletes
+// the one just made, even if the clock went back and others look newer.
+func pruneBackups(dir, latest string, keep int) error {
 	entries, err := os.ReadDir(dir)
 	others := slices.DeleteFunc(entries, func(e os.DirEntry) bool {
-		_, foreign := time.Parse(datedBackup, e.Name())
-		return foreign != nil || e.Name() == fresh
+		_, parseErr := time.Parse(datedBackup, e.Name())
+		return parseErr != nil || e.Name() == latest
 	})
 	for _, e := range others[:max(len(others)-(keep-1), 0)] {
 		err = errors.Join(err, os.Remove(filepath.Join(dir, e.Name())))
@@ -65,7 +66,7 @@ func writeBackup(c *cli.Context, api *client.Client, path string) error {
 	ctx, stop := signal.NotifyContext(c.Context, syscall.SIGINT, syscall.SIGTERM) // to remove the temporary file
 	defer stop()
 	var summary backup.Summary
-	err := writeWhole(c, path, func(to io.Writer) error {
+	err := writeAtomically(c, path, func(to io.Writer) error {
 		stream, err := api.Backup(ctx)
 		if err != nil {
 			return err
@@ -76,7 +77,7 @@ func writeBackup(c *cli.Context, api *client.Client, path string) error {
 			summary, err = r.Verify()
 		}
 		if errors.Is(err, io.ErrUnexpectedEOF) {
-			return errors.New("the node broke off; its log has the cause")
+			return errors.New("the node ended the backup early; its log has the cause")
 		}
 		return err
 	})
@@ -87,8 +88,8 @@ func writeBackup(c *cli.Context, api *client.Client, path string) error {
 	return err
 }
 
-// writeWhole replaces a file only once fill has succeeded and the content is durable.
-func writeWhole(c *cli.Context, path string, fill func(io.Writer) error) error {
+// writeAtomically replaces a file only after fill has succeeded and the content is on disk.
+func writeAtomically(c *cli.Context, path string, fill func(io.Writer) error) error {
 	if path == "-" {
 		return fill(c.App.Writer)
 	}
@@ -120,22 +121,22 @@ func describeBackup(s backup.Summary) string {
 
 const progressInterval = 2 * time.Second
 
-// progress says now and then how much has been read.
+// progress is a reader that prints at intervals how much has been read.
 type progress struct {
-	from  io.Reader
-	to    io.Writer
-	bytes int64
-	said  time.Time
+	from        io.Reader
+	to          io.Writer
+	bytes       int64
+	lastPrinted time.Time
 }
 
 func withProgress(c *cli.Context, from io.Reader) io.Reader {
-	return &progress{from: from, to: c.App.ErrWriter, said: time.Now()}
+	return &progress{from: from, to: c.App.ErrWriter, lastPrinted: time.Now()}
 }
 
 func (p *progress) Read(buf []byte) (int, error) {
 	n, err := p.from.Read(buf)
-	if p.bytes += int64(n); time.Since(p.said) >= progressInterval {
-		p.said = time.Now()
+	if p.bytes += int64(n); time.Since(p.lastPrinted) >= progressInterval {
+		p.lastPrinted = time.Now()
 		_, _ = fmt.Fprintf(p.to, "%.1f MiB so far\n", float64(p.bytes)/(1<<20))
 	}
 	return n, err
@@ -144,10 +145,10 @@ func (p *progress) Read(buf []byte) (int, error) {
 func keysCommand() *cli.Command {
 	return showCommand("keys", "show which cluster keys each node uses, and which can be dropped", (*client.Client).Keys, func(t *table, keys wire.Keys) {
 		t.row("NODE", "KEY", "USE", "BLOBS")
-		var silent []string
+		var unreachable []string
 		for _, n := range keys.Nodes {
 			if n.Error != "" {
-				silent = append(silent, "Node "+n.Node+" did not answer: "+n.Error)
+				unreachable = append(unreachable, "Node "+n.Node+" did not answer: "+n.Error)
 			}
 			use := "first"
 			for _, k := range n.Keys {
@@ -156,7 +157,7 @@ func keysCommand() *cli.Command {
 			}
 		}
 		t.row()
-		for _, line := range silent {
+		for _, line := range unreachable {
 			t.row(line)
 		}
 		if len(keys.Unused) == 0 {

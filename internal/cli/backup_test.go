@@ -7,7 +7,7 @@ import (
 	"testing"
 )
 
-func TestPruningSparesTheFreshBackupAndOtherFiles(t *testing.T) {
+func TestPruningKeepsTheLatestBackupAndOtherFiles(t *testing.T) {
 	const fresh = "atoll-20200101T000000.000Z.backup" // the clock went back
 	dir := t.TempDir()
 	want := []string{fresh, "atoll-20260102T000000.000Z.backup", "atoll-by-hand.backup"}

@@ -21,7 +21,7 @@ func configCommand() *cli.Command {
 		Name:      "check",
 		Usage:     "validate a repository's config offline, and list its projects",
 		ArgsUsage: "[FILE]",
-		Description: "FILE defaults to the config in the current directory. The directory that holds it is taken for the repository.\n" +
+		Description: "FILE defaults to the config in the current directory. The directory that holds it is treated as the repository.\n" +
 			"Warnings go to standard error. The exit code is 0 if the files are valid, and 1 if not.",
 		// The library would stop at the second path of --changed, so parseCheckArgs reads these.
 		SkipFlagParsing: true,
@@ -90,7 +90,8 @@ func (k *checker) check() error {
 	case k.repoConfig == "" && k.changed == nil:
 		return fmt.Errorf("the current directory has none of %s; name the file to check", strings.Join(rules.ConfigFiles(), ", "))
 	}
-	// Walking the directory may take long, and a file that was copied alone may lie anywhere.
+	// The directory is walked only if necessary. A config file that was copied without
+	// its repository may be in a huge directory.
 	if repo.HasGlobs() || k.changed != nil {
 		if repo, err = dir.load(rules, append(dir.walk(), k.assumedFiles(repo, dir)...)); err != nil {
 			return err
@@ -98,7 +99,7 @@ func (k *checker) check() error {
 	}
 	k.warnings = slices.Concat(k.warnings, repo.Warnings, repo.Advice)
 	k.projects = repo.Projects()
-	if missing := dir.missing(k.projects); !dir.alone(k.projects) {
+	if missing := dir.missing(k.projects); !dir.configOnly(k.projects) {
 		for _, name := range missing {
 			k.warnf("%s: the directory %q does not exist, so its project is never planned", repo.File, name)
 		}
@@ -112,8 +113,8 @@ func (k *checker) check() error {
 	return nil
 }
 
-// chooseRules finds the server's rules for the repository. If that has no name,
-// it takes the first that the file is valid under.
+// chooseRules finds the server's rules for the repository. Without --repo, it takes the
+// first rules under which the file is valid.
 func (k *checker) chooseRules(server *config.Server, dir *checkDir) (config.Rules, *config.Repo, error) {
 	guesses := []config.Guess{{Rules: server.For(k.repo, k.branch)}}
 	if k.repo.Name == "" {
@@ -140,10 +141,10 @@ func (k *checker) chooseRules(server *config.Server, dir *checkDir) (config.Rule
 	return guess.Rules, repo, err
 }
 
-// assumedFiles stands in for the repository of a file that was copied alone.
+// assumedFiles returns the files to assume exist if the config was copied without its repository.
 func (k *checker) assumedFiles(repo *config.Repo, dir *checkDir) []string {
 	projects := repo.Projects()
-	if k.changed == nil || !dir.alone(projects) {
+	if k.changed == nil || !dir.configOnly(projects) {
 		return nil
 	}
 	k.warnf("%s: none of its projects' directories is here; assuming that they and the changed files exist", repo.File)

@@ -86,7 +86,8 @@ func (a *checkArgs) cutChanged(words []string) (rest []string) {
 
 var configName = regexp.MustCompile(`(atlantis|atoll)[^/]*\.ya?ml$`)
 
-// isConfigFile tells FILE from the changed paths that it follows.
+// isConfigFile reports whether the last word after --changed is the FILE argument, and
+// not a changed path.
 func isConfigFile(word string) bool {
 	if _, err := os.Stat(word); err != nil {
 		return false

@@ -12,7 +12,7 @@ import (
 	"github.com/atoll/atoll/internal/config"
 )
 
-// checkDir is the directory that `atoll config check` takes for a repository.
+// checkDir is the directory that `atoll config check` treats as the repository.
 type checkDir struct {
 	root *os.Root
 	// file is empty if the command named none. data is kept, since a pipe can be read only once.
@@ -57,7 +57,7 @@ func (d *checkDir) load(rules config.Rules, files []string) (*config.Repo, error
 	return rules.Load(tree)
 }
 
-// walk lists the files that a commit could hold, passing over what it may not read.
+// walk lists the files that a commit could contain, and skips what it cannot read.
 func (d *checkDir) walk() (files []string) {
 	_ = fs.WalkDir(d.root.FS(), ".", func(name string, entry fs.DirEntry, err error) error {
 		switch {
@@ -83,8 +83,8 @@ func (d *checkDir) missing(projects []config.Project) (dirs []string) {
 	return slices.Compact(dirs)
 }
 
-// alone reports whether the config was copied here without its repository.
-func (d *checkDir) alone(projects []config.Project) bool {
+// configOnly reports whether the config was copied here without its repository.
+func (d *checkDir) configOnly(projects []config.Project) bool {
 	return len(d.missing(projects)) > 0 && !slices.ContainsFunc(projects, func(p config.Project) bool { return p.Dir != "." && d.has(p.Dir) })
 }
 

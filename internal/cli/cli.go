@@ -42,8 +42,9 @@ func Main(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io
 	if len(args) > 1 && args[1] == providers.ShimCommand {
 		return providers.Shim(args[2:]) // its arguments and its exit code are Terraform's
 	}
-	// Any command may have secrets in its environment, and a run beside it. A
-	// supervisor has none, and the server must see which files it holds.
+	// Any command may have secrets in its environment while a run executes on the same
+	// machine, so protect its memory. The supervisor is the exception: it has no
+	// secrets, and the server must be able to see which files it has open.
 	if len(args) > 1 && args[1] != runner.SuperviseCommand {
 		proc.GuardMemory()
 	}
@@ -116,8 +117,8 @@ func chooseSubcommand(c *cli.Context) error {
 // moreArguments ends the ArgsUsage of a command that takes any number.
 const moreArguments = " [ARGUMENT…]"
 
-// checkUsage makes every command refuse stray arguments, which would otherwise
-// silently end its flags.
+// checkUsage makes every command refuse unexpected arguments. Otherwise any flags after
+// such an argument would be silently ignored.
 func checkUsage(commands []*cli.Command) {
 	for _, command := range commands {
 		command.OnUsageError = onUsageError

@@ -97,7 +97,7 @@ func TestMistakesAreNamed(t *testing.T) {
 	}
 }
 
-func TestFlagsThenAtollsVariablesThenAtlantiss(t *testing.T) {
+func TestPrecedenceOfFlagsAndVariables(t *testing.T) {
 	for line, want := range map[string]int{
 		node:                                   4141,
 		"ATLANTIS_PORT=1 " + node:              1,

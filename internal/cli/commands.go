@@ -11,7 +11,7 @@ import (
 )
 
 func statusCommand() *cli.Command {
-	return showCommand("status", "show the nodes, the leader, and whatever needs a person", (*client.Client).Status, func(t *table, s wire.Status) {
+	return showCommand("status", "show the nodes, the leader, and anything that needs attention", (*client.Client).Status, func(t *table, s wire.Status) {
 		t.row("Seen from:", s.Node)
 		t.row("Leader:", cmp.Or(s.Leader, "none"))
 		t.row("May fail:", fmt.Sprintf("%d more of %d voters", max(s.Tolerance, 0), s.Voters))
@@ -51,7 +51,7 @@ func applyLockCommand() *cli.Command {
 				t.row("Not locked.")
 			}
 		}),
-		adminCommand("set", "", "set the lock; what is running goes on", func(c *cli.Context, api *client.Client) error {
+		adminCommand("set", "", "set the lock; running applies continue", func(c *cli.Context, api *client.Client) error {
 			return api.SetApplyLock(c.Context, c.String("reason"))
 		}, &cli.StringFlag{Name: "reason", Usage: "the `TEXT` that refused commands are answered with"}),
 		adminCommand("clear", "", "let applies start again", func(c *cli.Context, api *client.Client) error { return api.ClearApplyLock(c.Context) }),

@@ -6,8 +6,8 @@ import (
 	"github.com/urfave/cli/v2"
 )
 
-// The scripts for bash and zsh ask the program itself. The library takes a word
-// after -- for a command to run, so nothing is completed there.
+// The scripts for bash and zsh get their completions from the program itself. They
+// complete nothing after --, because the CLI library would run the command instead.
 const (
 	bashCompletion = `_atoll() {
   local word=${COMP_WORDS[COMP_CWORD]} before=("${COMP_WORDS[@]:0:COMP_CWORD}")

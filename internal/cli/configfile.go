@@ -13,8 +13,8 @@ import (
 	"github.com/atoll/atoll/internal/config"
 )
 
-// readConfigFile gives the flags that are not set the values of --config. It
-// returns the list under webhooks, which has no flag.
+// readConfigFile sets each flag that is not already set from the --config file. It
+// returns the file's webhooks list, which has no flag.
 func (s *settings) readConfigFile() (webhooks *yaml.Node) {
 	if s.String("config") == "" {
 		return nil
@@ -28,7 +28,7 @@ func (s *settings) readConfigFile() (webhooks *yaml.Node) {
 		return nil
 	}
 	if root.Kind != yaml.MappingNode {
-		s.misread(root, "it must map flags to values, as in `port: 4141`")
+		s.fileError(root, "it must map flags to values, as in `port: 4141`")
 		return nil
 	}
 	names := s.flagNames()
@@ -38,7 +38,7 @@ func (s *settings) readConfigFile() (webhooks *yaml.Node) {
 		case key == "webhooks":
 			webhooks = value
 		case flag == nil:
-			s.warn("%s:%d: the key %q is no flag, and has no effect%s", s.String("config"), pair[0].Line, key, suggest(key, names))
+			s.warn("%s:%d: the key %q is not a flag, and has no effect%s", s.String("config"), pair[0].Line, key, suggest(key, names))
 		case value.ShortTag() != "!!null" && !s.IsSet(flag.Names()[0]):
 			s.setFromFile(flag, value)
 		}
@@ -54,7 +54,7 @@ func (s *settings) setFromFile(flag cli.Flag, value *yaml.Node) {
 	var texts []string
 	for _, item := range items {
 		if item.Kind != yaml.ScalarNode {
-			s.misread(item, "%s takes text; put JSON in quotes", name)
+			s.fileError(item, "%s takes text; put JSON in quotes", name)
 			return
 		}
 		texts = append(texts, item.Value)
@@ -66,11 +66,11 @@ func (s *settings) setFromFile(flag cli.Flag, value *yaml.Node) {
 		}
 	}
 	if s.Set(name, text) != nil {
-		s.misread(value, "%q is not a value for %s; see `atoll server --help`", text, name)
+		s.fileError(value, "%q is not a value for %s; see `atoll server --help`", text, name)
 	}
 }
 
-func (s *settings) misread(at *yaml.Node, format string, args ...any) {
+func (s *settings) fileError(at *yaml.Node, format string, args ...any) {
 	s.mistakes = append(s.mistakes, fmt.Errorf("%s:%d: %s", s.String("config"), at.Line, fmt.Sprintf(format, args...)))
 }
 
@@ -90,7 +90,7 @@ func (s *settings) flagNames() (names []string) {
 	return names
 }
 
-// suggest ends a message about an unknown name, if a known one is close.
+// suggest returns a "did you mean" suffix if a known name is close to name, and otherwise "".
 func suggest(name string, known []string) string {
 	for _, candidate := range known {
 		if len(name) < 100 && levenshtein.Distance(strings.ReplaceAll(name, "_", "-"), strings.ReplaceAll(candidate, "_", "-"), nil) <= 2 {

@@ -20,7 +20,7 @@ func doctorCommand() *cli.Command {
 		Usage:       "check a node's settings, tools, ports, peers and forges before it is started",
 		Description: "It takes the flags, variables and --config of `atoll server`.",
 		Flags: append(serverFlags(), &cli.StringSliceFlag{
-			Name: "repo", Usage: "a `HOST/OWNER/NAME` on which to check the forge's rights (default: those that the allowlist spells out)",
+			Name: "repo", Usage: "a `HOST/OWNER/NAME` on which to check the forge's rights (default: those that the allowlist names without a wildcard)",
 		}),
 		Action: func(c *cli.Context) error {
 			cfg, err := serverConfig(c)

@@ -24,9 +24,9 @@ const (
 )
 
 const exitCodes = `Exit codes: 1 failed; 2 a mistake in the command line; 3 no node answers, or there is no quorum;
-4 the credential is wrong or read-only; 5 not found; 6 refused as things stand; 7 a lease was lost.`
+4 the credential is wrong or read-only; 5 not found; 6 refused in the current state; 7 a lease was lost.`
 
-// exitError chooses its own exit code. Without a cause it prints nothing.
+// exitError is an error with its own exit code. If it has no cause, nothing is printed.
 type exitError struct {
 	code  int
 	cause error
@@ -39,7 +39,7 @@ func (e exitError) Error() string {
 	return e.cause.Error()
 }
 
-// problemStatus is the HTTP status with which the cluster refused, or 0.
+// problemStatus returns the HTTP status of an error from the API, or 0 for any other error.
 func problemStatus(err error) int {
 	if problem, ok := errors.AsType[*wire.Problem](err); ok {
 		return problem.Status
@@ -56,7 +56,7 @@ func exitCodeOf(err error) int {
 	_, mistake := errors.AsType[usageError](err)
 	_, unreachable := errors.AsType[*url.Error](err)
 	// The library's only error with an exit code is for help on an unknown command.
-	_, noTopic := err.(cli.ExitCoder) //nolint:errorlint // a wrapped one is a child process's
+	_, noTopic := err.(cli.ExitCoder) //nolint:errorlint // a wrapped one comes from a child process
 	switch {
 	case mistake || noTopic || hasStatus(err, http.StatusBadRequest):
 		return exitUsage

@@ -10,7 +10,8 @@ import (
 	"github.com/urfave/cli/v2"
 )
 
-// ownFlags are those that Atlantis lacks. All others take its variables too.
+// ownFlags are the flags that Atlantis does not have. All other flags can also be set
+// by ATLANTIS_ variables.
 var ownFlags = []string{
 	"addr", "node-name", "work-dir", "listen-addr", "atoll-url", "log-format", "join", "bootstrap-expect",
 	"cluster-key", "cluster-key-file", "cluster-port", "advertise-addr", "node-timeout", "snapshot-threshold",
@@ -32,9 +33,9 @@ func envVars(names ...string) (vars []string) {
 	return vars
 }
 
-// usableVars is envVars less those that would only hide another or the default:
-// the empty ones, and the tcp://… that Kubernetes puts in ATOLL_PORT when there
-// is a Service named atoll.
+// usableVars is envVars without the variables that would only hide a real value: empty
+// ones, and the tcp://… value that Kubernetes puts in ATOLL_PORT when there is a
+// Service named atoll.
 func usableVars(names ...string) []string {
 	return slices.DeleteFunc(envVars(names...), func(name string) bool {
 		value, set := os.LookupEnv(name)
@@ -75,7 +76,7 @@ func splitList(list string) []string {
 	return strings.FieldsFunc(list, func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
 }
 
-// commaList is for items that may hold blanks. It is nil if there are none.
+// commaList splits a list whose items may contain spaces. It returns nil if there are none.
 func commaList(list string) (items []string) {
 	for item := range strings.SplitSeq(list, ",") {
 		if item = strings.TrimSpace(item); item != "" {

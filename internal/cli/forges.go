@@ -13,11 +13,11 @@ import (
 	"github.com/atoll/atoll/internal/server"
 )
 
-// forges connects each forge that has any credential. Gitea comes first, since
-// its webhooks carry GitHub's headers too.
+// forges configures each forge that has a credential. Gitea comes first, because its
+// webhooks also carry GitHub's headers.
 func (s *settings) forges(cfg *server.Config) {
 	cfg.Gate.Teams = map[string]config.TeamAllowlist{}
-	wanted := false
+	configured := false
 	for _, kind := range []struct {
 		prefix, hostFlag, teamsFlag string
 		connect                     func(webhookSecret string) (forge.Forge, error)
@@ -35,21 +35,21 @@ func (s *settings) forges(cfg *server.Config) {
 			}
 			continue
 		}
-		wanted = true
+		configured = true
 		before := len(s.mistakes)
 		s.require(s.given(secretFlag), secretFlag, "is required: webhooks must be signed")
 		f, err := kind.connect(s.secret(secretFlag))
 		switch {
 		case err != nil && len(s.mistakes) == before:
 			s.mistakes = append(s.mistakes, fmt.Errorf("--%s, --%s or another --%s-… flag: %w", kind.hostFlag, token, kind.prefix, err))
-		case err != nil: // it follows from a mistake that is named already
+		case err != nil: // an error that is already recorded caused this one
 		case slices.ContainsFunc(cfg.Forges, func(other forge.Forge) bool { return other.Host() == f.Host() }):
 			s.require(false, kind.hostFlag, "names the host of another forge")
 		default:
 			cfg.Forges, cfg.Gate.Teams[f.Host()] = append(cfg.Forges, f), teams
 		}
 	}
-	s.require(wanted, "gh-token", "or --gh-app-id, --gitlab-token or --gitea-token is required: Atoll needs a forge")
+	s.require(configured, "gh-token", "or --gh-app-id, --gitlab-token or --gitea-token is required: Atoll needs a forge")
 }
 
 func (s *settings) login(flag string) string { return strings.TrimPrefix(s.String(flag), "@") }

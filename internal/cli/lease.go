@@ -28,7 +28,7 @@ func lockCommand() *cli.Command {
 	}
 	run := adminCommand("run", "NAME -- COMMAND"+moreArguments, "run a command while holding a lease, and stop it if the lease is lost", runUnderLease,
 		&cli.DurationFlag{Name: "ttl", Value: 30 * time.Second, Usage: "the `DURATION` for which the lease outlasts this process"},
-		&cli.DurationFlag{Name: "wait", Value: time.Hour, Usage: "the `DURATION` to stand in line"})
+		&cli.DurationFlag{Name: "wait", Value: time.Hour, Usage: "the `DURATION` to wait for the lease"})
 	run.Description = "The command finds the fencing token in ATOLL_LEASE_TOKEN. Its exit code is passed on.\nIt runs in a process group of its own, so it cannot read from the terminal."
 	show := detailCommand("show a lease", (*client.Client).Lease)
 	show.ArgsUsage = "NAME"
@@ -43,12 +43,13 @@ func lockCommand() *cli.Command {
 
 var stopSignals = []os.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT}
 
-// tenancy is a lease that this process holds.
-type tenancy struct {
+// heldLease is a lease that this process holds.
+type heldLease struct {
 	api   *client.Client
 	lease wire.Lease
 	ttl   time.Duration
-	// renewed is when the last renewal that succeeded was sent. The lease lasts ttl from then at least.
+	// renewed is when the last successful renewal was sent. The lease lasts for at
+	// least ttl after that.
 	renewed time.Time
 }
 
@@ -61,38 +62,39 @@ func runUnderLease(c *cli.Context, api *client.Client) error {
 	if cmd.Err != nil {
 		return cmd.Err
 	}
-	signal.Ignore(syscall.SIGTSTP) // the command would run on, and the renewals would not
+	signal.Ignore(syscall.SIGTSTP) // Ctrl-Z would stop the renewals but not the command
 	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, stopSignals...)
 	defer signal.Stop(signals)
 	ctx, stop := signal.NotifyContext(c.Context, stopSignals...)
 	defer stop()
-	t := &tenancy{api: api, ttl: c.Duration("ttl")}
-	if err := t.acquire(ctx, c, name); err != nil {
+	l := &heldLease{api: api, ttl: c.Duration("ttl")}
+	if err := l.acquire(ctx, c, name); err != nil {
 		return err
 	}
-	defer t.release()
-	if err := t.renew(ctx); err != nil { // the wait says nothing of when the lease began
+	defer l.release()
+	// Renew at once, because after a wait it is not known when the lease was granted.
+	if err := l.renew(ctx); err != nil {
 		return err
 	}
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = c.App.Reader, c.App.Writer, c.App.ErrWriter
-	cmd.Env = append(slices.Clone(os.Environ()), fmt.Sprint("ATOLL_LEASE_TOKEN=", t.lease.Token))
+	cmd.Env = append(slices.Clone(os.Environ()), fmt.Sprint("ATOLL_LEASE_TOKEN=", l.lease.Token))
 	cmd.SysProcAttr, cmd.WaitDelay = proc.Dependent(), time.Second
 	if err := cmd.Start(); err != nil {
 		return err
 	}
-	return t.supervise(signals, cmd)
+	return l.supervise(signals, cmd)
 }
 
-func (t *tenancy) acquire(ctx context.Context, c *cli.Context, name string) (err error) {
+func (l *heldLease) acquire(ctx context.Context, c *cli.Context, name string) (err error) {
 	host, _ := os.Hostname()
-	req := wire.AcquireLease{Holder: fmt.Sprintf("%.200s/%d/%.6s", host, os.Getpid(), rand.Text()), TTLSeconds: t.ttl.Seconds()}
-	t.lease, err = t.api.AcquireLease(ctx, name, req)
+	req := wire.AcquireLease{Holder: fmt.Sprintf("%.200s/%d/%.6s", host, os.Getpid(), rand.Text()), TTLSeconds: l.ttl.Seconds()}
+	l.lease, err = l.api.AcquireLease(ctx, name, req)
 	deadline := time.Now().Add(c.Duration("wait"))
 	if hasStatus(err, http.StatusConflict) && time.Until(deadline) > 0 {
 		_, _ = fmt.Fprintf(c.App.ErrWriter, "waiting: %v\n", err)
 	}
-	// A wait that a proxy or a lost node cuts short ends in one of these too.
+	// Keep waiting while the lease is taken, and also if a proxy or a lost node cut a wait short.
 	for waited := false; time.Until(deadline) > 0 && ctx.Err() == nil; waited = true {
 		if !hasStatus(err, http.StatusConflict, http.StatusGone) && (!waited || exitCodeOf(err) != exitUnavailable) {
 			break
@@ -100,48 +102,49 @@ func (t *tenancy) acquire(ctx context.Context, c *cli.Context, name string) (err
 			workqueue.Sleep(ctx, 250*time.Millisecond)
 		}
 		req.WaitSeconds = max(min(time.Until(deadline), time.Hour).Seconds(), 0)
-		t.lease, err = t.api.AcquireLease(ctx, name, req)
+		l.lease, err = l.api.AcquireLease(ctx, name, req)
 	}
 	return err
 }
 
-func (t *tenancy) renew(ctx context.Context) error {
+func (l *heldLease) renew(ctx context.Context) error {
 	sent := time.Now()
-	ctx, cancel := context.WithTimeout(ctx, t.ttl/4)
+	ctx, cancel := context.WithTimeout(ctx, l.ttl/4)
 	defer cancel()
-	_, err := t.api.RenewLease(ctx, t.lease.Name, t.lease.Token)
+	_, err := l.api.RenewLease(ctx, l.lease.Name, l.lease.Token)
 	if err == nil {
-		t.renewed = sent
+		l.renewed = sent
 	}
 	return err
 }
 
-// keep renews until ctx ends, or until the lease is lost or has only a quarter of its time left.
-func (t *tenancy) keep(ctx context.Context) error {
-	for pause := t.ttl / 5; ; {
-		bounded, cancel := context.WithDeadline(ctx, t.renewed.Add(t.ttl*3/4))
+// keepRenewing renews the lease until ctx ends. It fails if the lease is lost or has
+// only a quarter of its TTL left.
+func (l *heldLease) keepRenewing(ctx context.Context) error {
+	for pause := l.ttl / 5; ; {
+		bounded, cancel := context.WithDeadline(ctx, l.renewed.Add(l.ttl*3/4))
 		workqueue.Sleep(bounded, pause)
-		err := t.renew(bounded)
-		overdue := bounded.Err() != nil
+		err := l.renew(bounded)
+		timedOut := bounded.Err() != nil
 		cancel()
-		switch pause = t.ttl / 5; {
+		switch pause = l.ttl / 5; {
 		case ctx.Err() != nil:
 			return nil
-		case hasStatus(err, http.StatusConflict), err != nil && overdue:
-			return exitError{exitLeaseLost, fmt.Errorf("lease %s is lost, so the command was stopped: %w", t.lease.Name, err)}
+		case hasStatus(err, http.StatusConflict), err != nil && timedOut:
+			return exitError{exitLeaseLost, fmt.Errorf("lease %s is lost, so the command was stopped: %w", l.lease.Name, err)}
 		case err != nil:
-			pause = t.ttl / 50
+			pause = l.ttl / 50
 		}
 	}
 }
 
-// supervise passes a signal on. If the lease is lost, the command gets SIGTERM,
-// and SIGKILL before anyone else can have the lease.
-func (t *tenancy) supervise(signals <-chan os.Signal, cmd *exec.Cmd) error {
+// supervise waits for the command, and forwards signals to it. If the lease is lost,
+// the command gets SIGTERM, and then SIGKILL before anyone else can acquire the lease.
+func (l *heldLease) supervise(signals <-chan os.Signal, cmd *exec.Cmd) error {
 	running, ended := context.WithCancel(context.Background())
 	defer ended()
 	group := -cmd.Process.Pid
-	defer func() { _ = syscall.Kill(group, syscall.SIGKILL) }() // what it left behind must not outlast the lease
+	defer func() { _ = syscall.Kill(group, syscall.SIGKILL) }() // background processes must not outlive the lease
 	go func() {
 		for running.Err() == nil {
 			select {
@@ -153,10 +156,10 @@ func (t *tenancy) supervise(signals <-chan os.Signal, cmd *exec.Cmd) error {
 	}()
 	lost := make(chan error, 1)
 	go func() {
-		err := t.keep(running)
+		err := l.keepRenewing(running)
 		if err != nil {
 			_ = syscall.Kill(group, syscall.SIGTERM)
-			workqueue.Sleep(running, time.Until(t.renewed.Add(t.ttl*19/20)))
+			workqueue.Sleep(running, time.Until(l.renewed.Add(l.ttl*19/20)))
 			_ = syscall.Kill(group, syscall.SIGKILL)
 		}
 		lost <- err
@@ -175,9 +178,10 @@ func (t *tenancy) supervise(signals <-chan os.Signal, cmd *exec.Cmd) error {
 	return nil
 }
 
-// release is a courtesy to the next in line, since the lease expires anyway.
-func (t *tenancy) release() {
-	ctx, cancel := context.WithTimeout(context.Background(), min(t.ttl, 10*time.Second))
+// release frees the lease early for the next waiter. Errors are ignored, because the
+// lease expires anyway.
+func (l *heldLease) release() {
+	ctx, cancel := context.WithTimeout(context.Background(), min(l.ttl, 10*time.Second))
 	defer cancel()
-	_ = t.api.ReleaseLease(ctx, t.lease.Name, t.lease.Token)
+	_ = l.api.ReleaseLease(ctx, l.lease.Name, l.lease.Token)
 }

@@ -9,29 +9,31 @@ import (
 	"github.com/urfave/cli/v2"
 )
 
-// legacy is a group of Atlantis's flags that do nothing here. None passes in silence.
-type legacy struct {
+// unsupportedFlags is a group of Atlantis flags that have no effect in Atoll. Setting
+// one always causes a warning or an error.
+type unsupportedFlags struct {
 	texts, toggles []string
-	// refused is set where going on could change what gets applied.
+	// refused is set if ignoring the flag could change what gets applied. The server
+	// then does not start.
 	refused bool
 	note    string
 }
 
-var legacies = []legacy{
+var unsupported = []unsupportedFlags{
 	{
 		texts:   []string{"locking-db-type", "redis-host", "redis-port", "redis-db", "redis-username", "redis-password", "redis-cluster-addresses", "share-plan-dir"},
 		toggles: []string{"redis-tls-enabled", "redis-insecure-skip-verify", "enable-external-stores"},
-		note:    "is needless: the nodes replicate locks and plans themselves",
+		note:    "is not needed: the nodes replicate locks and plans themselves",
 	},
-	{texts: []string{"checkout-depth"}, toggles: []string{"skip-clone-no-changes"}, note: "is needless: each node keeps a mirror, and checks out only what it runs"},
-	{texts: []string{"max-comments-per-command"}, note: "is needless: an answer is one comment, cut to fit, with links to the logs"},
-	{toggles: []string{"tfe-local-execution-mode"}, note: "is needless: Terraform always executes on the nodes"},
+	{texts: []string{"checkout-depth"}, toggles: []string{"skip-clone-no-changes"}, note: "is not needed: each node keeps a mirror, and checks out only what it runs"},
+	{texts: []string{"max-comments-per-command"}, note: "is not needed: an answer is one comment, cut to fit, with links to the logs"},
+	{toggles: []string{"tfe-local-execution-mode"}, note: "is not needed: Terraform always executes on the nodes"},
 	{
 		texts: []string{"markdown-template-overrides-dir", "language", "language-config-file"},
 		note:  "is not supported: comments are Atoll's own, in English",
 	},
 	{texts: []string{"gh-org", "stats-namespace"}, toggles: []string{"websocket-check-origin", "enable-profiling-api", "enable-drift-detection"}, note: "is not supported, and has no effect"},
-	{toggles: []string{"gitlab-status-retry-enabled"}, note: "is needless: statuses are always sent again until they are taken"},
+	{toggles: []string{"gitlab-status-retry-enabled"}, note: "is not needed: statuses are always sent again until the forge accepts them"},
 	{toggles: []string{"enable-drift-remediation"}, refused: true, note: "is not supported: Atoll does not detect drift"},
 	{
 		texts: []string{
@@ -43,7 +45,7 @@ var legacies = []legacy{
 }
 
 func legacyFlags() (flags []cli.Flag) {
-	for _, l := range legacies {
+	for _, l := range unsupported {
 		for _, name := range l.texts {
 			flags = append(flags, &cli.StringFlag{Name: name, Hidden: true, EnvVars: usableVars(name)})
 		}
@@ -54,13 +56,14 @@ func legacyFlags() (flags []cli.Flag) {
 	return flags
 }
 
-// notSettings are what Kubernetes makes for a Service of either name, and what
-// Atoll's other commands and its runs use.
+// notSettings matches variables that look like settings but are not: those that
+// Kubernetes creates for a Service named atoll or atlantis, and those of Atoll's other
+// commands and its runs.
 var notSettings = regexp.MustCompile(`_SERVICE_(HOST|PORT)|_PORT$|_PORT_\d+_|^ATOLL_(ADDR|RESUME_DRAIN|LEASE_TOKEN|SHARED|TEST_)|^ATLANTIS_(TERRAFORM|PR)_`)
 
-// judgeLegacy speaks up about every setting that is given and will not be followed.
-func (s *settings) judgeLegacy() {
-	for _, l := range legacies {
+// checkUnsupported warns about, or refuses, every flag and variable that is set but has no effect.
+func (s *settings) checkUnsupported() {
+	for _, l := range unsupported {
 		for _, name := range slices.Concat(l.texts, l.toggles) {
 			switch given := s.Bool(name) && slices.Contains(l.toggles, name) || s.String(name) != "" && slices.Contains(l.texts, name); {
 			case given && l.refused:
@@ -75,7 +78,7 @@ func (s *settings) judgeLegacy() {
 		name, value, _ := strings.Cut(entry, "=")
 		ours := strings.HasPrefix(name, "ATOLL_") || strings.HasPrefix(name, "ATLANTIS_")
 		if ours && value != "" && !slices.Contains(known, name) && !notSettings.MatchString(name) {
-			s.warn("the variable %s is no setting of Atoll's, and is only passed on to runs%s", name, suggest(name, known))
+			s.warn("the variable %s is not an Atoll setting, and is only passed on to runs%s", name, suggest(name, known))
 		}
 	}
 }

@@ -17,7 +17,7 @@ import (
 
 type lister[Item any] func(*cli.Context, *client.Client, wire.Query) ([]Item, error)
 
-// scoped is the lister of a list that has no filter of its own.
+// scoped makes a lister for a list that is filtered only by --repo.
 func scoped[Item any](get func(*client.Client, context.Context, wire.Query) ([]Item, error)) lister[Item] {
 	return func(c *cli.Context, api *client.Client, q wire.Query) ([]Item, error) { return get(api, c.Context, q) }
 }
@@ -37,8 +37,8 @@ func parseScope(text string) (scope wire.Scope, err error) {
 	return scope, nil
 }
 
-// listCommand makes a command that prints a table. With a limit the list is a
-// history, of which the newest are printed, oldest first.
+// listCommand makes a command that prints a table. If limit is not 0, it prints that
+// many of the newest items by default, oldest first.
 func listCommand[Item any](usage string, limit int, get lister[Item], columns string, cells func(Item) []string, filters ...cli.Flag) *cli.Command {
 	return adminCommand("list", "", usage, func(c *cli.Context, api *client.Client) (err error) {
 		q := wire.Query{Page: wire.Page{Limit: c.Int("limit")}}
@@ -75,7 +75,8 @@ func detailCommand[Item any](usage string, get func(*client.Client, context.Cont
 	}, jsonFlag())
 }
 
-// showFields goes by way of JSON, so that it has the names and the order of --json.
+// showFields prints an item's fields by way of JSON, so that their names and order are
+// the same as with --json.
 func showFields[Item any](t *table, item Item) {
 	data, _ := json.Marshal(item) // it came from JSON
 	dec := json.NewDecoder(bytes.NewReader(data))
@@ -91,7 +92,7 @@ func showFields[Item any](t *table, item Item) {
 	}
 }
 
-// idCommand makes a command that does something harmless to a record.
+// idCommand makes a command that acts on a record without asking for confirmation.
 func idCommand(name, usage string, do func(*client.Client, context.Context, string) error) *cli.Command {
 	return adminCommand(name, "ID", usage, func(c *cli.Context, api *client.Client) error { return do(api, c.Context, c.Args().First()) })
 }

@@ -15,14 +15,14 @@ import (
 	"github.com/atoll/atoll/internal/config"
 )
 
-// endedShown is how many past slots the status lists for people.
+// endedShown is how many ended slots the status table lists.
 const endedShown = 10
 
 func maintenanceCommands() []*cli.Command {
 	return []*cli.Command{rolloutCommand(), {Name: "maintenance", Usage: "take machines down in turn, with checks before and after", Subcommands: []*cli.Command{
 		adminCommand("begin", "MACHINE", "ask for a slot, and return once the machine may go down", beginMaintenance, groupFlag()),
-		adminCommand("end", "MACHINE", "report the machine back, and return once its checks have passed", endMaintenance),
-		adminCommand("abort", "MACHINE", "give the machine's slot up; the steps of `after` still run", abortMaintenance),
+		adminCommand("end", "MACHINE", "say that the machine is back up, and return once its checks have passed", endMaintenance),
+		adminCommand("abort", "MACHINE", "give up the machine's slot; the steps of `after` still run", abortMaintenance),
 		showCommand("status", "show the groups, their slots, and what each waits for", (*client.Client).Maintenance, showMaintenance),
 	}}}
 }
@@ -32,15 +32,15 @@ func groupFlag() cli.Flag {
 }
 
 func beginMaintenance(c *cli.Context, api *client.Client) error {
-	e := &maintenanceWatcher{api: api, out: c.App.Writer}
-	slot, err := e.begin(c.Context, wire.BeginMaintenance{Machine: c.Args().First(), Group: c.String("group")})
+	w := &maintenanceWatcher{api: api, out: c.App.Writer}
+	slot, err := w.begin(c.Context, wire.BeginMaintenance{Machine: c.Args().First(), Group: c.String("group")})
 	if err != nil {
 		return err
 	}
 	if !slot.AtollNode {
-		e.say("%s is not a node of this cluster, so nothing was drained", slot.Machine)
+		w.say("%s is not a node of this cluster, so nothing was drained", slot.Machine)
 	}
-	e.say("%s may go down. When it is back: atoll maintenance end %[1]s", slot.Machine)
+	w.say("%s may go down. When it is back: atoll maintenance end %[1]s", slot.Machine)
 	return nil
 }
 
@@ -49,8 +49,8 @@ func endMaintenance(c *cli.Context, api *client.Client) error {
 	if err != nil {
 		return err
 	}
-	e := &maintenanceWatcher{api: api, out: c.App.Writer, connected: true}
-	if slot, err = e.follow(c.Context, slot, wire.PhaseSettling); err == nil && slot.Outcome == wire.OutcomeAborted {
+	w := &maintenanceWatcher{api: api, out: c.App.Writer, connected: true}
+	if slot, err = w.follow(c.Context, slot, wire.PhaseSettling); err == nil && slot.Outcome == wire.OutcomeAborted {
 		return errAborted(slot)
 	}
 	return err

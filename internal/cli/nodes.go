@@ -19,7 +19,9 @@ import (
 )
 
 func nodesCommand() *cli.Command {
-	reason := func() cli.Flag { return &cli.StringFlag{Name: "reason", Usage: "a `TEXT` for whoever wonders"} }
+	reason := func() cli.Flag {
+		return &cli.StringFlag{Name: "reason", Usage: "a `TEXT` that tells other operators why"}
+	}
 	return group("nodes", "list the members, and take them out of service", "atoll nodes drain --reason 'new disk' atoll-2\natoll nodes uncordon atoll-2",
 		showCommand("list", "list the members", (*client.Client).Cluster, showNodes),
 		adminCommand("cordon", "NAME", "give a node no new runs", func(c *cli.Context, api *client.Client) error {
@@ -29,13 +31,13 @@ func nodesCommand() *cli.Command {
 			return api.Uncordon(c.Context, c.Args().First())
 		}),
 		adminCommand("drain", "NAME", "cordon a node, move its plans and its leadership, and wait for its applies", drainNode, reason(), waitFlag(2*time.Hour)),
-		adminCommand("remove", "NAME", "remove a member for good; if it is running, it stops", removeNode, yesFlag(), waitFlag(5*time.Minute),
+		adminCommand("remove", "NAME", "remove a member permanently; if it is running, it stops", removeNode, yesFlag(), waitFlag(5*time.Minute),
 			&cli.BoolFlag{Name: "force", Usage: "give up plans and logs of which it has the last copy", DisableDefaultText: true}))
 }
 
 func clusterCommand() *cli.Command {
 	return group("cluster", "change the number of voters, or the leader", "atoll cluster voters 5\natoll cluster transfer-leader --to atoll-1",
-		adminCommand("voters", "NUMBER", "grow or shrink to 1, 3, 5 or 7 voters; the other members stand by", setVoters, waitFlag(30*time.Minute)),
+		adminCommand("voters", "NUMBER", "grow or shrink to 1, 3, 5 or 7 voters; the other members are non-voters", setVoters, waitFlag(30*time.Minute)),
 		adminCommand("transfer-leader", "", "move the leadership to another voter", transferLeader, waitFlag(time.Minute),
 			&cli.StringFlag{Name: "to", Usage: "that voter's `NAME` (default: a healthy one)"}))
 }
@@ -65,11 +67,12 @@ func showNodes(t *table, c wire.Cluster) {
 	}
 }
 
-// awaitCluster asks until pending returns nothing, and prints each new thing that it does return.
+// awaitCluster polls the cluster until pending returns "". It prints pending's result
+// whenever that changes.
 func awaitCluster(c *cli.Context, api *client.Client, pending func(wire.Cluster) string) (wire.Cluster, error) {
 	ctx, cancel := context.WithTimeout(c.Context, c.Duration("timeout"))
 	defer cancel()
-	for said := ""; ; {
+	for lastPrinted := ""; ; {
 		cluster, err := api.Cluster(ctx)
 		if p, ok := errors.AsType[*wire.Problem](err); ok && p.Status < http.StatusInternalServerError {
 			return cluster, err
@@ -80,12 +83,12 @@ func awaitCluster(c *cli.Context, api *client.Client, pending func(wire.Cluster)
 		}
 		if what == "" {
 			return cluster, nil
-		} else if what != said && ctx.Err() == nil {
-			said = what
+		} else if what != lastPrinted && ctx.Err() == nil {
+			lastPrinted = what
 			_, _ = fmt.Fprintln(c.App.ErrWriter, "waiting for", what)
 		}
 		if !workqueue.Sleep(ctx, 250*time.Millisecond) {
-			return cluster, fmt.Errorf("stopped waiting for %s; the cluster carries on", said)
+			return cluster, fmt.Errorf("stopped waiting for %s; the cluster carries on", lastPrinted)
 		}
 	}
 }
@@ -98,7 +101,7 @@ func nodeIn(c wire.Cluster, name string) (wire.Node, bool) {
 	return c.Nodes[i], true
 }
 
-func say(c *cli.Context, format string, args ...any) error {
+func printLine(c *cli.Context, format string, args ...any) error {
 	_, err := fmt.Fprintf(c.App.Writer, format+"\n", args...)
 	return err
 }
@@ -109,13 +112,13 @@ func drainNode(c *cli.Context, api *client.Client) error {
 		return err
 	}
 	cluster, err := awaitCluster(c, api, func(cluster wire.Cluster) string {
-		heir := func(n wire.Node) bool { return n.Voter && n.Alive && !n.Cordoned && !n.Draining }
+		canLead := func(n wire.Node) bool { return n.Voter && n.Alive && !n.Cordoned && !n.Draining }
 		switch n, _ := nodeIn(cluster, name); {
 		case n.Applying:
 			return "the applies on " + name
 		case n.Running > 0:
 			return "the plans to leave " + name
-		case cluster.Leader == name && slices.ContainsFunc(cluster.Nodes, heir):
+		case cluster.Leader == name && slices.ContainsFunc(cluster.Nodes, canLead):
 			return "another leader"
 		}
 		return ""
@@ -124,9 +127,9 @@ func drainNode(c *cli.Context, api *client.Client) error {
 		return err
 	}
 	if n, _ := nodeIn(cluster, name); n.Voter && n.Alive && cluster.Tolerance < 1 {
-		return say(c, "%s is drained, but stopping it now would cost the quorum.", name)
+		return printLine(c, "%s is drained, but stopping it now would cost the quorum.", name)
 	}
-	return say(c, "%s is drained. It stays so until `atoll nodes uncordon %[1]s`.", name)
+	return printLine(c, "%s is drained. It stays so until `atoll nodes uncordon %[1]s`.", name)
 }
 
 func removeNode(c *cli.Context, api *client.Client) error {
@@ -146,7 +149,7 @@ func removeNode(c *cli.Context, api *client.Client) error {
 	if err != nil {
 		return err
 	}
-	return say(c, "%s is removed.", name)
+	return printLine(c, "%s is removed.", name)
 }
 
 func setVoters(c *cli.Context, api *client.Client) error {
@@ -173,7 +176,7 @@ func setVoters(c *cli.Context, api *client.Client) error {
 	if err != nil {
 		return err
 	}
-	return say(c, "The voters are %s.", strings.Join(voters, ", "))
+	return printLine(c, "The voters are %s.", strings.Join(voters, ", "))
 }
 
 func transferLeader(c *cli.Context, api *client.Client) error {
@@ -192,5 +195,5 @@ func transferLeader(c *cli.Context, api *client.Client) error {
 	if to, named := nodeIn(cluster, c.String("to")); named && to.Name != cluster.Leader {
 		return fmt.Errorf("%s won the election, not %s", cluster.Leader, to.Name)
 	}
-	return say(c, "%s leads.", cluster.Leader)
+	return printLine(c, "%s leads.", cluster.Leader)
 }

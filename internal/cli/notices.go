@@ -11,14 +11,15 @@ import (
 	"github.com/atoll/atoll/internal/report"
 )
 
-// notices reads who is to hear of applies: the webhooks of --config, and their flags.
+// notices reads the receivers of apply notices from the webhooks list in --config, and
+// the related flags.
 func (s *settings) notices(list *yaml.Node) report.Notices {
 	n := report.Notices{SlackToken: s.secret("slack-token"), SlackURL: s.url("slack-api-url"), Headers: s.noticeHeaders()}
 	if list == nil || list.ShortTag() == "!!null" {
 		return n
 	}
 	if list.Kind != yaml.SequenceNode {
-		s.misread(list, "webhooks must be a list")
+		s.fileError(list, "webhooks must be a list")
 		return n
 	}
 	for _, entry := range list.Content {
@@ -32,19 +33,19 @@ func (s *settings) notices(list *yaml.Node) report.Notices {
 
 func (s *settings) receiver(entry *yaml.Node) (r report.Receiver, ok bool) {
 	if entry.Kind != yaml.MappingNode {
-		s.misread(entry, "a webhook needs the keys event and kind")
+		s.fileError(entry, "a webhook needs the keys event and kind")
 		return r, false
 	}
 	keys, fields := []string{"event", "kind", "channel", "url", "workspace-regex", "branch-regex"}, map[string]string{}
 	for pair := range slices.Chunk(entry.Content, 2) {
 		if fields[pair[0].Value] = pair[1].Value; !slices.Contains(keys, pair[0].Value) {
-			s.misread(pair[0], "a webhook has no key %q%s", pair[0].Value, suggest(pair[0].Value, keys))
+			s.fileError(pair[0], "a webhook has no key %q%s", pair[0].Value, suggest(pair[0].Value, keys))
 		}
 	}
 	compile := func(key string) *regexp.Regexp {
 		re, err := regexp.Compile(fields[key])
 		if err != nil {
-			s.misread(entry, "%s: %v", key, err)
+			s.fileError(entry, "%s: %v", key, err)
 		}
 		return re
 	}
@@ -53,13 +54,13 @@ func (s *settings) receiver(entry *yaml.Node) (r report.Receiver, ok bool) {
 	case event == "drift":
 		s.warn("%s:%d: drift notices are not supported, and this webhook has no effect", s.String("config"), entry.Line)
 	case event != "apply":
-		s.misread(entry, "a webhook's event must be apply")
+		s.fileError(entry, "a webhook's event must be apply")
 	case kind == "slack" && fields["channel"] != "":
 		r.Channel = fields["channel"]
 	case kind == "http" && isWebURL(fields["url"]):
 		r.URL = fields["url"]
 	default:
-		s.misread(entry, "a webhook needs kind slack and a channel, or kind http and a url such as https://example.com")
+		s.fileError(entry, "a webhook needs kind slack and a channel, or kind http and a url such as https://example.com")
 	}
 	return r, r.Channel != "" || r.URL != ""
 }

@@ -13,10 +13,12 @@ import (
 
 	"github.com/atoll/atoll/api/client"
 	"github.com/atoll/atoll/api/wire"
+	"github.com/atoll/atoll/fsm"
+	"github.com/atoll/atoll/internal/runner"
 )
 
-// newest is the default length of the lists that are histories.
-const newest = 50
+// historyLimit is the default length of the lists of jobs, runs and audit entries.
+const historyLimit = 50
 
 func group(name, usage, examples string, commands ...*cli.Command) *cli.Command {
 	return withExamples(&cli.Command{Name: name, Usage: usage, Subcommands: commands}, examples)
@@ -51,7 +53,7 @@ func pullsCommand() *cli.Command {
 
 func jobsCommand() *cli.Command {
 	return group("jobs", "list and cancel jobs, each of which is one command on one pull request", "atoll jobs list --repo 'ops/infra#12'\natoll jobs cancel 41",
-		listCommand("list the newest jobs", newest, scoped((*client.Client).Jobs), "ID COMMAND STATE PULL USER CREATED", func(j wire.Job) []string {
+		listCommand("list the newest jobs", historyLimit, scoped((*client.Client).Jobs), "ID COMMAND STATE PULL USER CREATED", func(j wire.Job) []string {
 			return []string{j.ID, j.Command, j.State, pullName(j.Subject), j.User, when(j.Created)}
 		}),
 		detailCommand("show a job", (*client.Client).Job),
@@ -60,24 +62,38 @@ func jobsCommand() *cli.Command {
 
 func runsCommand() *cli.Command {
 	get := func(c *cli.Context, api *client.Client, q wire.Query) ([]wire.Run, error) {
-		return api.Runs(c.Context, wire.RunQuery{Query: q, Job: c.Uint64("job"), State: c.String("state"), Kind: c.String("kind"), Node: c.String("node")})
+		kind := c.String("kind")
+		if kind == runner.KindName(fsm.RunDiscover) {
+			kind = string(fsm.RunDiscover)
+		}
+		return api.Runs(c.Context, wire.RunQuery{Query: q, Job: c.Uint64("job"), State: c.String("state"), Kind: kind, Node: c.String("node")})
 	}
 	return group("runs", "list runs, read their logs, cancel them, resolve interrupted applies", "atoll runs list --state open\natoll runs log --follow 17",
-		listCommand("list the newest runs", newest, get, "ID KIND STATE NODE PULL PROJECT CHANGES CREATED", func(r wire.Run) []string {
-			return []string{r.ID, r.Kind, r.State, r.Node, pullName(r.Subject), projectName(r.Project), changes(r.Summary), when(r.Created)}
-		}, filterFlag("state", "open, queued, running, succeeded, failed, cancelled or interrupted"), filterFlag("kind", "plan, apply, resolve and so on"),
+		listCommand("list the newest runs", historyLimit, get, "ID KIND STATE NODE PULL PROJECT CHANGES CREATED", func(r wire.Run) []string {
+			return []string{r.ID, kindName(r.Kind), r.State, r.Node, pullName(r.Subject), projectName(r.Project), changes(r.Summary), when(r.Created)}
+		}, filterFlag("state", "open, queued, running, succeeded, failed, cancelled or interrupted"), filterFlag("kind", "plan, apply, 'find projects' and so on"),
 			filterFlag("node", "a node's name"), &cli.Uint64Flag{Name: "job", Usage: "only the runs of the job with this `ID`", DefaultText: "any"}),
-		detailCommand("show a run", (*client.Client).Run),
+		adminCommand("show", "ID", "show a run", showRun, jsonFlag()),
 		adminCommand("log", "ID", "print a run's log so far", printLog,
-			&cli.BoolFlag{Name: "follow", Aliases: []string{"f"}, Usage: "go on until the run ends, and fail unless it succeeds", DisableDefaultText: true}),
+			&cli.BoolFlag{Name: "follow", Aliases: []string{"f"}, Usage: "keep printing until the run ends, and fail unless it succeeds", DisableDefaultText: true}),
 		confirmedCommand("cancel", "stop a run, and let the rest of its job go on", "Cancel run %s? If it is an apply, it is interrupted.", (*client.Client).CancelRun),
 		confirmedCommand("resolve", "confirm that an interrupted apply is dead, so that its project can be applied again",
 			"Have you made sure that apply %s is no longer running on its node?", (*client.Client).ResolveRun))
 }
 
+func kindName(kind string) string { return runner.KindName(fsm.RunKind(kind)) }
+
+func showRun(c *cli.Context, api *client.Client) error {
+	run, err := api.Run(c.Context, c.Args().First())
+	return present(c, run, err, func(t *table, run wire.Run) {
+		run.Kind = kindName(run.Kind)
+		showFields(t, run)
+	})
+}
+
 func printLog(c *cli.Context, api *client.Client) error {
 	id := c.Args().First()
-	guardTerminal(c)
+	filterTerminalOutput(c)
 	if !c.Bool("follow") {
 		return download(c, api, (*client.Client).RunLog)
 	}
@@ -108,13 +124,13 @@ func workspacesCommand() *cli.Command {
 	return group("workspaces", "list each pull request's projects, and read or discard their plans", "atoll workspaces list --repo 'ops/infra#12'",
 		listCommand("list the workspaces", 0, scoped((*client.Client).Workspaces), "PULL PROJECT STATE COMMIT RUN ID", func(w wire.Workspace) []string {
 			if w.Doubtful {
-				w.State += " (doubtful)"
+				w.State += " (may have been applied)"
 			}
 			return []string{pullName(w.Subject), projectName(w.Project), w.State, w.Commit[:min(len(w.Commit), 10)], w.Run, w.ID}
 		}),
 		detailCommand("show a workspace", (*client.Client).Workspace),
 		adminCommand("download", "ID", "print a workspace's plan, as it was reviewed", func(c *cli.Context, api *client.Client) error {
-			guardTerminal(c)
+			filterTerminalOutput(c)
 			return download(c, api, (*client.Client).DownloadPlan)
 		}),
 		confirmedCommand("discard", "discard a plan, release its lock, and tell the pull request", "Discard the plan of workspace %s?", (*client.Client).DiscardPlan))
@@ -141,30 +157,30 @@ func queueCommand() *cli.Command {
 }
 
 func outboxCommand() *cli.Command {
-	return group("outbox", "list, retry and drop what is owed to forges", "atoll outbox list\natoll outbox retry comment-12",
-		listCommand("list the comments, statuses, merges and notices that are owed", 0, scoped((*client.Client).Outbox), "ID PULL ABOUT CREATED", func(o wire.Owed) []string {
+	return group("outbox", "list, retry and drop what is waiting to be sent to forges", "atoll outbox list\natoll outbox retry comment-12",
+		listCommand("list the comments, statuses, merges and notices that are waiting to be sent", 0, scoped((*client.Client).Outbox), "ID PULL ABOUT CREATED", func(o wire.Owed) []string {
 			return []string{o.ID, pullName(o.Subject), o.About, when(o.Created)}
 		}),
-		detailCommand("show something that is owed", (*client.Client).Owed),
-		idCommand("retry", "try to send it again soon", (*client.Client).RetryOwed),
-		confirmedCommand("drop", "set it aside, so that it blocks nothing", "Set %s aside, unsent?", (*client.Client).DropOwed))
+		detailCommand("show an item in the outbox", (*client.Client).Owed),
+		idCommand("retry", "try to send an item again soon", (*client.Client).RetryOwed),
+		confirmedCommand("drop", "set an item aside without sending it", "Set %s aside without sending it?", (*client.Client).DropOwed))
 }
 
 func setAsideCommand() *cli.Command {
-	return group("set-aside", "list, retry and drop what was given up on", "atoll set-aside list\natoll set-aside retry 3",
-		listCommand("list the events, comments, statuses and notices that were given up on", 0, scoped((*client.Client).SetAside), "ID KIND PULL TIME ERROR", func(a wire.Aside) []string {
+	return group("set-aside", "list, retry and drop the items that kept failing", "atoll set-aside list\natoll set-aside retry 3",
+		listCommand("list the events, comments, statuses and notices that were set aside", 0, scoped((*client.Client).SetAside), "ID KIND PULL TIME ERROR", func(a wire.Aside) []string {
 			return []string{a.ID, a.Kind, pullName(a.Subject), when(a.Time), a.Error}
 		}),
-		detailCommand("show one of them", (*client.Client).Aside),
-		idCommand("retry", "put it back in the queue or the outbox", (*client.Client).RetryAside),
-		confirmedCommand("drop", "forget it", "Forget item %s?", (*client.Client).DropAside))
+		detailCommand("show an item that was set aside", (*client.Client).Aside),
+		idCommand("retry", "put an item back in the queue or the outbox", (*client.Client).RetryAside),
+		confirmedCommand("drop", "delete an item that was set aside", "Delete item %s?", (*client.Client).DropAside))
 }
 
 func auditCommand() *cli.Command {
 	get := func(c *cli.Context, api *client.Client, q wire.Query) ([]wire.AuditEntry, error) {
 		return api.Audit(c.Context, wire.AuditQuery{Query: q, User: c.String("user"), Action: c.String("action")})
 	}
-	command := listCommand("list who planned, applied, unlocked or changed what", newest, get, "TIME USER ACTION PULL TARGET", func(e wire.AuditEntry) []string {
+	command := listCommand("list who planned, applied, unlocked or changed what", historyLimit, get, "TIME USER ACTION PULL TARGET", func(e wire.AuditEntry) []string {
 		return []string{when(e.Time), e.User, e.Action, pullName(e.Subject), e.Target}
 	}, filterFlag("user", "a login, api-secret or token:NAME"), filterFlag("action", "such as apply or release-lock"))
 	command.Name = "audit"

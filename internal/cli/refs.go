@@ -16,7 +16,7 @@ import (
 	"github.com/atoll/atoll/api/wire"
 )
 
-// reviewTime is how long `atoll apply` holds its locks while it awaits an answer.
+// reviewTime is how long `atoll apply` holds its locks while it waits for confirmation.
 const reviewTime = 30 * time.Minute
 
 func refCommands() []*cli.Command {
@@ -43,18 +43,18 @@ func refFlags(more ...cli.Flag) []cli.Flag {
 		&cli.StringSliceFlag{Name: "dir", Aliases: []string{"d"}, Usage: "a project's `DIR`; may be repeated"},
 		&cli.StringFlag{Name: "workspace", Aliases: []string{"w"}, Usage: "the `WORKSPACE` of each -d"},
 		&cli.StringSliceFlag{Name: "project", Aliases: []string{"p"}, Usage: "a project's `NAME`; may be repeated"},
-		&cli.GenericFlag{Name: "arg", Value: &words{}, Usage: "an `ARGUMENT` for terraform plan; may be repeated"})
+		&cli.GenericFlag{Name: "arg", Value: &repeatedFlag{}, Usage: "an `ARGUMENT` for terraform plan; may be repeated"})
 }
 
-// words is a repeated flag whose values may hold commas.
-type words []string
+// repeatedFlag is a flag that may be repeated, and whose values may contain commas.
+type repeatedFlag []string
 
-func (w *words) Set(value string) error { *w = append(*w, value); return nil }
-func (*words) String() string           { return "" }
+func (w *repeatedFlag) Set(value string) error { *w = append(*w, value); return nil }
+func (*repeatedFlag) String() string           { return "" }
 
 // beginPlan starts a plan, and follows it until it is no longer busy.
 func beginPlan(c *cli.Context, api *client.Client, req wire.NewPlan) (*planFollower, error) {
-	if req.Repo, req.Ref, req.Base, req.Args = c.Args().First(), c.String("ref"), c.String("base"), *c.Generic("arg").(*words); req.Ref == "" {
+	if req.Repo, req.Ref, req.Base, req.Args = c.Args().First(), c.String("ref"), c.String("base"), *c.Generic("arg").(*repeatedFlag); req.Ref == "" {
 		return nil, usagef("say what to plan with --ref, such as --ref main")
 	}
 	dirs := c.StringSlice("dir")
@@ -83,16 +83,16 @@ func beginPlan(c *cli.Context, api *client.Client, req wire.NewPlan) (*planFollo
 }
 
 func planRef(c *cli.Context, api *client.Client) error {
-	defer endOnSignal(c)()
+	defer cancelOnSignal(c)()
 	f, err := beginPlan(c, api, wire.NewPlan{KeepSeconds: c.Duration("keep").Seconds()})
 	if err != nil {
 		return err
 	}
-	return f.conclude(wire.PlanPlanned)
+	return f.printResult(wire.PlanPlanned)
 }
 
 func applyRef(c *cli.Context, api *client.Client) error {
-	defer endOnSignal(c)()
+	defer cancelOnSignal(c)()
 	req := wire.NewPlan{Apply: c.Bool("yes")}
 	if !req.Apply {
 		req.KeepSeconds = reviewTime.Seconds()
@@ -102,18 +102,18 @@ func applyRef(c *cli.Context, api *client.Client) error {
 		return err
 	}
 	if f.plan.KeptUntil.IsZero() {
-		return f.conclude(wire.PlanApplied, wire.PlanPlanned) // the latter without any project
+		return f.printResult(wire.PlanApplied, wire.PlanPlanned) // a plan with no projects ends as planned
 	}
 	defer f.abandon()
 	if !slices.ContainsFunc(f.plan.Projects, func(p wire.PlanProject) bool { return !p.Plan.Summary.NoChanges }) {
 		f.abandon()
-		return f.conclude(wire.PlanPlanned)
+		return f.printResult(wire.PlanPlanned)
 	}
 	return f.apply()
 }
 
 func applyKept(c *cli.Context, api *client.Client) error {
-	defer endOnSignal(c)()
+	defer cancelOnSignal(c)()
 	plan, err := api.Plan(c.Context, c.Args().First())
 	if err != nil {
 		return err
@@ -127,11 +127,12 @@ func applyKept(c *cli.Context, api *client.Client) error {
 	return f.apply()
 }
 
-// apply asks first, unless the cluster is going to refuse anyway, and say why.
+// apply asks for confirmation and applies the plan. If the plan is no longer kept, it
+// does not ask, and lets the cluster refuse with the reason.
 func (f *planFollower) apply() (err error) {
 	if !f.plan.KeptUntil.IsZero() {
 		answer := make(chan error, 1)
-		go func() { answer <- confirm(f.c, "Apply plan %s?", f.plan.ID) }() // no signal ends a read
+		go func() { answer <- confirm(f.c, "Apply plan %s?", f.plan.ID) }() // in a goroutine, because a signal does not interrupt the read
 		select {
 		case err = <-answer:
 		case <-f.c.Done():
@@ -149,11 +150,11 @@ func (f *planFollower) apply() (err error) {
 	if err := f.follow(); err != nil {
 		return err
 	}
-	return f.conclude(wire.PlanApplied)
+	return f.printResult(wire.PlanApplied)
 }
 
-// abandon frees the locks of a plan that nobody is going to apply. The cluster
-// refuses that once an apply has begun.
+// abandon releases the locks of a plan that will not be applied. The cluster refuses
+// that once an apply has started.
 func (f *planFollower) abandon() {
 	if f.plan.ApplyJob != "" {
 		return
@@ -165,8 +166,8 @@ func (f *planFollower) abandon() {
 	}
 }
 
-// conclude prints the result, and fails unless the plan is in one of the states.
-func (f *planFollower) conclude(states ...string) error {
+// printResult prints the plan, and returns an error unless it is in one of the given states.
+func (f *planFollower) printResult(states ...string) error {
 	err := present(f.c, f.plan, nil, showPlan)
 	if !slices.Contains(states, f.plan.State) {
 		err = errors.Join(err, fmt.Errorf("plan %s ended as %s", f.plan.ID, f.plan.State))
@@ -200,8 +201,8 @@ func planSubject(plan wire.Plan) string {
 	return fmt.Sprintf("%s at %s (%.10s)", plan.Repo, plan.Ref, plan.Commit)
 }
 
-// endOnSignal makes an interrupt end the command's context, so that it can clear up.
-func endOnSignal(c *cli.Context) (stop func()) {
+// cancelOnSignal makes a signal cancel the command's context, so that the command can clean up.
+func cancelOnSignal(c *cli.Context) (stop func()) {
 	c.Context, stop = signal.NotifyContext(c.Context, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
 	context.AfterFunc(c.Context, stop) // a second one ends the process
 	return stop

@@ -15,28 +15,28 @@ import (
 	"github.com/atoll/atoll/internal/workqueue"
 )
 
-// outagePatience is how long a plan is followed while no node answers.
-const outagePatience = 2 * time.Minute
+// outageTimeout is how long to keep following a plan while no node answers.
+const outageTimeout = 2 * time.Minute
 
 // planFollower prints a plan's progress to standard error, and each run's output as it ends.
 type planFollower struct {
 	c    *cli.Context
 	api  *client.Client
 	plan wire.Plan
-	// told has the state in which each run was last announced.
-	told map[string]string
+	// printed holds the last state that was printed for each run.
+	printed map[string]string
 }
 
 func newPlanFollower(c *cli.Context, api *client.Client, plan wire.Plan) *planFollower {
 	_, _ = fmt.Fprintln(c.App.ErrWriter, withoutControls(fmt.Sprintf("Plan %s of %s", plan.ID, planSubject(plan))))
-	return &planFollower{c: c, api: api, plan: plan, told: map[string]string{}}
+	return &planFollower{c: c, api: api, plan: plan, printed: map[string]string{}}
 }
 
 // follow returns once the plan is not busy, and all of it has been shown.
 func (f *planFollower) follow() error {
 	ctx := f.c.Context
 	for answered := time.Now(); ; {
-		err := f.tell()
+		err := f.printProgress()
 		if err == nil && !f.plan.Busy() {
 			return nil
 		} else if err == nil {
@@ -46,17 +46,17 @@ func (f *planFollower) follow() error {
 				continue
 			}
 		}
-		passing := exitCodeOf(err) == exitUnavailable
-		if !passing || time.Since(answered) > outagePatience || !workqueue.Sleep(ctx, time.Second) {
+		transient := exitCodeOf(err) == exitUnavailable
+		if !transient || time.Since(answered) > outageTimeout || !workqueue.Sleep(ctx, time.Second) {
 			return fmt.Errorf("stopped following, so see `atoll plans show %s`: %w", f.plan.ID, err)
 		}
 	}
 }
 
-func (f *planFollower) tell() error {
+func (f *planFollower) printProgress() error {
 	for _, p := range f.plan.Projects {
 		for _, run := range []*wire.Run{p.Plan, p.Apply} {
-			if run == nil || run.State == "queued" || f.told[run.ID] == run.State {
+			if run == nil || run.State == "queued" || f.printed[run.ID] == run.State {
 				continue
 			}
 			_, _ = fmt.Fprintln(f.c.App.ErrWriter, withoutControls(fmt.Sprintf("%s: %s %s (run %s)", projectName(p.Project), run.Kind, run.State, run.ID)))
@@ -65,7 +65,7 @@ func (f *planFollower) tell() error {
 					return err
 				}
 			}
-			f.told[run.ID] = run.State
+			f.printed[run.ID] = run.State
 		}
 	}
 	return nil
@@ -92,7 +92,8 @@ func (f *planFollower) showOutput(run *wire.Run) error {
 	return nil
 }
 
-// withoutControls keeps a repository's text from steering the terminal, and so from hiding part of a plan.
+// withoutControls replaces control characters, so that text from a repository cannot
+// control the terminal and hide part of a plan.
 func withoutControls(text string) string {
 	return strings.Map(func(r rune) rune {
 		if unicode.IsControl(r) && r != '\n' && r != '\t' {

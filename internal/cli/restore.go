@@ -62,33 +62,33 @@ func restore(c *cli.Context, dir string, keys transport.Keyring) error {
 	case len(keys) == 0:
 		return usagef("give --cluster-key: the backup needs the one with id %.16q. A single node that was given none kept its own in the file cluster-key of its data directory", r.Key)
 	}
-	seed, err := server.Restore(dir, r, keys)
+	recovered, err := server.Restore(dir, r, keys)
 	if err != nil {
 		return fmt.Errorf("nothing was restored: %w", err)
 	}
-	_, err = fmt.Fprintf(c.App.Writer, "Restored the backup of %s.\n%s%s", when(r.Time), describeSeed(seed), nextSteps(dir, seed))
+	_, err = fmt.Fprintf(c.App.Writer, "Restored the backup of %s.\n%s%s", when(r.Time), describeRecovered(recovered), nextSteps(dir, recovered))
 	return err
 }
 
 func checkBackup(out io.Writer, r *backup.Reader, keys transport.Keyring) error {
-	verify, verdict := r.Verify, "The file is whole. To check its content too, give --cluster-key."
+	verify, message := r.Verify, "The file is intact. To check its content too, give --cluster-key."
 	if len(keys) > 0 {
-		verify, verdict = func() (backup.Summary, error) { return store.CheckBackup(r, keys) }, "The file is whole, and can be restored with this key."
+		verify, message = func() (backup.Summary, error) { return store.CheckBackup(r, keys) }, "The file is intact, and can be restored with this key."
 	}
 	summary, err := verify()
 	if err == nil {
-		_, err = fmt.Fprintln(out, describeBackup(summary)+verdict)
+		_, err = fmt.Fprintln(out, describeBackup(summary)+message)
 	}
 	return err
 }
 
-const recoverQuestion = "Whatever the lost voters had beyond that entry is given up. If a majority of them comes back, there will be two clusters.\n" +
+const recoverQuestion = "Any later entries that only the lost voters had are discarded. If a majority of them comes back, there will be two clusters.\n" +
 	"Are they gone for good? [y/N] "
 
 func recoverCommand() *cli.Command {
 	return offlineCommand("recover", "", "make a stopped survivor of a lost majority the first node of a new cluster", func(c *cli.Context, dir string, keys transport.Keyring) error {
-		seed, err := server.Recover(dir, keys, func(seed store.Recovered) error {
-			if _, err := fmt.Fprint(c.App.Writer, describeSeed(seed)); err != nil || c.Bool("yes") {
+		recovered, err := server.Recover(dir, keys, func(recovered store.Recovered) error {
+			if _, err := fmt.Fprint(c.App.Writer, describeRecovered(recovered)); err != nil || c.Bool("yes") {
 				return err
 			}
 			var answer string
@@ -100,16 +100,16 @@ func recoverCommand() *cli.Command {
 			return nil
 		})
 		if err == nil {
-			_, err = fmt.Fprint(c.App.Writer, nextSteps(dir, seed))
+			_, err = fmt.Fprint(c.App.Writer, nextSteps(dir, recovered))
 		}
 		return err
 	}, &cli.BoolFlag{Name: "yes", Usage: "do not ask for confirmation", DisableDefaultText: true})
 }
 
-func describeSeed(s store.Recovered) string {
-	text := fmt.Sprintf("The state reaches log entry %d. Doubtful plans: %d. Applies that may still be running: %d.\n", s.Index, s.Plans, s.InDoubt)
+func describeRecovered(s store.Recovered) string {
+	text := fmt.Sprintf("The state reaches log entry %d. Plans that may already have been applied: %d. Applies that may still be running: %d.\n", s.Index, s.Plans, s.InDoubt)
 	if s.LostBlobs > 0 {
-		text += fmt.Sprintf("Warning: blobs are missing (%d). Plans that must be made anew: %d. Rescued state files that are lost: %d.\n", s.LostBlobs, s.LostPlans, s.LostStates)
+		text += fmt.Sprintf("Warning: blobs are missing (%d). Plans that must be made again: %d. Rescued state files that are lost: %d.\n", s.LostBlobs, s.LostPlans, s.LostStates)
 	}
 	return text
 }

@@ -57,7 +57,7 @@ type rollout struct {
 
 // prepare names a new rollout, or finds out how far the last one got.
 func (r *rollout) prepare(ctx context.Context) error {
-	m, err := persist(ctx, &r.maintenanceWatcher, r.api.Maintenance)
+	m, err := callWithRetry(ctx, &r.maintenanceWatcher, r.api.Maintenance)
 	if err != nil {
 		return err
 	}
@@ -123,7 +123,7 @@ func (r *rollout) walk(ctx context.Context) error {
 // remaining lists the nodes yet to do, in order. One that is down comes early,
 // since no other voter may go while it is.
 func (r *rollout) remaining(ctx context.Context) (names []string, err error) {
-	status, err := persist(ctx, &r.maintenanceWatcher, func(ctx context.Context) (wire.Status, error) {
+	status, err := callWithRetry(ctx, &r.maintenanceWatcher, func(ctx context.Context) (wire.Status, error) {
 		status, err := r.api.Status(ctx)
 		if err == nil && status.Leader == "" {
 			err = fmt.Errorf("%s knows of no leader", status.Node)
@@ -156,7 +156,7 @@ func (r *rollout) restart(ctx context.Context, node string) (slot wire.Slot, err
 		}
 	}
 	end := wire.EndMaintenance{Machine: node, Holder: r.holder, GraceSeconds: r.flags.Duration("restart-grace").Seconds()}
-	return persist(ctx, &r.maintenanceWatcher, func(ctx context.Context) (wire.Slot, error) {
+	return callWithRetry(ctx, &r.maintenanceWatcher, func(ctx context.Context) (wire.Slot, error) {
 		now, err := r.api.EndMaintenance(ctx, end)
 		if problemStatus(err) == http.StatusNotFound { // an earlier try arrived, or a person was quicker
 			return r.api.Slot(ctx, slot.ID)

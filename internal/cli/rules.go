@@ -18,7 +18,7 @@ import (
 	"github.com/atoll/atoll/internal/server"
 )
 
-// rules reads the flags that say what pull requests may do, and how jobs go.
+// rules reads the flags that control what pull requests may do and how jobs run.
 func (s *settings) rules(cfg *server.Config) {
 	repos := s.repoConfig(cfg)
 	cfg.Filter = dispatch.Filter{Allowlist: s.allowlist(), SilenceAllowlist: s.Bool("silence-allowlist-errors"), Grammar: s.grammar()}

@@ -16,23 +16,25 @@ import (
 	"github.com/atoll/atoll/internal/proc"
 )
 
-// secretFlags are kept out of the environment of runs, with their -file forms.
+// secretFlags are the flags whose variables, including their -file forms, are removed
+// from the environment of runs.
 var secretFlags = []string{
 	"cluster-key", "api-secret", "fleetlock-token", "web-password", "oidc-client-secret", "slack-token", "tfe-token", "webhook-http-headers", "redis-password",
 	"gitea-token", "gitea-webhook-secret", "gh-token", "gh-app-key", "gh-webhook-secret", "gitlab-token", "gitlab-webhook-secret",
 }
 
-// multiline are the secrets that may have several lines. Taken whole, any other
-// would be a secret that nobody can send.
+// multiline lists the secrets that may have several lines. Any other secret with a line
+// break is refused, because it could never be sent in a header.
 var multiline = []string{"cluster-key", "gh-app-key", "webhook-http-headers"}
 
 const credentialsVariable = "CREDENTIALS_DIRECTORY" //nolint:gosec // a name, not a secret
 
-// serviceVariables are what a service manager tells the server alone.
+// serviceVariables are set by a service manager for the server only, and are not passed to runs.
 var serviceVariables = []string{credentialsVariable, "NOTIFY_SOCKET", "WATCHDOG_PID", "WATCHDOG_USEC", proc.DrainVariable}
 
-// secretFile is a secret's -file flag or, if it is given in neither form, the
-// systemd credential of its name. LoadCredential=atoll:DIR puts atoll_ before that.
+// secretFile returns the file that holds a secret. That is the value of its -file flag
+// or, if neither flag is set, the systemd credential with its name.
+// LoadCredential=atoll:DIR adds the prefix atoll_ to that name.
 func secretFile(c *cli.Context, name string) string {
 	path, dir := c.String(name+"-file"), os.Getenv(credentialsVariable)
 	if path != "" || dir == "" || strings.TrimSpace(c.String(name)) != "" {
@@ -82,7 +84,7 @@ func readSecret(path string) (string, error) {
 	return value, err
 }
 
-// runEnv is the server's environment less its secrets, under any name.
+// runEnv returns the server's environment without its secrets, whichever variables hold them.
 func runEnv(environ, secrets []string) []string {
 	names := slices.Clone(serviceVariables)
 	for _, flag := range secretFlags {
@@ -90,7 +92,8 @@ func runEnv(environ, secrets []string) []string {
 	}
 	return slices.DeleteFunc(slices.Clone(environ), func(entry string) bool {
 		name, value, _ := strings.Cut(entry, "=")
-		// A short secret could equal an innocent value.
+		// Only long secrets are matched by value, because a short one could equal an
+		// unrelated value.
 		return slices.Contains(names, name) || len(value) >= 16 && slices.Contains(secrets, strings.TrimSpace(value))
 	})
 }

@@ -86,7 +86,7 @@ func keepOnly(env []string) {
 func serverConfig(c *cli.Context) (server.Config, error) {
 	s := &settings{Context: c}
 	notices := s.readConfigFile()
-	s.judgeLegacy()
+	s.checkUnsupported()
 	offset := c.Duration("clock-offset")
 	cfg := server.Config{
 		NodeName: c.String("node-name"), Version: c.App.Version, DataDir: s.path("data-dir", defaultDataDir),

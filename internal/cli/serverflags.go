@@ -156,7 +156,7 @@ func serverFlags() []cli.Flag {
 	s.number("provider-cache-size", 10240, "the `MiB` of providers that are kept")
 	s.secret("tfe-token", "the `TOKEN` that runs use for Terraform Cloud's state and registry")
 	s.text("tfe-hostname", "app.terraform.io", "the `HOST` that it is for")
-	s.number("run-slots", defaultRunSlots(), "the `NUMBER` of runs at once on this node; with 0 it executes nothing")
+	s.number("run-slots", defaultMaxRuns(), "the `NUMBER` of runs at once on this node; with 0 it executes nothing")
 	s.flags = append(s.flags, &cli.StringSliceFlag{
 		Category: s.section, Name: "node-label", Usage: "a `KEY=VALUE` for node_selector in repos.yaml; repeat it, or use commas", EnvVars: usableVars("node-label"),
 	})

@@ -13,7 +13,7 @@ import (
 	"github.com/urfave/cli/v2"
 )
 
-// settings reads flags, and gathers every mistake so that one start shows them all.
+// settings reads flags, and collects every mistake in them so that all are shown at once.
 type settings struct {
 	*cli.Context
 	mistakes []error
@@ -28,9 +28,9 @@ func (s *settings) check(flag string, err error) {
 	}
 }
 
-func (s *settings) require(ok bool, flag, complaint string) {
+func (s *settings) require(ok bool, flag, message string) {
 	if !ok {
-		s.mistakes = append(s.mistakes, fmt.Errorf("--%s %s", flag, complaint))
+		s.mistakes = append(s.mistakes, fmt.Errorf("--%s %s", flag, message))
 	}
 }
 
@@ -86,7 +86,7 @@ func isWebURL(text string) bool {
 	return err == nil && u.Host != "" && (u.Scheme == "http" || u.Scheme == "https")
 }
 
-// url reads a URL that may be empty, less any final slash.
+// url reads a URL that may be empty, and removes any trailing slash.
 func (s *settings) url(flag string) string {
 	text := strings.TrimRight(s.String(flag), "/")
 	s.require(text == "" || isWebURL(text), flag, "must look like https://example.com")

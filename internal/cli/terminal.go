@@ -8,8 +8,9 @@ import (
 	"github.com/urfave/cli/v2"
 )
 
-// guardTerminal keeps a repository's output from steering the terminal, if that is where it goes.
-func guardTerminal(c *cli.Context) {
+// filterTerminalOutput removes escape sequences other than colours if the output is a
+// terminal, so that text from a repository cannot control it.
+func filterTerminalOutput(c *cli.Context) {
 	if f, ok := c.App.Writer.(*os.File); ok {
 		if info, err := f.Stat(); err == nil && info.Mode()&os.ModeCharDevice != 0 {
 			c.App.Writer = &coloursOnly{to: f}
@@ -17,10 +18,11 @@ func guardTerminal(c *cli.Context) {
 	}
 }
 
-// coloursOnly passes text and colour codes. Any other escape loses its ESC, and so shows as text.
+// coloursOnly is a writer that passes text and colour codes through. It removes the ESC
+// from any other escape sequence, so that the rest shows as text.
 type coloursOnly struct {
 	to io.Writer
-	// code is an escape that may yet turn out to be a colour.
+	// code buffers an unfinished escape sequence that may be a colour.
 	code []byte
 }
 

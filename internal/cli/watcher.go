@@ -16,25 +16,25 @@ import (
 	"github.com/atoll/atoll/internal/workqueue"
 )
 
-// maintenanceWatcher sees a machine through its maintenance slot, and prints its progress.
+// maintenanceWatcher follows a machine's maintenance slot, and prints its progress.
 type maintenanceWatcher struct {
 	api *client.Client
 	out io.Writer
-	// connected is set once the cluster has answered. From then on a failure to
-	// reach it is waited out, since the node that is asked may be the one that restarts.
+	// connected is set once the cluster has answered. After that, connection errors are
+	// retried, because the node being asked may be the one that is restarting.
 	connected bool
-	said      string
+	lastLine  string
 }
 
 // say prints a line, unless it repeats the last.
-func (e *maintenanceWatcher) say(format string, args ...any) {
-	if line := printable(fmt.Sprintf(format, args...)); line != e.said {
-		e.said = line
-		_, _ = fmt.Fprintln(e.out, time.Now().Format(time.TimeOnly), line)
+func (w *maintenanceWatcher) say(format string, args ...any) {
+	if line := printable(fmt.Sprintf(format, args...)); line != w.lastLine {
+		w.lastLine = line
+		_, _ = fmt.Fprintln(w.out, time.Now().Format(time.TimeOnly), line)
 	}
 }
 
-// printable quotes text that could steer the terminal.
+// printable quotes text that contains control characters.
 func printable(text string) string {
 	if strings.ContainsFunc(text, unicode.IsControl) {
 		return strconv.Quote(text)
@@ -42,29 +42,29 @@ func printable(text string) string {
 	return text
 }
 
-func (e *maintenanceWatcher) show(s wire.Slot) {
+func (w *maintenanceWatcher) show(s wire.Slot) {
 	if note := noteOf(s); note != "" {
-		e.say("%s: %s: %s", s.Machine, phaseOf(s), note)
+		w.say("%s: %s: %s", s.Machine, phaseOf(s), note)
 	} else {
-		e.say("%s: %s", s.Machine, phaseOf(s))
+		w.say("%s: %s", s.Machine, phaseOf(s))
 	}
 }
 
-// persist repeats a call, which must be idempotent, until the cluster answers it.
-func persist[V any](ctx context.Context, e *maintenanceWatcher, call func(context.Context) (V, error)) (V, error) {
+// callWithRetry repeats a call, which must be idempotent, until the cluster answers it.
+func callWithRetry[V any](ctx context.Context, w *maintenanceWatcher, call func(context.Context) (V, error)) (V, error) {
 	for failures := 0; ; failures++ {
 		attempt, cancel := context.WithTimeout(ctx, 30*time.Second)
 		value, err := call(attempt)
 		cancel()
 		status := problemStatus(err)
 		if err == nil || status > 0 && status < http.StatusInternalServerError {
-			e.connected = true
+			w.connected = true
 			return value, err
 		}
-		if !e.connected && status != http.StatusServiceUnavailable {
+		if !w.connected && status != http.StatusServiceUnavailable {
 			return value, err
 		}
-		e.say("waiting for the cluster: %s", strings.ReplaceAll(err.Error(), "\n", "; "))
+		w.say("waiting for the cluster: %s", strings.ReplaceAll(err.Error(), "\n", "; "))
 		if !workqueue.Sleep(ctx, workqueue.Backoff(min(failures, 3))) {
 			return value, err
 		}
@@ -72,12 +72,12 @@ func persist[V any](ctx context.Context, e *maintenanceWatcher, call func(contex
 }
 
 // begin returns once the machine may go down.
-func (e *maintenanceWatcher) begin(ctx context.Context, req wire.BeginMaintenance) (wire.Slot, error) {
+func (w *maintenanceWatcher) begin(ctx context.Context, req wire.BeginMaintenance) (wire.Slot, error) {
 	for {
-		slot, err := persist(ctx, e, func(ctx context.Context) (wire.Slot, error) { return e.api.BeginMaintenance(ctx, req) })
+		slot, err := callWithRetry(ctx, w, func(ctx context.Context) (wire.Slot, error) { return w.api.BeginMaintenance(ctx, req) })
 		switch status := problemStatus(err); {
 		case status == http.StatusConflict, status == http.StatusNotFound && req.Slot != 0:
-			e.say("%s: waiting: %v", req.Machine, err)
+			w.say("%s: waiting: %v", req.Machine, err)
 		case err != nil:
 			return slot, err
 		case slot.Halted:
@@ -85,15 +85,15 @@ func (e *maintenanceWatcher) begin(ctx context.Context, req wire.BeginMaintenanc
 		case slot.Outcome == wire.OutcomeAborted:
 			return slot, errAborted(slot)
 		case slot.Outcome == wire.OutcomeLapsed:
-			e.show(slot)
+			w.show(slot)
 		case slot.Phase == wire.PhaseDown:
 			return slot, nil
 		case slot.Phase == wire.PhaseWaiting, slot.Phase == wire.PhaseDraining, slot.Phase == wire.PhaseBefore, slot.Phase == wire.PhaseReady:
-			e.show(slot)
+			w.show(slot)
 			req.Slot = slot.ID
-			continue // the node has waited
+			continue // no pause, because the server already waited before answering
 		default:
-			return slot, fmt.Errorf("someone else has reported %s back", slot.Machine)
+			return slot, fmt.Errorf("someone else has ended the maintenance of %s", slot.Machine)
 		}
 		if req.Slot = 0; !workqueue.Sleep(ctx, time.Second) {
 			return slot, ctx.Err()
@@ -102,14 +102,14 @@ func (e *maintenanceWatcher) begin(ctx context.Context, req wire.BeginMaintenanc
 }
 
 // follow returns once a slot has reached a phase, or ended.
-func (e *maintenanceWatcher) follow(ctx context.Context, slot wire.Slot, phase string) (wire.Slot, error) {
+func (w *maintenanceWatcher) follow(ctx context.Context, slot wire.Slot, phase string) (wire.Slot, error) {
 	for id, pause := slot.ID, 50*time.Millisecond; !slot.Halted; pause = min(pause*5/4, 2*time.Second) {
-		if e.show(slot); slot.Phase == phase || slot.Phase == wire.PhaseEnded {
+		if w.show(slot); slot.Phase == phase || slot.Phase == wire.PhaseEnded {
 			return slot, nil
 		}
 		workqueue.Sleep(ctx, pause)
 		var err error
-		if slot, err = persist(ctx, e, func(ctx context.Context) (wire.Slot, error) { return e.api.Slot(ctx, id) }); err != nil {
+		if slot, err = callWithRetry(ctx, w, func(ctx context.Context) (wire.Slot, error) { return w.api.Slot(ctx, id) }); err != nil {
 			return slot, err
 		}
 	}
@@ -118,7 +118,7 @@ func (e *maintenanceWatcher) follow(ctx context.Context, slot wire.Slot, phase s
 
 func errHalted(s wire.Slot) error {
 	lines := append([]string{fmt.Sprintf("group %s has halted at %s: %s", s.Group, s.Machine, printable(s.Note))}, outputLines(s)...)
-	return errors.New(strings.Join(append(lines, "to give the slot up: atoll maintenance abort "+s.Machine), "\n"))
+	return errors.New(strings.Join(append(lines, "to give up the slot: atoll maintenance abort "+s.Machine), "\n"))
 }
 
 func errAborted(s wire.Slot) error { return fmt.Errorf("the slot of %s was aborted", s.Machine) }

@@ -11,7 +11,7 @@ import (
 	"github.com/atoll/atoll/internal/server"
 )
 
-// web reads the flags that guard the HTTP port.
+// web reads the flags for authentication and TLS on the HTTP port.
 func (s *settings) web(cfg *server.Config) {
 	cfg.NoApplyLock = s.Bool("disable-global-apply-lock")
 	if password := s.secret("web-password"); s.Bool("web-basic-auth") {
@@ -32,7 +32,7 @@ func (s *settings) web(cfg *server.Config) {
 
 func (s *settings) oidc() api.OIDC {
 	o := api.OIDC{
-		Issuer:   s.String("oidc-issuer"), // to the letter, since a final slash is part of an issuer's name
+		Issuer:   s.String("oidc-issuer"), // not trimmed, because a trailing slash is part of an issuer's name
 		ClientID: s.String("oidc-client-id"), ClientSecret: s.secret("oidc-client-secret"),
 		Scopes:      slices.DeleteFunc(splitList(s.String("oidc-scopes")), func(scope string) bool { return scope == "openid" }),
 		GroupsClaim: s.String("oidc-groups-claim"),
@@ -50,29 +50,29 @@ func (s *settings) oidc() api.OIDC {
 	return o
 }
 
-// certificate follows its files.
+// certificate is a TLS certificate that is reloaded when its files change.
 type certificate struct {
 	certFile, keyFile string
 
-	mu     sync.Mutex
-	loaded *tls.Certificate
-	stamps [2]time.Time
+	mu       sync.Mutex
+	loaded   *tls.Certificate
+	modTimes [2]time.Time
 }
 
-// current keeps the last good pair while the files do not match, as they briefly
-// do not during a renewal.
+// current returns the certificate. If the two files do not match, as happens briefly
+// during a renewal, it returns the last good pair.
 func (c *certificate) current(*tls.ClientHelloInfo) (*tls.Certificate, error) {
-	var stamps [2]time.Time
+	var modTimes [2]time.Time
 	for i, path := range []string{c.certFile, c.keyFile} {
 		if info, err := os.Stat(path); err == nil {
-			stamps[i] = info.ModTime()
+			modTimes[i] = info.ModTime()
 		}
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.loaded == nil || stamps != c.stamps {
+	if c.loaded == nil || modTimes != c.modTimes {
 		if pair, err := tls.LoadX509KeyPair(c.certFile, c.keyFile); err == nil {
-			c.loaded, c.stamps = &pair, stamps
+			c.loaded, c.modTimes = &pair, modTimes
 		} else if c.loaded == nil {
 			return nil, err
 		}

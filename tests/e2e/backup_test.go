@@ -54,7 +54,7 @@ func TestRestoreRepeatsNoApply(t *testing.T) {
 	r.AwaitIdle(t)
 	file, key, first := filepath.Join(t.TempDir(), "atoll.backup"), r.clusterKey(), r.Nodes[0]
 	contains(t, r.cli(t, "backup", file), "Backup of cluster")
-	contains(t, r.cli(t, "restore", "--check", file), "The file is whole")
+	contains(t, r.cli(t, "restore", "--check", file), "The file is intact")
 	contains(t, r.cli(t, "restore", "--check", "--cluster-key", key, file), "can be restored")
 	piped, err := r.Command("backup", "-").Output()
 	must(t, err)
@@ -76,7 +76,7 @@ func TestRestoreRepeatsNoApply(t *testing.T) {
 	left, err := os.ReadDir(first.Dir)
 	must(t, err)
 	equal(t, "files left by a refused restore", len(left), 0)
-	contains(t, r.cli(t, "restore", "--data-dir", first.Dir, "--cluster-key", key, file), "Doubtful plans: 2", "until 3 vote")
+	contains(t, r.cli(t, "restore", "--data-dir", first.Dir, "--cluster-key", key, file), "may already have been applied: 2", "until 3 vote")
 	harness.Start(t, r.Nodes...)
 
 	// Catch-up finds the apply comment again.
@@ -112,7 +112,7 @@ func TestRecoverRepeatsNoApply(t *testing.T) {
 	others[0].Wipe(t)
 	others[1].PowerOff()
 	r.cliFails(t, "not confirmed", recovery...)
-	contains(t, r.cli(t, append(recovery, "--yes")...), "Doubtful plans: 2", "may still be running: 1")
+	contains(t, r.cli(t, append(recovery, "--yes")...), "may already have been applied: 2", "may still be running: 1")
 	harness.Start(t, survivor, others[0])
 	others[1].Launch(t)
 	harness.Eventually(t, "the old member to be told why it stays out", func() bool {
