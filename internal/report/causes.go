@@ -67,9 +67,9 @@ func withCode(format string) func(reason) string {
 	return func(r reason) string { return fmt.Sprintf(format, code(r.Text)) }
 }
 
-// withCommand is a Markdown form whose %s stands for a suggested command.
-func withCommand(verb fsm.Verb, format string) func(reason) string {
-	return func(r reason) string { return fmt.Sprintf(format, r.suggest(verb)) }
+// withPlan is a Markdown form whose %s stands for the command to plan again.
+func withPlan(format string) func(reason) string {
+	return func(r reason) string { return fmt.Sprintf(format, r.suggest(fsm.VerbPlan)) }
 }
 
 // withRepeat is a Markdown form whose %s stands for the job's own command.
@@ -220,7 +220,7 @@ var wordings = map[fsm.Cause]wording{
 	fsm.CauseNoPlan: {
 		brief:   fixed("no plan"),
 		clause:  fixed("there is no plan to apply"),
-		comment: withCommand(fsm.VerbPlan, "There is no plan to apply. Comment %s to make one."),
+		comment: withPlan("There is no plan to apply. Comment %s to make one."),
 	},
 	fsm.CauseOutdated: {brief: fixed("the plan is outdated"), clause: fixed("the plan is outdated"), comment: explainOutdated},
 	fsm.CauseNotShown: {
@@ -337,7 +337,7 @@ var wordings = map[fsm.Cause]wording{
 	fsm.CauseDiscarded: {
 		brief:   fixed("the plan was discarded"),
 		clause:  fixed("the plan was discarded by an unlock, an import or a state rm"),
-		comment: withCommand(fsm.VerbPlan, "Its plan was discarded by an unlock, an import or a state rm. Comment %s for a new one."),
+		comment: withPlan("Its plan was discarded by an unlock, an import or a state rm. Comment %s for a new one."),
 	},
 	fsm.CauseMaybeApplied: {
 		brief:  fixed("the plan may have been applied"),
@@ -350,7 +350,7 @@ var wordings = map[fsm.Cause]wording{
 	fsm.CausePlanLost: {
 		brief:   fixed("the plan was lost"),
 		clause:  fixed("the plan's files were lost when the cluster was recovered"),
-		comment: withCommand(fsm.VerbPlan, "The plan's files were lost with the cluster from which Atoll was recovered. Comment %s for a new one."),
+		comment: withPlan("The plan's files were lost with the cluster from which Atoll was recovered. Comment %s for a new one."),
 	},
 
 	// Causes for stopping work.
@@ -397,7 +397,7 @@ var wordings = map[fsm.Cause]wording{
 	fsm.CauseRecovered: {
 		brief:  fixed("stopped by a recovery"),
 		clause: fixed("the cluster was recovered from an earlier copy of its data"),
-		comment: withCommand(fsm.VerbPlan, "Atoll was recovered from an earlier copy of its data after this command was written. "+
+		comment: withPlan("Atoll was recovered from an earlier copy of its data after this command was written. "+
 			"The lost cluster may have carried it out, so it is not run now. To see where things stand, comment %s."),
 	},
 	fsm.CauseError: {brief: fixed("failed"), clause: textOrFailed, comment: quotedText},

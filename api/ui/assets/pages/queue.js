@@ -22,7 +22,7 @@ export const queue = (_, cursors) => ({
       list('outbox', 'Outbox', 'Nothing is waiting to be sent.', {
         ...common,
         About: (item) => item.about,
-        Created: (owed) => ago(owed.created),
+        Created: (item) => ago(item.created),
         Actions: retryOrDrop('outbox', 'It is set aside without being sent, and no longer delays later items.'),
       }),
       list('set-aside', 'Set aside', 'Nothing has been set aside.', {
