@@ -58,5 +58,5 @@ func TestFind(t *testing.T) {
 	expect(fsm.Terraform, "v0.12.31", "terraform is 0.12.31")
 	expect(fsm.Terraform, "../../1", "is not a version")
 	install("terraform", "echo {}")
-	expect(fsm.Terraform, "", "names none")
+	expect(fsm.Terraform, "", "names no version")
 }
