@@ -92,7 +92,7 @@ func TestARefIsRefusedWhatItCannotHave(t *testing.T) {
 	commit, repo := r.repo.Push(t, "main", files), r.repo.FullName()
 
 	contains(t, r.exits(t, 4, "", "plan", "--ref", "main", "ops/secret"), "--repo-allowlist")
-	contains(t, r.exits(t, 5, "", "plan", "--ref", "mian", repo), "no branch, no tag")
+	contains(t, r.exits(t, 5, "", "plan", "--ref", "mian", repo), "is not a branch, a tag")
 	contains(t, r.exits(t, 2, "", "plan", "--ref", "main", "-d", "../x", repo), "outside the repository")
 	contains(t, r.exits(t, 4, "", "plan", "--ref", "main", "--arg", "-chdir=x", repo), "--blocked-extra-args")
 	contains(t, r.exits(t, 1, "", "plan", "--ref", "main", "-p", "nett", repo), `Did you mean "net"?`)
