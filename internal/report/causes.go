@@ -397,7 +397,7 @@ var wordings = map[fsm.Cause]wording{
 	fsm.CauseRecovered: {
 		brief:  fixed("stopped by a recovery"),
 		clause: fixed("the cluster was recovered from an earlier copy of its data"),
-		comment: withPlan("Atoll was recovered from an earlier copy of its data after this command was written. "+
+		comment: withPlan("Atoll was recovered from an earlier copy of its data after this command was written. " +
 			"The lost cluster may have carried it out, so it is not run now. To see where things stand, comment %s."),
 	},
 	fsm.CauseError: {brief: fixed("failed"), clause: textOrFailed, comment: quotedText},
