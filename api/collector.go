@@ -4,6 +4,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
@@ -49,6 +50,10 @@ func (s *samples) gauge(name, help string, value float64) {
 
 func (s *samples) count(name, help string, n int) { s.gauge(name, help, float64(n)) }
 
+func (s *samples) timestamp(name, help string, t time.Time) {
+	s.gauge(name, help, float64(max(t.Unix(), 0)))
+}
+
 func oneIf(b bool) int {
 	if b {
 		return 1
@@ -57,15 +62,19 @@ func oneIf(b bool) int {
 }
 
 func (r collector) node(s *samples) error {
-	vitals, err := r.Store.Stats()
+	stats, err := r.Store.Stats()
 	leader := r.Store.Leader()
 	s.add(prometheus.GaugeValue, "atoll_build_info", "Always 1.", 1, prometheus.Labels{"version": r.Version})
 	s.count("atoll_raft_has_leader", "1 if this node knows of a leader.", oneIf(leader != ""))
 	s.count("atoll_raft_is_leader", "1 if this node leads.", oneIf(leader == r.Store.ID()))
-	s.gauge("atoll_raft_term", "The term, which each election raises.", float64(vitals.Term))
-	s.gauge("atoll_raft_commit_index", "The last log entry that this node knows to be committed.", float64(vitals.Committed))
-	s.gauge("atoll_raft_applied_index", "The last log entry that this node has given to its state machine.", float64(vitals.Applied))
-	s.count("atoll_blobs_lacking", "Blobs of which this voter should have a copy, and has failed to get one.", vitals.LackingBlobs)
+	s.gauge("atoll_raft_term", "The term, which each election raises.", float64(stats.Term))
+	s.gauge("atoll_raft_commit_index", "The last log entry that this node knows to be committed.", float64(stats.Committed))
+	s.gauge("atoll_raft_applied_index", "The last log entry that this node has given to its state machine.", float64(stats.Applied))
+	s.count("atoll_blobs_lacking", "Blobs of which this voter should have a copy, and has failed to get one.", stats.LackingBlobs)
+	s.count("atoll_format", "The cluster's format, as far as this node knows.", int(r.Store.Format()))
+	s.count("atoll_max_format", "The newest format that this node offers.", int(r.Store.MaxFormat()))
+	s.timestamp("atoll_state_agreed_timestamp_seconds", "When this node's state was last found to be the majority's, or 0.", stats.Agreed)
+	s.timestamp("atoll_state_differed_timestamp_seconds", "When this node's state was last found to differ from other nodes', or 0.", stats.Differed)
 	s.count("atoll_spool_events", "Events on this node's disk that await a quorum.", r.Store.Spooled())
 	return err
 }
@@ -79,13 +88,13 @@ func (r collector) cluster(s *samples) error {
 			slots, running, unfit = n.Slots*oneIf(!n.Cordoned && n.Unfit == ""), n.Running, oneIf(n.Unfit != "")
 		}
 	}
-	s.count("atoll_voters", "Voters that are seated.", voters)
+	s.count("atoll_voters", "Members that vote.", voters)
 	s.count("atoll_voters_wanted", "Voters that there should be.", cluster.Voters)
 	s.count("atoll_nodes_down", "Members that do not answer.", down)
 	s.count("atoll_failure_tolerance", "Voters that may yet fail without costing the quorum. Negative without one.", cluster.Tolerance)
 	s.count("atoll_run_slots", "Runs that this node takes at once. 0 while it is cordoned or unfit.", slots)
 	s.count("atoll_run_slots_used", "Runs that this node has.", running)
-	s.count("atoll_node_unfit", "1 if this node takes no runs, such as for want of disk.", unfit)
+	s.count("atoll_node_unfit", "1 if this node takes no runs, for example because its disk is full.", unfit)
 	return err
 }
 
@@ -96,17 +105,17 @@ func (r collector) work(s *samples) error {
 		if !c.Unexamined.IsZero() {
 			age = max(r.Store.Now().Sub(c.Unexamined), 0).Seconds()
 		}
-		_, frozen := v.ApplyLock()
+		_, locked := v.ApplyLock()
 		s.count("atoll_queue_depth", "Events that wait.", v.QueueDepth())
 		s.gauge("atoll_queue_age_seconds", "Age of the oldest event that the leader has yet to check with the forge.", age)
-		s.count("atoll_outbox_depth", "Comments, statuses, merges and notices that are owed.", v.OutboxDepth())
+		s.count("atoll_outbox_depth", "Comments, statuses, merges and notices that wait to be sent.", v.OutboxDepth())
 		s.count("atoll_set_aside", "Events, comments, statuses and notices that were given up on.", v.DeadLetterCount())
 		s.count("atoll_rescued_states", "State files that await a person.", v.RescueCount())
 		s.count("atoll_runs_ready", "Runs that await a node.", c.ReadyRuns)
 		s.count("atoll_runs_in_doubt", "Interrupted applies that may still be running.", c.RunsInDoubt)
 		s.count("atoll_locks", "Locks on projects.", c.Locks)
 		s.count("atoll_lock_waiters", "Places in the lines for locks and leases.", c.Waiters)
-		s.count("atoll_apply_locked", "1 if the global apply lock is set.", oneIf(frozen))
+		s.count("atoll_apply_locked", "1 if the global apply lock is set.", oneIf(locked))
 	})
 }
 

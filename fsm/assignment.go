@@ -222,7 +222,7 @@ func (op Finish) apply(tx *txn) Result {
 	case refusal != nil:
 		return Result{Refusal: refusal}
 	case run.HasOutcome:
-		return refused(Conflict, "run %d has been reported", run.ID)
+		return refused(Conflict, "run %d already has its outcome", run.ID)
 	}
 	if refusal := o.validate(run); refusal != nil {
 		return Result{Refusal: refusal}

@@ -16,10 +16,12 @@ import (
 	"github.com/klauspost/compress/zstd"
 )
 
-func formatDir(format int) string { return filepath.Join("testdata", "formats", strconv.Itoa(format)) }
+func formatDir(format Format) string {
+	return filepath.Join("testdata", "formats", strconv.Itoa(int(format)))
+}
 
 // releasedFormats lists those that have been recorded.
-var releasedFormats = []int{1}
+var releasedFormats = []Format{Format1}
 
 func digestAfter(t *testing.T, m *Machine, e Entry) (digest uint64) {
 	_, _, err := m.Apply([]Entry{e})
@@ -74,7 +76,7 @@ func TestReleasedFieldsAreKept(t *testing.T) {
 }
 
 // commandFields lists a format's ops, and the JSON path, options and kind of each of their fields.
-func commandFields(int) (lines []string) {
+func commandFields(format Format) (lines []string) {
 	var walk func(path string, t reflect.Type)
 	walk = func(path string, t reflect.Type) {
 		switch {
@@ -86,7 +88,7 @@ func commandFields(int) (lines []string) {
 			for f := range t.Fields() {
 				if tag := f.Tag.Get("json"); tag == "" && f.Anonymous {
 					walk(path, f.Type)
-				} else {
+				} else if formatOfField(f) <= format {
 					walk(path+" "+tag, f.Type)
 				}
 			}
@@ -94,10 +96,40 @@ func commandFields(int) (lines []string) {
 			lines = append(lines, path+": "+t.Kind().String())
 		}
 	}
-	for _, name := range slices.Sorted(maps.Keys(opDecoders())) {
-		op, _ := opDecoders()[name]([]byte("{}"))
+	for _, name := range opNames(format) {
 		lines = append(lines, name)
-		walk(name, reflect.TypeOf(op))
+		walk(name, reflect.TypeOf(zeroOp(name)))
 	}
 	return lines
+}
+
+func opNames(format Format) []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(opTypes())), func(name string) bool { return opTypes()[name].since > format })
+}
+
+func zeroOp(name string) Op {
+	op, _ := opTypes()[name].decode([]byte("{}"), false)
+	return op
+}
+
+// The recorded log does not reach every refusal, so this test reads the source.
+func TestFormat1RefusalsKeepTheirWords(t *testing.T) {
+	files, err := filepath.Glob("*.go")
+	check(t, err)
+	var source string
+	for _, name := range slices.DeleteFunc(files, func(name string) bool { return strings.HasSuffix(name, "_test.go") || name == "format1.go" }) {
+		text, err := os.ReadFile(name)
+		check(t, err)
+		source += string(text)
+	}
+	for now, then := range format1Wording {
+		source = strings.ReplaceAll(source, strconv.Quote(now), strconv.Quote(then))
+	}
+	released, err := os.ReadFile(filepath.Join(formatDir(Format1), "refusals.txt"))
+	check(t, err)
+	for line := range strings.Lines(string(released)) {
+		if message := strings.TrimSpace(line); !strings.Contains(source, message) {
+			t.Errorf("no refusal says %s any more: list its new wording in format1Wording", message)
+		}
+	}
 }

@@ -5,12 +5,6 @@ import (
 	"strconv"
 )
 
-// Format is the newest version of commands, snapshots and state files that
-// this build understands. Raise it with any change to what a command does: two
-// builds of one format must turn the same log into the same bytes. A command of
-// a new format may be proposed only once every Node's Format has reached it.
-const Format = 1
-
 type (
 	// NodeID is a node's Raft id and Raft address. It is born in the node's
 	// data directory, so a wiped disk makes a new node.
@@ -28,11 +22,11 @@ type (
 	JobID uint64
 	// RunID numbers runs in their order of creation.
 	RunID uint64
-	// MessageID numbers the comments owed to forges.
+	// MessageID numbers the comments in the outbox.
 	MessageID uint64
 	// RescueID numbers rescued state files.
 	RescueID uint64
-	// TaskID numbers errands.
+	// TaskID numbers outbox tasks.
 	TaskID uint64
 	// Token is a fencing token. Locks and assignments draw from one counter,
 	// which only grows, so a holder that wakes late cannot pass for its successor.

@@ -190,6 +190,13 @@ func (v *violations) unless(holds bool, format string, args ...any) {
 	}
 }
 
+func withoutWords(r Result) Result {
+	if r.Refusal != nil {
+		r.Refusal = &Refusal{Code: r.Refusal.Code}
+	}
+	return r
+}
+
 func (o *oracle) judge(s step) error {
 	var v violations
 	c, err := DecodeCommand(s.command)
@@ -198,7 +205,7 @@ func (o *oracle) judge(s step) error {
 	case err != nil:
 		v.unless(s.result.Refusal != nil, "garbage was accepted")
 	case retried:
-		v.unless(reflect.DeepEqual(s.result, first), "a retry got %+v, and the first try %+v", s.result, first)
+		v.unless(reflect.DeepEqual(withoutWords(s.result), withoutWords(first)), "a retry got %+v, and the first try %+v", s.result, first)
 	default:
 		o.results[c.Key] = s.result
 	}

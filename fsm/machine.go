@@ -1,6 +1,7 @@
 package fsm
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -28,7 +29,7 @@ type Position struct {
 	// Index is that of the last entry applied.
 	Index uint64
 	// Digest is the sum of a hash of every record. It commits with the data,
-	// which exposes a torn file, and is equal on nodes at the same index.
+	// and is equal on nodes at the same index.
 	Digest uint64
 }
 
@@ -53,25 +54,51 @@ func readHeader(tx *bolt.Tx) (h header, err error) {
 	return h, err
 }
 
-func writeHeader(tx *bolt.Tx, p Position) error {
-	data, err := binary.Append(nil, binary.BigEndian, header{Format, p})
+func writeHeader(tx *bolt.Tx, h header) error {
+	data, err := binary.Append(nil, binary.BigEndian, h)
 	if err != nil {
 		return err
 	}
 	return tx.Bucket(metaBucket).Put(headerKey, data)
 }
 
-// Open opens the state at path, or creates an empty one. It checks an existing
-// file whole; after ErrCorrupt, remove the file and rebuild it from the log.
-func Open(path string) (*Machine, error) {
-	if err := verify(path); err != nil {
-		return nil, fmt.Errorf("state file %s: %w", path, err)
+// Open opens the state at path, or creates an empty one. It returns ErrCorrupt
+// unless an existing file is exactly as Close left it. The caller then removes
+// the file, and rebuilds it from the log.
+func Open(path string) (m *Machine, err error) {
+	defer func() {
+		if err != nil {
+			err = fmt.Errorf("state file %s: %w", path, err)
+		}
+	}()
+	if err := takeChecksum(path); err != nil {
+		return nil, err
 	}
 	db, err := openDB(path)
 	if err != nil {
-		return nil, fmt.Errorf("state file %s: %w", path, err)
+		return nil, err
+	}
+	if err := db.View(checkState); err != nil {
+		return nil, errors.Join(err, db.Close())
 	}
 	return &Machine{path: path, db: db}, nil
+}
+
+func checkState(tx *bolt.Tx) error {
+	h, err := readHeader(tx)
+	if err := cmp.Or(CheckFormat("it", Format(h.Format)), err); err != nil {
+		return err
+	}
+	if scanDigest(tx) != h.Digest {
+		return fmt.Errorf("%w: its records do not match its digest", ErrCorrupt)
+	}
+	return nil
+}
+
+// scanDigest computes the digest anew from the records.
+func scanDigest(tx *bolt.Tx) (digest uint64) {
+	_ = eachRecord(tx, func(w write) error { digest += w.sum(); return nil })
+	return digest
 }
 
 func openDB(path string) (*bolt.DB, error) {
@@ -98,7 +125,7 @@ func openDB(path string) (*bolt.DB, error) {
 		if _, err := tx.CreateBucket(metaBucket); err != nil {
 			return err
 		}
-		return writeHeader(tx, Position{})
+		return writeHeader(tx, header{Format: uint64(Format1)})
 	})
 	if err != nil {
 		return nil, errors.Join(err, db.Close())
@@ -115,14 +142,17 @@ func eachRecord(tx *bolt.Tx, fn func(write) error) error {
 	})
 }
 
-// Close waits for readers, and syncs and closes the file. Nothing else syncs it.
+// Close waits for readers, syncs and closes the file, and writes its checksum.
 func (m *Machine) Close() error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.db.Path() == "" { // closed before
 		return nil
 	}
-	return errors.Join(m.db.Sync(), m.db.Close())
+	if err := errors.Join(m.db.Sync(), m.db.Close()); err != nil {
+		return err
+	}
+	return writeChecksum(m.path)
 }
 
 // Read calls fn with the present state. fn must not block or call the Machine.
@@ -137,12 +167,14 @@ func (m *Machine) Read(fn func(*View)) error {
 }
 
 // Position says which state this is.
-func (v *View) Position() Position {
+func (v *View) Position() Position { return v.header().Position }
+
+func (v *View) header() header {
 	h, err := readHeader(v.tx)
 	if err != nil {
 		v.fail(err)
 	}
-	return h.Position
+	return h
 }
 
 // Entry is a committed entry of the log.
@@ -166,7 +198,7 @@ func (m *Machine) Apply(entries []Entry) ([]Result, []Change, error) {
 		if err != nil {
 			return err
 		}
-		at := h.Position
+		at := h
 		for i, e := range entries {
 			if e.Index <= at.Index {
 				continue
@@ -182,6 +214,7 @@ func (m *Machine) Apply(entries []Entry) ([]Result, []Change, error) {
 				out[i] = refused(Invalid, "%v", err)
 				continue
 			}
+			at.Format = max(at.Format, uint64(c.Format))
 			if c.Time.IsZero() { // in a record, the zero time means "not yet"
 				out[i] = refused(Invalid, "command %s has no time", c.Op.name())
 				continue
@@ -194,7 +227,7 @@ func (m *Machine) Apply(entries []Entry) ([]Result, []Change, error) {
 			at.Digest = tx.digest
 			changes = append(changes, tx.changes...)
 		}
-		if at == h.Position {
+		if at == h {
 			return errReplayed
 		}
 		return writeHeader(btx, at)

@@ -56,12 +56,12 @@ func TestNewerFormatIsRefused(t *testing.T) {
 	next := uint64(len(w.log) + 1)
 	good, err := Command{Key: "good", Time: epoch, Op: SetVoters{3}}.Encode()
 	check(t, err)
-	_, _, commandErr := w.machine.Apply([]Entry{{next, 1, good}, {next + 1, 1, fmt.Appendf(nil, `{"format":%d,"key":[]}`, Format+1)}})
+	_, _, commandErr := w.machine.Apply([]Entry{{next, 1, good}, {next + 1, 1, fmt.Appendf(nil, `{"format":%d,"key":[]}`, MaxFormat+1)}})
 	if _, _, err := w.machine.Apply([]Entry{{next, 1, []byte(`{"format":1,"key":"k","op":"dance"}`)}}); !errors.Is(err, ErrNewerFormat) {
 		t.Errorf("an unknown op ended with %v", err)
 	}
 
-	newer := binary.BigEndian.AppendUint64(nil, Format+1)
+	newer := binary.BigEndian.AppendUint64(nil, uint64(MaxFormat+1))
 	snapshotErr := w.machine.Restore(bytes.NewReader(slices.Concat([]byte(snapshotMagic), newer, make([]byte, 100))))
 	if !bytes.Equal(snapshotOf(t, w.machine), before) {
 		t.Error("the state changed")
@@ -74,7 +74,7 @@ func TestNewerFormatIsRefused(t *testing.T) {
 	_, fileErr := Open(w.machine.path)
 
 	for what, err := range map[string]error{"command": commandErr, "snapshot": snapshotErr, "state file": fileErr} {
-		if !errors.Is(err, ErrNewerFormat) || errors.Is(err, ErrCorrupt) || !strings.Contains(err.Error(), fmt.Sprint("format ", Format+1)) {
+		if !errors.Is(err, ErrNewerFormat) || errors.Is(err, ErrCorrupt) || !strings.Contains(err.Error(), fmt.Sprint("format ", MaxFormat+1)) {
 			t.Errorf("a newer %s ended with %v", what, err)
 		}
 	}
@@ -209,7 +209,7 @@ func FuzzRestore(f *testing.F) {
 		if err := m.Restore(bytes.NewReader(data)); err != nil && !bytes.Equal(snapshotOf(t, m), empty) {
 			t.Fatalf("the state changed, though Restore ended with %v", err)
 		}
-		check(t, errors.Join(m.Close(), verify(m.path)))
+		check(t, m.db.View(checkState))
 	})
 }
 

@@ -60,7 +60,7 @@ func (op AskSlot) apply(tx *txn) Result {
 func (ref SlotRef) slot(tx *txn, phases ...SlotPhase) (Slot, *Refusal) {
 	s, open := openSlots.get(&tx.View, strKey(ref.Machine))
 	if !open || s.SlotRef != ref || s.Halted || len(phases) > 0 && !slices.Contains(phases, s.Phase) {
-		return s, refuse(Fenced, "slot %d of %s has moved on", ref.ID, ref.Machine)
+		return s, refuse(Fenced, "slot %d of %s is in another phase by now", ref.ID, ref.Machine)
 	}
 	return s, nil
 }
@@ -317,7 +317,7 @@ func (op LapseSlot) apply(tx *txn) Result {
 	if refusal != nil {
 		return Result{Refusal: refusal}
 	} else if s.Asks != op.Ask {
-		return refused(Fenced, "%s has asked again", s.Machine)
+		return refused(Fenced, "%s has asked for a slot again since then", s.Machine)
 	}
 	tx.lapse(s, op.Why)
 	return Result{}

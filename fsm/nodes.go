@@ -7,8 +7,8 @@ type Node struct {
 	Version string `json:"version"`
 	// Boot differs with each start of the node's server.
 	Boot string `json:"boot,omitempty"`
-	// MaxFormat is the newest format that the node understands.
-	MaxFormat int    `json:"format"`
+	// MaxFormat is the newest format that the node offers. It is 0 in a placeholder.
+	MaxFormat Format `json:"format"`
 	MaxRuns   int    `json:"slots"`
 	Site      Site   `json:"site"`
 	Labels    Labels `json:"labels,omitempty"`

@@ -172,7 +172,7 @@ func (DropDeadLetter) name() string { return "drop_aside" }
 
 func (op DropDeadLetter) apply(tx *txn) Result {
 	if _, ok := tx.DeadLetter(op.ID); !ok {
-		return refused(NotFound, "nothing is set aside as %d", op.ID)
+		return refused(NotFound, "there is no dead letter %d", op.ID)
 	}
 	tx.dropDeadLetter(idKey(op.ID))
 	return Result{}
@@ -189,7 +189,7 @@ func (op RetryDeadLetter) apply(tx *txn) Result {
 	a, ok := tx.DeadLetter(op.ID)
 	switch {
 	case !ok:
-		return refused(NotFound, "nothing is set aside as %d", op.ID)
+		return refused(NotFound, "there is no dead letter %d", op.ID)
 	case a.Event != nil && a.Event.Kind == EventComment && a.Event.Request.Verb != VerbPlan:
 		return refused(Conflict, "its author was told that the %s was not done, so they have to repeat it", a.Event.Request.Verb)
 	case a.Event != nil:

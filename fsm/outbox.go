@@ -68,7 +68,7 @@ func (tx *txn) putMessage(m Message) {
 func (r MessageRef) get(tx *txn) (Message, *Refusal) {
 	m, ok := messages.get(&tx.View, r.key())
 	if !ok {
-		return m, refuse(NotFound, "message %d is not owed", r.ID)
+		return m, refuse(NotFound, "message %d is not in the outbox", r.ID)
 	}
 	return m, nil
 }

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"flag"
 	"fmt"
-	"maps"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -197,7 +196,7 @@ func (g generator) next() string {
 	if len(g.w.log) > 0 {
 		offer(1, "retry", 1+g.IntN(20))
 	}
-	op := pick(g, slices.Sorted(maps.Keys(opDecoders()))...)
+	op := pick(g, opNames(Format1)...)
 	offer(.7, "raw", pick(g, "", "{", `{"key":"k"}`,
 		fmt.Sprintf(`{"key":"raw%d","time":%q,"term":%d,"op":%q,"args":%s}`, len(g.w.log), g.w.now.Format("2006-01-02T15:04:05Z"), g.w.term, op, pick(g, "{}", "null", "[]"))))
 	return chosen

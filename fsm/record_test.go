@@ -4,8 +4,8 @@ import (
 	"encoding/json"
 	"flag"
 	"fmt"
-	"maps"
 	"math"
+	"maps"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -57,11 +57,11 @@ func TestRecordFormat(t *testing.T) {
 	}
 	packer, err := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedBestCompression))
 	check(t, err)
-	dir := formatDir(Format)
+	dir := formatDir(MaxFormat)
 	check(t, os.MkdirAll(filepath.Dir(dir), 0o755))
 	check(t, os.Mkdir(dir, 0o755)) // a format that is recorded never changes
 	check(t, os.WriteFile(filepath.Join(dir, "log.zst"), packer.EncodeAll(log, nil), 0o644))
-	check(t, os.WriteFile(filepath.Join(dir, "fields.txt"), []byte(strings.Join(commandFields(Format), "\n")+"\n"), 0o644))
+	check(t, os.WriteFile(filepath.Join(dir, "fields.txt"), []byte(strings.Join(commandFields(MaxFormat), "\n")+"\n"), 0o644))
 }
 
 // historyOfEveryOp mixes a random script with commands that scripts cannot
@@ -70,7 +70,7 @@ func historyOfEveryOp(t *testing.T, seed uint64) []Entry {
 	w := newWorld(t)
 	w.unchecked = true
 	g := generator{rand.New(rand.NewPCG(seed, 1)), w, seed%2 == 1}
-	ops := slices.Sorted(maps.Keys(opDecoders()))
+	ops := opNames(MaxFormat)
 	// Some histories dwell on one subject, since its deeper states take many steps to reach.
 	subject := []string{"", "_slot", "_ref", "_aside"}[seed/2%4]
 	related := slices.DeleteFunc(slices.Clone(ops), func(op string) bool { return !strings.HasSuffix(op, subject) })
@@ -80,7 +80,7 @@ func historyOfEveryOp(t *testing.T, seed uint64) []Entry {
 			w.run(g.next())
 			continue
 		}
-		zero, _ := opDecoders()[pick(g, pick(g, ops, related, related)...)]([]byte("{}"))
+		zero := zeroOp(pick(g, pick(g, ops, related, related)...))
 		f, op := newFiller(g), reflect.New(reflect.TypeOf(zero)).Elem()
 		f.fillFields(op)
 		w.now = w.now.Add(300 * time.Millisecond)
@@ -88,6 +88,7 @@ func historyOfEveryOp(t *testing.T, seed uint64) []Entry {
 		if g.IntN(10) == 0 {
 			f.fill(reflect.ValueOf(&c.Audit).Elem(), "")
 		}
+		c.Format = MaxFormat
 		data, err := c.Encode()
 		check(t, err)
 		w.append(data)

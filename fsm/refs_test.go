@@ -16,7 +16,7 @@ type refRig struct {
 
 func newRefRig(t *testing.T, sequel AfterPlan) *refRig {
 	r := &refRig{T: t, Machine: newMachine(t), now: epoch}
-	r.do(Register{Node: Node{ID: "n", Name: "n", MaxRuns: 1, MaxFormat: Format}})
+	r.do(Register{Node: Node{ID: "n", Name: "n", MaxRuns: 1, MaxFormat: MaxFormat}})
 	if result := r.do(PlanRef{Repo: testRepo, State: PullState{Head: "c1"}, AfterPlan: sequel}); result.Job != 1 {
 		t.Fatalf("got %+v", result)
 	}

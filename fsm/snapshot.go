@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"math"
 	"os"
 	"slices"
 
@@ -45,6 +46,10 @@ func (s *Snapshot) Read(fn func(*View)) error {
 	return v.err
 }
 
+// ScanDigest computes the digest anew from the snapshot's records. It differs
+// from the digest in the snapshot's Position if the file has been damaged.
+func (s *Snapshot) ScanDigest() uint64 { return scanDigest(s.tx) }
+
 // Encode writes the snapshot. Equal states give equal bytes.
 func (s *Snapshot) Encode(to io.Writer) error {
 	h, err := readHeader(s.tx)
@@ -80,20 +85,22 @@ func (s *Snapshot) Encode(to io.Writer) error {
 
 // SnapshotPosition reads the start of a snapshot.
 func SnapshotPosition(r io.Reader) (Position, error) {
+	h, err := readSnapshotHeader(r)
+	return h.Position, err
+}
+
+func readSnapshotHeader(r io.Reader) (header, error) {
 	var start struct {
 		Magic  [len(snapshotMagic)]byte
 		Header header
 	}
 	if err := binary.Read(r, binary.BigEndian, &start); err != nil {
-		return Position{}, fmt.Errorf("%w snapshot: %w", ErrCorrupt, err)
+		return header{}, fmt.Errorf("%w snapshot: %w", ErrCorrupt, err)
 	}
 	if string(start.Magic[:]) != snapshotMagic {
-		return Position{}, fmt.Errorf("%w snapshot: not one of Atoll's", ErrCorrupt)
+		return header{}, fmt.Errorf("%w snapshot: not one of Atoll's", ErrCorrupt)
 	}
-	if start.Header.Format > Format {
-		return Position{}, newerFormat("the snapshot", int(start.Header.Format))
-	}
-	return start.Header.Position, nil
+	return start.Header, CheckFormat("the snapshot", Format(min(start.Header.Format, math.MaxInt32)))
 }
 
 // Restore replaces the state with a snapshot. A snapshot that is cut short or
@@ -128,7 +135,7 @@ func (m *Machine) Restore(r io.Reader) error {
 }
 
 func load(db *bolt.DB, r *bufio.Reader) error {
-	at, err := SnapshotPosition(r)
+	at, err := readSnapshotHeader(r)
 	if err != nil {
 		return err
 	}

@@ -123,7 +123,7 @@ func (TaskDone) name() string { return "errand_done" }
 func (op TaskDone) apply(tx *txn) Result {
 	e, ok := tasks.get(&tx.View, OutboxTask{Pull: op.Pull, ID: op.ID}.key())
 	if !ok {
-		return refused(NotFound, "there is no errand %d", op.ID)
+		return refused(NotFound, "there is no task %d in the outbox", op.ID)
 	}
 	tx.dropTask(e)
 	switch {

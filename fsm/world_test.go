@@ -92,7 +92,7 @@ func (w *world) propose(op Op) Result { return w.proposeIn(w.term, op) }
 
 func (w *world) proposeIn(term uint64, op Op) Result {
 	w.now = w.now.Add(300 * time.Millisecond)
-	data, err := Command{Key: fmt.Sprint(len(w.log)), Time: w.now, Term: term, Op: op}.Encode()
+	data, err := Command{Format: MaxFormat, Key: fmt.Sprint(len(w.log)), Time: w.now, Term: term, Op: op}.Encode()
 	check(w.t, err)
 	return w.append(data)
 }

@@ -21,8 +21,8 @@ const (
 	catchUpSlice = 30 * time.Second
 )
 
-// manageMembers takes in the nodes that gossip finds, as non-voters, and keeps
-// the voters as they should be.
+// manageMembers takes in the nodes that gossip finds, as non-voters, keeps
+// the voters as they should be, and raises the format when every member offers the next.
 func manageMembers(ctx context.Context, l *Leader) {
 	s := l.store
 	s.leading.Store(l)
@@ -41,6 +41,7 @@ func manageMembers(ctx context.Context, l *Leader) {
 	for tick := time.NewTicker(membershipInterval); ctx.Err() == nil; {
 		warn(l.addNeighbours(ctx))
 		warn(l.recordMembers(ctx))
+		warn(l.raiseFormat(ctx))
 		g, err := l.membership()
 		if _, due := g.next(); err == nil && (due || l.shouldStepDown(g)) {
 			select {
@@ -97,7 +98,7 @@ func (l *Leader) addNeighbours(ctx context.Context) error {
 			continue
 		}
 		// Gossip remembers the dead for a while, and knows nothing of clusters.
-		if peer, err := s.net.Probe(ctx, n.Addr); err != nil || peer.ID != n.ID {
+		if peer, err := s.net.Probe(ctx, n.Addr); err != nil || peer.ID != n.ID || peer.MaxFormat < s.Format() {
 			continue
 		}
 		var expelled bool

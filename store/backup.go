@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"math"
-	"os"
 	"slices"
 	"sync"
 	"time"
@@ -36,14 +35,11 @@ func (s *Store) Backup(ctx context.Context, to io.Writer) error {
 		return err
 	}
 	// A slow reader must not keep the state file from growing or being replaced.
-	state, err := os.CreateTemp(s.cfg.Dir, "backup-")
+	state, err := s.scratchFile()
 	if err != nil {
 		return err
 	}
 	defer func() { _ = state.Close() }()
-	if err := os.Remove(state.Name()); err != nil {
-		return err
-	}
 	index, ids, err := s.copyState(state)
 	if err != nil {
 		return fmt.Errorf("copy the state: %w", err)

@@ -24,6 +24,9 @@ const (
 	tailPath        = "/tail"
 	lackingPath     = "/lacking"
 	blobPath        = "/blobs/"
+	checkpointPath  = "/checkpoint"
+	digestPath      = "/digest"
+	statePath       = "/state"
 )
 
 // callTimeout ends a forwarded call whose connection has silently died.
@@ -33,7 +36,7 @@ func (s *Store) serveCalls() {
 	serve(s, proposePath, func(ctx context.Context, body []byte) (fsm.Result, error) {
 		c, err := fsm.DecodeCommand(body)
 		if err != nil {
-			return fsm.Result{}, err // perhaps a newer node's, for a newer leader
+			return fsm.Result{}, err
 		}
 		return s.append(ctx, c)
 	})
@@ -52,6 +55,9 @@ func (s *Store) serveCalls() {
 		return struct{}{}, nil
 	})
 	serve(s, voterStatusPath, func(context.Context, []byte) (voterStatus, error) { return s.voterStatus(), nil })
+	serve(s, checkpointPath, func(ctx context.Context, _ []byte) (struct{}, error) { return struct{}{}, s.appendCheckpoint(ctx) })
+	serve(s, digestPath, s.serveDigest)
+	s.net.Handle("GET "+statePath, s.serveState)
 	s.net.Handle("POST "+tailPath, s.serveTail)
 	s.blobs.serve()
 }
@@ -91,9 +97,9 @@ func longCall[Reply any](ctx context.Context, s *Store, to fsm.NodeID, path stri
 }
 
 func (s *Store) forward(ctx context.Context, leader fsm.NodeID, c fsm.Command) (fsm.Result, error) {
-	data, err := c.Encode()
-	if err != nil {
-		return fsm.Result{Refusal: &fsm.Refusal{Code: fsm.Invalid, Message: err.Error()}}, nil
+	data, refusal := s.encode(c)
+	if refusal != nil {
+		return fsm.Result{Refusal: refusal}, nil
 	}
 	return call[fsm.Result](ctx, s, leader, proposePath, data)
 }

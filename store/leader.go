@@ -36,6 +36,9 @@ func (s *Store) leadsIn(term uint64) bool {
 	return r != nil && s.Leader() == s.ID() && r.State() == raft.Leader && r.CurrentTerm() == term
 }
 
+// mayWorkIn reports whether this node leads in that term, with a state that it can trust.
+func (s *Store) mayWorkIn(term uint64) bool { return s.leadsIn(term) && s.Diverged() == nil }
+
 // observeRaft turns the library's observations into the leadership signal.
 func (s *Store) observeRaft() {
 	observations := make(chan raft.Observation, 1)
@@ -65,7 +68,7 @@ func (s *Store) Lead(ctx context.Context, work func(context.Context, *Leader)) {
 	for ctx.Err() == nil {
 		changed := s.leadership.wait()
 		term := s.raft.Load().CurrentTerm()
-		if !s.leadsIn(term) {
+		if !s.mayWorkIn(term) {
 			select {
 			case <-changed:
 			case <-ctx.Done():
@@ -85,7 +88,7 @@ func (s *Store) serveTerm(ctx context.Context, term uint64, work func(context.Co
 		defer close(done)
 		work(ctx, &Leader{store: s, term: term, since: time.Now()})
 	}()
-	for changed := s.leadership.wait(); ctx.Err() == nil && s.leadsIn(term); changed = s.leadership.wait() {
+	for changed := s.leadership.wait(); ctx.Err() == nil && s.mayWorkIn(term); changed = s.leadership.wait() {
 		select {
 		case <-changed:
 		case <-ctx.Done():

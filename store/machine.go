@@ -5,39 +5,54 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"sync"
 	"sync/atomic"
 
 	"github.com/hashicorp/raft"
 	"github.com/klauspost/compress/zstd"
 
 	"github.com/atoll/atoll/fsm"
+	"github.com/atoll/atoll/internal/disk"
 )
 
 // machine adapts the state machine to the Raft library.
 type machine struct {
 	state *fsm.Machine
 	fail  func(error)
-	// broken is the error that stopped Apply. Later entries must not be
-	// applied over the gap. Only Raft's FSM goroutine uses it.
-	broken error
+	// onFormat is told the state's format after each change. Its error stops the node.
+	onFormat func(fsm.Format) error
 
+	// mu is held while the state changes, and guards the next two fields.
+	mu sync.Mutex
+	// broken is the error that stopped Apply. Later entries must not be applied over the gap.
+	broken error
+	// delivered is the index of the last entry that Raft has passed to ApplyBatch.
+	delivered uint64
+
+	// diverged is set while the state is known to be wrong. Entries are not applied meanwhile.
+	diverged atomic.Bool
 	applied  atomic.Uint64
 	advanced signal
 	watches  watches
+	digests  digests
 }
 
-// openMachine opens the state file, and restores it from the newest snapshot
-// if it is behind that, or damaged. The log brings it up to date.
-func openMachine(path string, snapshots raft.SnapshotStore, fail func(error), log *slog.Logger) (*machine, error) {
-	state, err := openState(path, log)
+// open opens the state file. If that cannot be trusted or is behind the newest
+// snapshot, it restores the snapshot. The log then brings the state up to date.
+func (m *machine) open(path string, snapshots raft.SnapshotStore, log *slog.Logger) (err error) {
+	if m.state, err = fsm.Open(path); errors.Is(err, fsm.ErrCorrupt) {
+		log.Warn("rebuilding the state from the snapshot and the log", "reason", err)
+		if err = disk.RemoveAll(path); err == nil {
+			m.state, err = fsm.Open(path)
+		}
+	}
 	if err != nil {
-		return nil, err
+		return err
 	}
-	m := &machine{state: state, fail: fail}
 	if err := m.catchUpWith(snapshots); err != nil {
-		return nil, errors.Join(err, state.Close())
+		return errors.Join(err, m.state.Close())
 	}
-	return m, nil
+	return nil
 }
 
 func (m *machine) catchUpWith(snapshots raft.SnapshotStore) error {
@@ -89,46 +104,103 @@ func (m *machine) restore(r io.Reader) error {
 
 func (m *machine) notePosition() error {
 	defer m.advanced.fire()
-	return m.state.Read(func(v *fsm.View) { m.applied.Store(v.Position().Index) })
+	var index uint64
+	var format fsm.Format
+	if err := m.state.Read(func(v *fsm.View) { index, format = v.Position().Index, v.Format() }); err != nil {
+		return err
+	}
+	if err := m.onFormat(format); err != nil {
+		return err
+	}
+	m.applied.Store(index)
+	return nil
+}
+
+func entryOf(e *raft.Log) fsm.Entry {
+	entry := fsm.Entry{Index: e.Index, Term: e.Term}
+	if e.Type == raft.LogCommand && !isCheckpoint(e) {
+		entry.Command = e.Data
+	}
+	return entry
+}
+
+// refusal says why the state may be neither changed nor saved, if that is so.
+func (m *machine) refusal() error {
+	if m.broken == nil && m.diverged.Load() {
+		return ErrDiverged
+	}
+	return m.broken
 }
 
 // Apply implements raft.FSM.
 func (m *machine) Apply(entry *raft.Log) any { return m.ApplyBatch([]*raft.Log{entry})[0] }
 
 // ApplyBatch implements raft.BatchingFSM. Each response is an fsm.Result or an error.
-func (m *machine) ApplyBatch(batch []*raft.Log) []any {
+func (m *machine) ApplyBatch(batch []*raft.Log) (responses []any) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.delivered = batch[len(batch)-1].Index
+	// The batch is split after its last checkpoint, so that the state can be pinned there.
+	split := 0
+	for i, e := range batch {
+		if isCheckpoint(e) {
+			split = i + 1
+		}
+	}
+	for _, part := range [][]*raft.Log{batch[:split], batch[split:]} {
+		if len(part) == 0 {
+			continue
+		}
+		var results []fsm.Result
+		err := m.refusal()
+		if err == nil {
+			if results, err = m.apply(part); err != nil {
+				m.broken = err
+				m.fail(fmt.Errorf("apply the log: %w", err))
+			}
+		}
+		for i := range part {
+			if err != nil {
+				responses = append(responses, err)
+			} else {
+				responses = append(responses, results[i])
+			}
+		}
+	}
+	return responses
+}
+
+func (m *machine) apply(batch []*raft.Log) ([]fsm.Result, error) {
 	entries := make([]fsm.Entry, len(batch))
 	for i, e := range batch {
-		if entries[i] = (fsm.Entry{Index: e.Index, Term: e.Term}); e.Type == raft.LogCommand {
-			entries[i].Command = e.Data
-		}
+		entries[i] = entryOf(e)
 	}
-	var results []fsm.Result
-	var changes []fsm.Change
-	if m.broken == nil {
-		results, changes, m.broken = m.state.Apply(entries)
+	last := batch[len(batch)-1]
+	isNew := last.Index > m.applied.Load()
+	results, changes, err := m.state.Apply(entries)
+	if err == nil {
+		err = m.notePosition()
 	}
-	responses := make([]any, len(batch))
-	if m.broken != nil {
-		m.fail(fmt.Errorf("apply the log: %w", m.broken))
-		for i := range responses {
-			responses[i] = m.broken
-		}
-		return responses
+	if err != nil {
+		return nil, err
 	}
-	for i, result := range results {
-		responses[i] = result
-	}
-	m.applied.Store(max(m.applied.Load(), batch[len(batch)-1].Index))
-	m.advanced.fire()
 	m.watches.publish(changes)
-	return responses
+	if isNew && isCheckpoint(last) {
+		snap, err := m.state.Snapshot()
+		if err != nil {
+			return nil, err
+		}
+		m.digests.scan(snap)
+	}
+	return results, nil
 }
 
 // Snapshot implements raft.FSM.
 func (m *machine) Snapshot() (raft.FSMSnapshot, error) {
-	if m.broken != nil {
-		return nil, m.broken
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if err := m.refusal(); err != nil {
+		return nil, err
 	}
 	snap, err := m.state.Snapshot()
 	return snapshot{snap}, err
@@ -136,11 +208,14 @@ func (m *machine) Snapshot() (raft.FSMSnapshot, error) {
 
 // Restore implements raft.FSM.
 func (m *machine) Restore(packed io.ReadCloser) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
 	if err := unpackSnapshot(packed, m.restore); err != nil {
 		m.broken = err
 		m.fail(fmt.Errorf("restore the leader's snapshot: %w", err))
 		return err
 	}
+	m.delivered = m.applied.Load()
 	return nil
 }
 

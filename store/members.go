@@ -16,8 +16,8 @@ import (
 type Member struct {
 	// Node has at least an ID.
 	fsm.Node
-	Voter, Cordoned bool
-	// Alive is Raft's word on the leader, and gossip's elsewhere.
+	Voter, Cordoned, InMaintenance bool
+	// Alive comes from Raft's heartbeats on the leader, and from gossip on other nodes.
 	Alive bool
 	Addr  netip.AddrPort
 }
@@ -52,7 +52,7 @@ func (s *Store) Members() ([]Member, error) {
 				m.Name, m.Addr, m.Alive = neighbours[i].Name, neighbours[i].Addr, true
 				m.NeverVotes = neighbours[i].NeverVotes
 			}
-			m.Cordoned = v.Cordoned(m.Name)
+			m.Cordoned, m.InMaintenance = v.Cordoned(m.Name), v.UnderMaintenance(m.Name)
 			if leading && m.ID != s.ID() {
 				m.Alive = time.Since(s.raftNet.LastAnswer(m.ID)) < silentAfter
 			}

@@ -50,6 +50,8 @@ type Recovered struct {
 	Cluster transport.ClusterID
 	// Index is that of the last log entry that it has from the lost cluster.
 	Index uint64
+	// Format is the lost cluster's, which the new one keeps.
+	Format fsm.Format
 	// Voters is the number that the cluster should have.
 	Voters int
 	// Plans are all doubtful. LostPlans counts those of them that lack files.
@@ -97,14 +99,14 @@ func recoverState(state *fsm.Machine, local *blob.Store) (Recovered, error) {
 	_, _ = rand.Read(id) // never fails
 	seed := Recovered{Cluster: transport.ClusterID(hex.EncodeToString(id))}
 	var ids []fsm.BlobID
-	if err := state.Read(func(v *fsm.View) { seed.Index, ids = v.Position().Index, referredBlobs(v) }); err != nil {
+	if err := state.Read(func(v *fsm.View) { seed.Index, seed.Format, ids = v.Position().Index, v.Format(), referredBlobs(v) }); err != nil {
 		return seed, err
 	}
 	lost, err := lostBlobs(local, ids)
 	if err != nil {
 		return seed, err
 	}
-	command, err := fsm.Command{Key: "recover-" + string(seed.Cluster), Time: time.Now(), Op: fsm.Recover{Lost: lost}}.Encode()
+	command, err := fsm.Command{Format: seed.Format, Key: "recover-" + string(seed.Cluster), Time: time.Now(), Op: fsm.Recover{Lost: lost}}.Encode()
 	if err != nil {
 		return seed, err
 	}

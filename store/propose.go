@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -25,7 +26,7 @@ func (s *Store) Propose(ctx context.Context, op fsm.Op) (fsm.Result, error) {
 	return s.Command(ctx, fsm.Command{Op: op})
 }
 
-// Command is Propose for an op that comes with a Deed, or with a Key of the caller's.
+// Command is Propose for an op that comes with an audit entry, or with a Key of the caller's.
 func (s *Store) Command(ctx context.Context, c fsm.Command) (fsm.Result, error) {
 	if c.Key == "" {
 		c.Key = s.newKey()
@@ -63,17 +64,30 @@ func RefusedAs(err error, code fsm.RefusalCode) bool {
 
 func (s *Store) newKey() string { return fmt.Sprintf("%s-%012x", s.session, s.proposals.Add(1)) }
 
-// append stamps a command and appends it, if this node leads.
-func (s *Store) append(ctx context.Context, c fsm.Command) (fsm.Result, error) {
-	c.Time = s.Now()
+// encode writes a command in the cluster's format. A forwarded command keeps its
+// own if that is newer, since its sender has then applied the raise before this node.
+func (s *Store) encode(c fsm.Command) ([]byte, *fsm.Refusal) {
+	c.Format = max(c.Format, s.Format())
 	data, err := c.Encode()
 	if err == nil && len(data) > maxEntry {
 		err = fmt.Errorf("a command of %d KiB is over the limit of %d KiB", len(data)>>10, maxEntry>>10)
 	}
-	if err != nil {
-		return fsm.Result{Refusal: &fsm.Refusal{Code: fsm.Invalid, Message: err.Error()}}, nil
+	if refusal, ok := errors.AsType[*fsm.Refusal](err); ok {
+		return nil, refusal
+	} else if err != nil {
+		return nil, &fsm.Refusal{Code: fsm.Invalid, Message: err.Error()}
 	}
-	if err := s.Err(); err != nil {
+	return data, nil
+}
+
+// append stamps a command and appends it, if this node leads.
+func (s *Store) append(ctx context.Context, c fsm.Command) (fsm.Result, error) {
+	c.Time = s.Now()
+	data, refusal := s.encode(c)
+	if refusal != nil {
+		return fsm.Result{Refusal: refusal}, nil
+	}
+	if err := cmp.Or(s.Err(), s.Diverged()); err != nil {
 		return fsm.Result{}, err
 	}
 	future := s.raft.Load().Apply(data, enqueueTimeout)
@@ -118,7 +132,7 @@ func (s *Store) Sync(ctx context.Context) error {
 	})
 	for err == nil {
 		advanced := s.machine.advanced.wait()
-		if s.machine.applied.Load() >= index {
+		if s.machine.applied.Load() >= index && s.Diverged() == nil {
 			break
 		}
 		select {
@@ -140,7 +154,7 @@ func (s *Store) barrier(ctx context.Context) (uint64, error) {
 		return 0, err
 	}
 	// A barrier also passes a state machine that has stopped.
-	return s.machine.applied.Load(), s.Err()
+	return s.machine.applied.Load(), cmp.Or(s.Err(), s.Diverged())
 }
 
 // atLeader calls try with the leader's id until it succeeds. An attempt ends
@@ -149,7 +163,9 @@ func (s *Store) atLeader(ctx context.Context, try func(context.Context, fsm.Node
 	err := errors.New("no leader is known")
 	for pause := 10 * time.Millisecond; ; pause = min(2*pause, 500*time.Millisecond) {
 		changed := s.leadership.wait()
-		if leader := s.Leader(); leader != "" {
+		if diverged := s.Diverged(); diverged != nil {
+			err = diverged
+		} else if leader := s.Leader(); leader != "" {
 			attempt, cancel := until(ctx, changed)
 			err = try(attempt, leader)
 			cancel()

@@ -109,11 +109,8 @@ func replay(state *fsm.Machine, snapshots raft.SnapshotStore, log raft.LogStore)
 		if e.Term < term { // a deposed leader's, which a later leader's snapshot has overtaken
 			break
 		}
-		entry := fsm.Entry{Index: e.Index, Term: e.Term}
-		if term = e.Term; e.Type == raft.LogCommand {
-			entry.Command = e.Data
-		}
-		if _, _, err := state.Apply([]fsm.Entry{entry}); err != nil {
+		term = e.Term
+		if _, _, err := state.Apply([]fsm.Entry{entryOf(&e)}); err != nil {
 			return err
 		}
 	}

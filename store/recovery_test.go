@@ -175,22 +175,23 @@ func TestLostSnapshotsAreReported(t *testing.T) {
 	}
 }
 
-// After a power cut the file may hold any mix of its pages, so even one that
-// passes its digest is not trusted.
-func TestStateFileIsRebuiltAfterTheMachineStopped(t *testing.T) {
+func TestStateFileIsTrustedOnlyAfterACleanStop(t *testing.T) {
 	c := startCluster(t, 1)
-	a := c.nodes[0]
+	a, checksum := c.nodes[0], c.nodes[0].path("raft", stateFile+".sum")
 	a.enqueue(1, 3)
 	stop(a)
 	start(a)
+	if exists(checksum) {
+		t.Error("a crash would leave a checksum behind")
+	}
 	stop(a)
 	if strings.Contains(c.log.String(), "rebuilding") {
 		t.Fatal("the state was rebuilt after a clean stop")
 	}
-	check(t, os.WriteFile(a.path("raft", stateFile+openMark), []byte("an earlier boot"), 0o600))
+	check(t, os.Remove(checksum))
 	start(a)
 	a.wantQueue(3)
-	if !strings.Contains(c.log.String(), "the machine stopped while the file was open") {
+	if !strings.Contains(c.log.String(), "it was not closed with a checksum") {
 		t.Error("the state was not rebuilt")
 	}
 }

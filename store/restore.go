@@ -24,7 +24,7 @@ func CheckEmpty(dir string, except ...string) error {
 		return err
 	}
 	if exists(filepath.Join(dir, restoringName)) {
-		except = append(slices.Clip(except), restoringName, blobsName)
+		except = append(slices.Clip(except), restoringName, blobsName, FormatFile)
 	}
 	for _, e := range entries {
 		if !slices.Contains(except, e.Name()) {
@@ -34,11 +34,14 @@ func CheckEmpty(dir string, except ...string) error {
 	return nil
 }
 
-// Restore makes dir, which is Vacant and the caller's alone, that of a new
+// Restore makes dir, which passes CheckEmpty and is the caller's alone, that of a new
 // cluster's only voter. After an error nothing of the backup is left in it.
 func Restore(dir string, from *backup.Reader, keys transport.Keyring) (Recovered, error) {
 	next, blobs := filepath.Join(dir, restoringName), filepath.Join(dir, blobsName)
 	seed, err := unpackBackup(next, blobs, from, keys)
+	if err == nil {
+		err = writeFormat(dir, seed.Format)
+	}
 	if err == nil {
 		return seed, rename(dir, restoringName, raftName)
 	}

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/atoll/atoll/fsm"
 )
@@ -13,13 +14,20 @@ type Stats struct {
 	Term, Committed, Applied uint64
 	// LackingBlobs counts those that are referred to, and that this node has tried in vain to fetch.
 	LackingBlobs int
+	// Agreed is when a checkpoint last showed that this node has the majority's state,
+	// and Differed when one last showed that it has not, or may not have.
+	Agreed, Differed time.Time
+	// Differences are those that this node has seen at checkpoints in the last day.
+	Differences []Difference
 }
 
 // Stats returns them as they are now.
 func (s *Store) Stats() (Stats, error) {
 	r := s.raft.Load()
 	lacking, err := s.Blobs().countLacking()
-	return Stats{Term: r.CurrentTerm(), Committed: r.CommitIndex(), Applied: r.AppliedIndex(), LackingBlobs: lacking}, err
+	stats := Stats{Term: r.CurrentTerm(), Committed: r.CommitIndex(), Applied: r.AppliedIndex(), LackingBlobs: lacking}
+	s.comparisons.addTo(&stats)
+	return stats, err
 }
 
 // maxLacking bounds the memory, and the work of a count.

@@ -8,6 +8,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -36,13 +37,17 @@ const DefaultSnapshotThreshold = 8192
 type Config struct {
 	// Dir is the data directory, which the caller has to itself.
 	Dir string
-	// Transport configures the peer port, less its Identity and Log. With
-	// neither Join nor Meta.Expect, an empty node forms a cluster of one.
+	// Transport configures the peer port, less its Identity, formats and
+	// Log. With neither Join nor Meta.Expect, an empty node forms a cluster of one.
 	Transport transport.Config
 	// SnapshotThreshold is how many entries lie between snapshots, and how
 	// many the log keeps behind one.
 	SnapshotThreshold uint64
 	Autopilot         Autopilot
+	// MaxFormat is the newest format that the node offers. It defaults to fsm.MaxFormat.
+	MaxFormat fsm.Format
+	// CheckpointInterval is the time between comparisons of the nodes' states.
+	CheckpointInterval time.Duration
 	// LogPath is where this node writes a run's log, which peers may ask for.
 	LogPath func(fsm.Assignment) string
 	// Now stamps commands while this node leads. It defaults to time.Now.
@@ -65,6 +70,10 @@ type Store struct {
 	raft  atomic.Pointer[raft.Raft]
 	blobs *Blobs
 	spool *spool.Spool
+
+	// format is the fsm.Format in the data directory's FormatFile.
+	format      atomic.Int64
+	comparisons comparisons
 
 	// session and proposals make idempotency keys. Keys of one process sort
 	// together, so recording them touches few pages.
@@ -100,9 +109,9 @@ func Open(cfg Config) (*Store, error) {
 	if cfg.Now == nil {
 		cfg.Now = time.Now
 	}
-	if cfg.SnapshotThreshold == 0 {
-		cfg.SnapshotThreshold = DefaultSnapshotThreshold
-	}
+	cfg.SnapshotThreshold = cmp.Or(cfg.SnapshotThreshold, DefaultSnapshotThreshold)
+	cfg.CheckpointInterval = cmp.Or(cfg.CheckpointInterval, DefaultCheckpointInterval)
+	cfg.MaxFormat = cmp.Or(cfg.MaxFormat, fsm.MaxFormat)
 	s := &Store{cfg: cfg, log: cfg.Log, quiet: logs.Quiet(cfg.Log), session: rand.Text()[:16], submissions: make(chan *submission)}
 	s.ctx, s.stop = context.WithCancelCause(context.Background())
 	if err := s.open(); err != nil {
@@ -110,10 +119,14 @@ func Open(cfg Config) (*Store, error) {
 	}
 	s.serveCalls()
 	s.net.Serve()
-	for _, task := range []func(){s.observeRaft, s.findPeers, s.keepLeaderConnection, s.watchLeader, s.proposeBatches, s.forwardSpool, s.blobs.pullForever} {
+	for _, task := range []func(){
+		s.observeRaft, s.findPeers, s.keepLeaderConnection, s.watchLeader, s.proposeBatches, s.forwardSpool,
+		s.blobs.pullForever, s.compareReplicas, s.requestCheckpoint,
+	} {
 		s.tasks.Go(task)
 	}
 	s.tasks.Go(func() { s.Lead(s.ctx, manageMembers) })
+	s.tasks.Go(func() { s.Lead(s.ctx, appendCheckpoints) })
 	return s, nil
 }
 
@@ -121,7 +134,11 @@ func (s *Store) open() (err error) {
 	if exists(filepath.Join(s.cfg.Dir, removedName)) {
 		return ErrRemoved
 	}
-	raftDir := filepath.Join(s.cfg.Dir, "raft")
+	format, err := ReadFormat(s.cfg.Dir, s.cfg.MaxFormat)
+	if err != nil {
+		return fmt.Errorf("data directory %s: %w", s.cfg.Dir, err)
+	}
+	raftDir := filepath.Join(s.cfg.Dir, raftName)
 	if err := os.MkdirAll(raftDir, 0o700); err != nil {
 		return err
 	}
@@ -129,6 +146,13 @@ func (s *Store) open() (err error) {
 		return err
 	}
 	s.closers = append(s.closers, s.logStore.Close)
+	if s.logStore.Cluster() == "" { // the directory may have been another cluster's
+		format = fsm.Format1
+		if err := writeFormat(s.cfg.Dir, format); err != nil {
+			return err
+		}
+	}
+	s.format.Store(int64(format))
 	raftLog := logs.HCLog(s.log.With("component", "raft"))
 	snapshots, err := raft.NewFileSnapshotStoreWithLogger(raftDir, 2, raftLog)
 	if err != nil {
@@ -137,10 +161,11 @@ func (s *Store) open() (err error) {
 	if err := s.logStore.follows(snapshots); err != nil {
 		return fmt.Errorf("open the Raft log in %s: %w", raftDir, err)
 	}
-	if s.machine, err = openMachine(filepath.Join(raftDir, stateFile), snapshots, s.stop, s.log); err != nil {
+	s.machine = &machine{fail: s.stop, onFormat: s.noteFormat}
+	if err := s.machine.open(filepath.Join(raftDir, stateFile), snapshots, s.log); err != nil {
 		return err
 	}
-	s.closers = append(s.closers, func() error { return closeState(s.machine.state, filepath.Join(raftDir, stateFile)) })
+	s.closers = append(s.closers, s.machine.state.Close)
 	local, err := blob.Open(filepath.Join(s.cfg.Dir, "blobs"), s.cfg.Transport.Keys)
 	if err != nil {
 		return err
@@ -155,6 +180,7 @@ func (s *Store) open() (err error) {
 
 	netConfig := s.cfg.Transport
 	netConfig.Identity, netConfig.Log = s.logStore, s.log
+	netConfig.MaxFormat, netConfig.Format = s.cfg.MaxFormat, s.Format
 	if s.net, err = transport.Listen(netConfig); err != nil {
 		return err
 	}
@@ -166,7 +192,7 @@ func (s *Store) open() (err error) {
 	conf.HeartbeatTimeout, conf.ElectionTimeout, conf.LeaderLeaseTimeout = electionTimeout, electionTimeout, silentAfter
 	conf.BatchApplyCh, conf.MaxAppendEntries, conf.CommitTimeout = true, 256, commitTimeout
 	conf.SnapshotInterval, conf.SnapshotThreshold, conf.TrailingLogs = time.Second, s.cfg.SnapshotThreshold, s.cfg.SnapshotThreshold
-	conf.NoSnapshotRestoreOnStart = true // openMachine has restored it, if need be
+	conf.NoSnapshotRestoreOnStart = true // machine.open has restored it, if need be
 	conf.ShutdownOnRemove, conf.NoLegacyTelemetry = false, true
 	cache, err := raft.NewLogCache(512, s.logStore)
 	if err != nil {

@@ -37,6 +37,8 @@ type hello struct {
 	Channel channel        `json:"channel"`
 	Cluster ClusterID      `json:"cluster,omitempty"`
 	Addr    netip.AddrPort `json:"addr"`
+	// MaxFormat is absent from the hello of a build that knows only format 1.
+	MaxFormat fsm.Format `json:"max_format,omitempty"`
 	// To is the node that the caller wants, if it wants one.
 	To    fsm.NodeID `json:"to,omitempty"`
 	Error string     `json:"error,omitempty"`
@@ -65,18 +67,22 @@ func readHello(r io.Reader) (h hello, err error) {
 }
 
 func (t *Transport) hello(c channel) hello {
-	return hello{Channel: c, Cluster: t.cfg.Identity.Cluster(), Addr: t.addr}
+	return hello{Channel: c, Cluster: t.cfg.Identity.Cluster(), Addr: t.addr, MaxFormat: t.cfg.MaxFormat}
 }
 
 // Peer is the other end of a connection.
 type Peer struct {
 	ID      fsm.NodeID
 	Cluster ClusterID
+	// Addr is the address that it advertises.
+	Addr netip.AddrPort
+	// MaxFormat is the newest format that it offers.
+	MaxFormat fsm.Format
 }
 
 // identifyPeer checks that a peer is of this cluster or of none, and notes its address.
 func (t *Transport) identifyPeer(conn *tls.Conn, h hello) (Peer, error) {
-	peer := Peer{fsm.NodeID(conn.ConnectionState().PeerCertificates[0].Subject.CommonName), h.Cluster}
+	peer := Peer{fsm.NodeID(conn.ConnectionState().PeerCertificates[0].Subject.CommonName), h.Cluster, h.Addr, max(h.MaxFormat, fsm.Format1)}
 	if own := t.cfg.Identity.Cluster(); own != "" && peer.Cluster != "" && own != peer.Cluster {
 		return peer, ErrOtherCluster
 	}
@@ -117,7 +123,11 @@ func (t *Transport) accept(raw net.Conn) {
 }
 
 func (t *Transport) checkHello(conn *tls.Conn, h hello) error {
-	if _, err := t.identifyPeer(conn, h); err != nil {
+	peer, err := t.identifyPeer(conn, h)
+	if err != nil {
+		return err
+	}
+	if err := t.checkFormat(peer); err != nil {
 		return err
 	}
 	switch self := t.cfg.Identity.Node(); {
@@ -183,14 +193,28 @@ func (t *Transport) exchangeHellos(conn *tls.Conn, to fsm.NodeID, c channel) (Pe
 	return peer, err
 }
 
-func (t *Transport) dialNode(ctx context.Context, id fsm.NodeID, c channel) (conn net.Conn, err error) {
+func (t *Transport) dialNode(ctx context.Context, id fsm.NodeID, c channel) (net.Conn, error) {
+	conn, _, err := t.dialKnownAddresses(ctx, id, c)
+	return conn, err
+}
+
+func (t *Transport) dialKnownAddresses(ctx context.Context, id fsm.NodeID, c channel) (conn net.Conn, peer Peer, err error) {
 	err = fmt.Errorf("no address is known for node %s", id)
 	for _, addr := range t.book.lookUp(id) {
-		if conn, _, err = t.dial(ctx, addr.String(), id, c); err == nil {
+		if conn, peer, err = t.dial(ctx, addr.String(), id, c); err == nil {
 			break
 		}
 	}
-	return conn, err
+	return conn, peer, err
+}
+
+// ProbeNode asks a node about itself, over a new connection.
+func (t *Transport) ProbeNode(ctx context.Context, id fsm.NodeID) (Peer, error) {
+	conn, peer, err := t.dialKnownAddresses(ctx, id, probeChannel)
+	if err != nil {
+		return peer, err
+	}
+	return peer, conn.Close()
 }
 
 // Probe asks who is at an address. Its error may wrap ErrWrongKey or ErrOtherCluster.

@@ -9,7 +9,7 @@ import (
 // Probe checks, from outside any cluster, that a node with one of these keys
 // answers at a host:port. Its error may wrap ErrWrongKey.
 func Probe(ctx context.Context, keys Keyring, hostPort string) (err error) {
-	t := &Transport{cfg: Config{Identity: anonymous{}, Keys: keys}, ctx: ctx}
+	t := &Transport{cfg: Config{Identity: anonymous{}, Keys: keys, MaxFormat: fsm.MaxFormat}, ctx: ctx}
 	if t.tls, err = peerTLS(anonymous{}.Node(), keys); err != nil {
 		return err
 	}

@@ -29,7 +29,7 @@ import (
 // ClusterID names a cluster. It is empty on a node that belongs to none yet.
 type ClusterID string
 
-// Identity is a node's durable sense of itself.
+// Identity is a node's id and its cluster's, which it keeps on disk.
 type Identity interface {
 	Node() fsm.NodeID
 	Cluster() ClusterID
@@ -50,7 +50,11 @@ type Config struct {
 	// Join lists host:port addresses at which to look for peers.
 	Join []string
 	Meta Meta
-	Log  *slog.Logger
+	// MaxFormat is the newest format that this node offers.
+	MaxFormat fsm.Format
+	// Format, if set, returns the cluster's format. Peers that offer less cannot connect.
+	Format func() fsm.Format
+	Log    *slog.Logger
 }
 
 // Transport is one node's end of the peer network.
@@ -66,6 +70,7 @@ type Transport struct {
 	book       addressBook
 	gossip     *memberlist.Memberlist
 	neighbours *neighbours
+	tooOld     refusedPeers
 	mux        *http.ServeMux
 	server     *http.Server
 	client     *http.Client

@@ -64,7 +64,7 @@ type Owed struct {
 	Created time.Time `json:"created,omitzero"`
 }
 
-// AuditRecord is something that somebody did.
+// AuditEntry is something that somebody did.
 type AuditEntry struct {
 	ID   string    `json:"id"`
 	Time time.Time `json:"time"`

@@ -7,8 +7,10 @@ type Cluster struct {
 	// Voters is how many nodes should vote.
 	Voters int `json:"voters"`
 	// Tolerance is how many more voters may fail. It is negative without a quorum.
-	Tolerance int    `json:"tolerance"`
-	Nodes     []Node `json:"nodes"`
+	Tolerance int `json:"tolerance"`
+	// Format is the version of the log and the state. It rises when every member offers the next.
+	Format int    `json:"format"`
+	Nodes  []Node `json:"nodes"`
 }
 
 // Node is a member of the cluster.
@@ -17,9 +19,11 @@ type Node struct {
 	ID      string `json:"id"`
 	Addr    string `json:"addr"`
 	Version string `json:"version"`
-	Zone    string `json:"zone"`
-	Voter   bool   `json:"voter"`
-	Alive   bool   `json:"alive"`
+	// MaxFormat is the newest format that the node offers, or 0 while it is joining.
+	MaxFormat int    `json:"max_format"`
+	Zone      string `json:"zone"`
+	Voter     bool   `json:"voter"`
+	Alive     bool   `json:"alive"`
 	// Cordoned is set if a person or a maintenance slot keeps new runs off the node.
 	Cordoned     bool   `json:"cordoned"`
 	CordonReason string `json:"cordon_reason,omitempty"`
@@ -28,7 +32,7 @@ type Node struct {
 	// Applying is set while stopping it would cut an apply short.
 	Applying bool `json:"applying"`
 	Slots    int  `json:"slots"`
-	// Running counts the slots in use.
+	// Running counts the runs that the node has. Slots is how many it takes at once.
 	Running int `json:"running"`
 	// Labels have the form key=value.
 	Labels []string `json:"labels"`

@@ -44,6 +44,19 @@ groups:
         annotations:
           summary: Leaders keep changing
           description: Look at the voters' disks, CPU and network.
+      - alert: AtollStateDiffered
+        expr: atoll_state_differed_timestamp_seconds > 0 and time() - atoll_state_differed_timestamp_seconds < 3600
+        labels: {severity: critical}
+        annotations:
+          summary: A node's state differed from the other nodes'
+          description: atoll status says whether it has been rebuilt. Check the node's disk and memory, and its runs of the last minutes.
+      - alert: AtollUpgradeUnfinished
+        expr: max by (job) (atoll_max_format) > max by (job) (atoll_format)
+        for: 1d
+        labels: {severity: warning}
+        annotations:
+          summary: The cluster has not reached the format that some nodes offer
+          description: atoll status names the nodes that hold it back.
       - alert: AtollNodeUnfit
         expr: atoll_node_unfit == 1
         for: 10m

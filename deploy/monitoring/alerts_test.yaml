@@ -242,3 +242,29 @@ tests:
             exp_annotations:
               summary: A forge's rate limit is nearly used up
               description: Raise --catch-up-interval, or give Atoll a credential of its own.
+  - interval: 1m
+    input_series:
+      - {series: 'atoll_state_differed_timestamp_seconds{job="atoll",instance="a"}', values: 0x10 660x80}
+    alert_rule_test:
+      - {alertname: AtollStateDiffered, eval_time: 10m, exp_alerts: []}
+      - alertname: AtollStateDiffered
+        eval_time: 60m
+        exp_alerts:
+          - exp_labels: {job: atoll, instance: a, severity: critical}
+            exp_annotations:
+              summary: A node's state differed from the other nodes'
+              description: atoll status says whether it has been rebuilt. Check the node's disk and memory, and its runs of the last minutes.
+      - {alertname: AtollStateDiffered, eval_time: 80m, exp_alerts: []}
+  - interval: 1m
+    input_series:
+      - {series: 'atoll_max_format{job="atoll",instance="a"}', values: 1x9 2x1500}
+      - {series: 'atoll_format{job="atoll",instance="a"}', values: 1x1510}
+    alert_rule_test:
+      - {alertname: AtollUpgradeUnfinished, eval_time: 60m, exp_alerts: []}
+      - alertname: AtollUpgradeUnfinished
+        eval_time: 25h
+        exp_alerts:
+          - exp_labels: {job: atoll, severity: warning}
+            exp_annotations:
+              summary: The cluster has not reached the format that some nodes offer
+              description: atoll status names the nodes that hold it back.

@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"fmt"
+	"strconv"
 
 	"github.com/urfave/cli/v2"
 
@@ -14,6 +15,7 @@ func statusCommand() *cli.Command {
 	return showCommand("status", "show the nodes, the leader, and anything that needs attention", (*client.Client).Status, func(t *table, s wire.Status) {
 		t.row("Seen from:", s.Node)
 		t.row("Leader:", cmp.Or(s.Leader, "none"))
+		t.row("Format:", strconv.Itoa(max(s.Format, 1))) // a server that knows only format 1 does not send it
 		t.row("May fail:", fmt.Sprintf("%d more of %d voters", max(s.Tolerance, 0), s.Voters))
 		t.row("Waiting:", fmt.Sprintf("%d in the queue, %d in the outbox, %d in this node's spool", s.QueueDepth, s.OutboxDepth, s.Spooled))
 		t.row()

@@ -18,10 +18,11 @@ import (
 	"github.com/atoll/atoll/api/client"
 	"github.com/atoll/atoll/api/wire"
 	"github.com/atoll/atoll/internal/maintenance"
+	"github.com/atoll/atoll/internal/workqueue"
 )
 
-// rolloutPrefix starts the holder of a rollout's slots. Those slots are all
-// the record that there is of it, so it can be resumed from any machine.
+// rolloutPrefix starts the holder of a rollout's slots. Those slots are the
+// only record of a rollout, so it can be resumed from any machine.
 const rolloutPrefix = "rollout-"
 
 func rolloutCommand() *cli.Command {
@@ -35,7 +36,7 @@ func rolloutCommand() *cli.Command {
 		if err := r.prepare(c.Context); err != nil {
 			return err
 		}
-		if err := r.walk(c.Context); err != nil {
+		if err := r.restartAll(c.Context); err != nil {
 			return errors.Join(err, errors.New("the rollout has stopped; to go on with it, repeat the command with --resume"))
 		}
 		return nil
@@ -90,14 +91,14 @@ func (r *rollout) prepare(ctx context.Context) error {
 	return nil
 }
 
-func (r *rollout) walk(ctx context.Context) error {
+func (r *rollout) restartAll(ctx context.Context) error {
 	for {
 		left, err := r.remaining(ctx)
 		if err != nil {
 			return err
 		} else if len(left) == 0 {
 			r.say("%s is complete: %d of %[2]d nodes", r.holder, len(r.done))
-			return nil
+			return r.showFormat(ctx)
 		}
 		r.say("node %d of %d: %s", len(r.done)+1, len(r.done)+len(left), left[0])
 		slot, err := r.restart(ctx, left[0])
@@ -117,6 +118,30 @@ func (r *rollout) walk(ctx context.Context) error {
 			r.say("%s: its server did not restart; if the command only schedules that, raise --restart-grace", slot.Machine)
 		}
 		r.done[left[0]] = true
+	}
+}
+
+// formatWait is ample for the leader, which looks at the format every second.
+const formatWait = 10 * time.Second
+
+// showFormat says whether the rollout has completed an upgrade of the cluster's format.
+func (r *rollout) showFormat(ctx context.Context) error {
+	for deadline := time.Now().Add(formatWait); ; {
+		status, err := callWithRetry(ctx, &r.maintenanceWatcher, r.api.Status)
+		if err != nil {
+			return err
+		}
+		offersNext := func(n wire.Node) bool { return n.MaxFormat > status.Format }
+		switch {
+		case !slices.ContainsFunc(status.Nodes, offersNext):
+			r.say("the cluster is at format %d", max(status.Format, 1))
+			return nil
+		case time.Now().After(deadline):
+			r.say("the cluster is still at format %d: `atoll status` names the nodes that hold it back", status.Format)
+			return nil
+		case !workqueue.Sleep(ctx, 200*time.Millisecond):
+			return ctx.Err()
+		}
 	}
 }
 
@@ -142,7 +167,7 @@ func (r *rollout) remaining(ctx context.Context) (names []string, err error) {
 	return names, err
 }
 
-// restart takes a node's slot as far as reporting it back.
+// restart takes a slot for the node, runs the command, and asks the leader to end the slot.
 func (r *rollout) restart(ctx context.Context, node string) (slot wire.Slot, err error) {
 	slot, r.unfinished = r.unfinished, wire.Slot{}
 	if slot.Machine != node || slot.Phase == wire.PhaseDown && !slot.Restarted || !slices.Contains([]string{wire.PhaseDown, wire.PhaseReturning, wire.PhaseAfter}, slot.Phase) {

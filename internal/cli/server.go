@@ -19,6 +19,7 @@ import (
 	"github.com/coreos/go-systemd/v22/daemon"
 	"github.com/urfave/cli/v2"
 
+	"github.com/atoll/atoll/fsm"
 	"github.com/atoll/atoll/internal/config"
 	"github.com/atoll/atoll/internal/maintenance"
 	"github.com/atoll/atoll/internal/proc"
@@ -95,13 +96,14 @@ func serverConfig(c *cli.Context) (server.Config, error) {
 		RunSlots: s.count("run-slots"), MinFreeDisk: uint64(s.count("min-free-disk")) << 20,
 		NodeTimeout: c.Duration("node-timeout"), CatchUpInterval: s.positive("catch-up-interval"),
 		JanitorInterval: s.positive("janitor-interval"), SnapshotThreshold: uint64(s.count("snapshot-threshold")),
-		Now: func() time.Time { return time.Now().Add(offset) },
+		MaxFormat: fsm.Format(c.Int("max-format")), Now: func() time.Time { return time.Now().Add(offset) },
 	}
 	cfg.WorkDir = s.path("work-dir", filepath.Join(cfg.DataDir, "work"))
 	inside, _ := filepath.Rel(cfg.WorkDir, cfg.DataDir)
 	s.require(!filepath.IsLocal(inside), "work-dir", "must not be, or hold, the data directory")
 	s.require(cfg.NodeName != "" && len(cfg.NodeName) <= 253, "node-name", "needs 1 to 253 characters")
 	s.require(cfg.NodeTimeout >= time.Second, "node-timeout", "must be at least 1s")
+	s.require(cfg.MaxFormat >= fsm.Format1 && cfg.MaxFormat <= fsm.MaxFormat, "max-format", fmt.Sprintf("must be from 1 to %d", fsm.MaxFormat))
 	s.require(cfg.StatusName != "", "vcs-status-name", "must not be empty")
 	_, _, noPort := net.SplitHostPort(cfg.ListenAddr)
 	s.require(noPort != nil, "listen-addr", "takes no port: those are --port and --cluster-port")

@@ -6,6 +6,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/atoll/atoll/fsm"
 	"github.com/atoll/atoll/internal/comment"
 	"github.com/atoll/atoll/store"
 )
@@ -46,8 +47,9 @@ func serverFlags() []cli.Flag {
 	s.text("advertise-addr", "", "the `HOST` or HOST:PORT that peers use (default: detected)")
 	s.duration("node-timeout", 30*time.Second, "the `DURATION` of silence, such as 45s, after which a node's runs count as lost")
 	s.number("snapshot-threshold", store.DefaultSnapshotThreshold, "the `NUMBER` of log entries between snapshots, and kept behind one")
+	s.number("max-format", int(fsm.MaxFormat), "the newest `FORMAT` that this node offers; a lower one holds the cluster back, so that nodes can still be rolled back")
 	s.text("zone", "", "the `NAME` of what fails together with this node; voters are spread over zones")
-	s.toggle("never-vote", false, "take runs, but never a voter's seat: for nodes that come and go")
+	s.toggle("never-vote", false, "take runs, but never become a voter: for nodes that come and go")
 	s.duration("dead-node-timeout", time.Hour, "the `DURATION` of silence after which a member is removed")
 	s.duration("drain-timeout", time.Hour, "the `DURATION` for which SIGTERM lets applies finish, before it interrupts them")
 	s.duration("shutdown-delay", 0, "the `DURATION` for which /healthz fails before the HTTP port closes, for load balancers")

@@ -20,6 +20,9 @@ const (
 	recordFile  = "record.json"
 	outcomeFile = "outcome.json"
 	dirFormat   = "%d-%d"
+	// recordFormat is the version of a record. A build that the node is rolled back
+	// to must read it, so it may rise only with the cluster's format.
+	recordFormat = 1
 )
 
 // record describes an attempt on disk. The supervisor reads it to execute the run, and
@@ -58,7 +61,7 @@ func load[V record | fsm.Outcome](dir proc.Dir, name string) (value V, err error
 
 // saveRecord makes the attempt's directory and its record durable.
 func (a *attempt) saveRecord() error {
-	a.Format = fsm.Format
+	a.Format = recordFormat
 	return errors.Join(save(a.dir, recordFile, a.record), disk.SyncDir(runsDir(a.runner.cfg.DataDir)))
 }
 
@@ -82,7 +85,7 @@ func (r *Runner) recoverAttempts(ctx context.Context) error {
 			continue
 		}
 		rec, err := load[record](dirOf(r.cfg.DataDir, named), recordFile)
-		if rec.Format > fsm.Format {
+		if rec.Format > recordFormat {
 			return fmt.Errorf("%s: %w", dirOf(r.cfg.DataDir, named), fsm.ErrNewerFormat)
 		}
 		if err != nil {

@@ -12,6 +12,10 @@ import (
 	"github.com/atoll/atoll/store"
 )
 
+// specFormat is the version of a spec. Nodes of different builds read each other's
+// specs, so a newer version may be written only once the cluster's format allows it.
+const specFormat = 1
+
 // spec is everything that a job's runs need from the configs. The discovery run stores
 // it as a blob, so that every node uses the same settings and an apply uses those of
 // its plan.
@@ -65,7 +69,7 @@ type specStore struct {
 const maxRecentSpecs = 16
 
 func (c *specStore) put(ctx context.Context, s *spec) (fsm.BlobID, error) {
-	s.Format = fsm.Format
+	s.Format = specFormat
 	data, _ := json.Marshal(s) // plain data
 	return c.store.Blobs().Put(ctx, bytes.NewReader(data))
 }
@@ -84,7 +88,7 @@ func (c *specStore) get(ctx context.Context, id fsm.BlobID) (*spec, error) {
 	}
 	defer content.Close()
 	s = &spec{}
-	if err := json.NewDecoder(content).Decode(s); s.Format > fsm.Format {
+	if err := json.NewDecoder(content).Decode(s); s.Format > specFormat {
 		return nil, fmt.Errorf("the job's workflows were %w", fsm.ErrNewerFormat)
 	} else if err != nil {
 		return nil, fmt.Errorf("read the job's workflows: %w", err)

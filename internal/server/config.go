@@ -40,6 +40,8 @@ type Config struct {
 	Join            []string
 	BootstrapExpect int
 	Zone            string
+	// MaxFormat is the newest format that the node offers.
+	MaxFormat fsm.Format
 
 	NeverVotes                  bool
 	Maintenance                 maintenance.Config
@@ -80,7 +82,7 @@ type Config struct {
 }
 
 // digest covers what decides how a job goes, which should not depend on the
-// node that happens to lead or to resolve.
+// node that happens to lead or to find its projects.
 func (c Config) digest() string {
 	gate, rules := c.Gate, c.Rules
 	gate.Repos, gate.Env, rules.Repos = nil, nil, nil

@@ -9,7 +9,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/atoll/atoll/fsm"
@@ -30,12 +29,12 @@ type dataDir struct {
 func APISecretPath(dataDir string) string { return filepath.Join(dataDir, "api-secret") }
 
 // openDataDir opens a directory for a node to run in.
-func openDataDir(path string) (*dataDir, error) {
+func openDataDir(path string, maxFormat fsm.Format) (*dataDir, error) {
 	d, err := lockDataDir(path)
 	if err != nil {
 		return nil, err
 	}
-	if err := cmp.Or(store.CheckNotInterrupted(path), d.checkFormat()); err != nil {
+	if err := cmp.Or(store.CheckNotInterrupted(path), d.checkFormat(maxFormat)); err != nil {
 		d.close()
 		return nil, fmt.Errorf("data directory %s: %w", path, err)
 	}
@@ -57,19 +56,9 @@ func lockDataDir(path string) (*dataDir, error) {
 
 func (d *dataDir) close() { _ = d.lock.Close() }
 
-func (d *dataDir) checkFormat() error {
-	text, err := readOrMake(filepath.Join(d.path, "format"), strconv.Itoa(fsm.Format))
-	if err != nil {
-		return err
-	}
-	format, err := strconv.Atoi(text)
-	if err != nil {
-		return fmt.Errorf("its file \"format\" holds %.20q, not a number", text)
-	}
-	if format > fsm.Format {
-		return fmt.Errorf("it has format %d and this build reads up to %d: %w", format, fsm.Format, fsm.ErrNewerFormat)
-	}
-	return nil
+func (d *dataDir) checkFormat(limit fsm.Format) error {
+	_, err := store.ReadFormat(d.path, limit)
+	return err
 }
 
 func (d *dataDir) apiSecret() (string, error) { return readOrMake(APISecretPath(d.path), rand.Text()) }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 
+	"github.com/atoll/atoll/fsm"
 	"github.com/atoll/atoll/internal/disk"
 	"github.com/atoll/atoll/store"
 	"github.com/atoll/atoll/store/backup"
@@ -14,8 +15,8 @@ import (
 // Restore makes an empty data directory that of a new cluster's only voter.
 // After an error the directory is empty again.
 func Restore(path string, from *backup.Reader, keys transport.Keyring) (store.Recovered, error) {
-	vacant := func() error { return store.CheckEmpty(path, "lock", "format", "lost+found") }
-	if err := errors.Join(from.Opens(keys), vacant()); err != nil {
+	checkEmpty := func() error { return store.CheckEmpty(path, "lock", store.FormatFile, "lost+found") }
+	if err := errors.Join(from.Opens(keys), checkEmpty()); err != nil {
 		return store.Recovered{}, err
 	}
 	dir, err := lockDataDir(path)
@@ -23,14 +24,14 @@ func Restore(path string, from *backup.Reader, keys transport.Keyring) (store.Re
 		return store.Recovered{}, err
 	}
 	defer dir.close()
-	if err := vacant(); err != nil { // a node may have come and gone
+	if err := checkEmpty(); err != nil { // a node may have come and gone
 		return store.Recovered{}, err
 	}
 	seed, err := store.Restore(path, from, keys)
 	if err != nil {
 		return seed, errors.Join(err, disk.RemoveAll(dir.lock.Name()))
 	}
-	return seed, dir.checkFormat()
+	return seed, nil
 }
 
 // Recover makes a stopped node the only voter of a new cluster, if confirm returns nil.
@@ -45,7 +46,7 @@ func Recover(path string, keys transport.Keyring, confirm func(store.Recovered) 
 		return store.Recovered{}, err
 	}
 	defer dir.close()
-	if err := dir.checkFormat(); err != nil {
+	if err := dir.checkFormat(fsm.MaxFormat); err != nil {
 		return store.Recovered{}, fmt.Errorf("data directory %s: %w", path, err)
 	}
 	if _, err := os.Stat(dir.keyPath()); err != nil && len(keys) == 0 {

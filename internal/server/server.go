@@ -30,7 +30,7 @@ import (
 
 // Run runs a node until ctx ends or the node fails.
 func Run(ctx context.Context, cfg Config) (err error) {
-	dir, err := openDataDir(cfg.DataDir)
+	dir, err := openDataDir(cfg.DataDir, cfg.MaxFormat)
 	if err != nil {
 		return err
 	}
@@ -55,7 +55,7 @@ func Run(ctx context.Context, cfg Config) (err error) {
 		return err
 	}
 	s, err := store.Open(store.Config{
-		Dir: cfg.DataDir, Transport: peers, SnapshotThreshold: cfg.SnapshotThreshold, Now: cfg.Now, Log: cfg.Log,
+		Dir: cfg.DataDir, Transport: peers, SnapshotThreshold: cfg.SnapshotThreshold, MaxFormat: cfg.MaxFormat, Now: cfg.Now, Log: cfg.Log,
 		LogPath:   func(a fsm.Assignment) string { return runner.LogPath(cfg.DataDir, a) },
 		Autopilot: store.Autopilot{ReplaceAfter: cfg.NodeTimeout, RemoveAfter: max(cfg.DeadNodeTimeout, cfg.NodeTimeout)},
 	})
@@ -63,19 +63,19 @@ func Run(ctx context.Context, cfg Config) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, s.Close()) }()
-	troubles := &forge.ErrorLog{}
-	cfg.Forges = troubles.Watch(cfg.Forges)
+	forgeErrors := &forge.ErrorLog{}
+	cfg.Forges = forgeErrors.Watch(cfg.Forges)
 	metrics := api.NewMetrics()
 	r, err := runner.New(s, runner.Config{
 		Node: fsm.Node{
-			Name: cfg.NodeName, Version: cfg.Version, MaxFormat: fsm.Format, MaxRuns: cfg.RunSlots, Labels: cfg.Labels, Config: cfg.digest(),
+			Name: cfg.NodeName, Version: cfg.Version, MaxFormat: cfg.MaxFormat, MaxRuns: cfg.RunSlots, Labels: cfg.Labels, Config: cfg.digest(),
 			Zone: cfg.Zone, NeverVotes: cfg.NeverVotes, FleetLockID: cfg.FleetLockID, Boot: rand.Text(),
 			Site: fsm.Site{WorkDir: cfg.WorkDir, Platform: runtime.GOOS + "/" + runtime.GOARCH},
 		},
 		DataDir: cfg.DataDir, Distribution: cfg.Distribution, Env: cfg.RunEnv, MinFreeDisk: cfg.MinFreeDisk,
 		Rules: cfg.Rules, Download: cfg.Download, DownloadURL: cfg.DownloadURL, ConftestURL: cfg.ConftestURL, GitCredentials: cfg.GitCredentials,
 		ProviderCacheSize: cfg.ProviderCacheSize,
-		JanitorInterval:   cfg.JanitorInterval, Forges: cfg.Forges, ForgeErrors: troubles, OnOutcome: metrics.ObserveOutcome, Log: cfg.Log,
+		JanitorInterval:   cfg.JanitorInterval, Forges: cfg.Forges, ForgeErrors: forgeErrors, OnOutcome: metrics.ObserveOutcome, Log: cfg.Log,
 	})
 	if err != nil {
 		return err
@@ -163,6 +163,9 @@ func (n *node) serve(ctx context.Context, listener net.Listener) error {
 func (n *node) ready(running context.Context) error {
 	if running.Err() != nil {
 		return errStopping
+	}
+	if err := n.store.Diverged(); err != nil {
+		return err
 	}
 	select {
 	case <-n.runner.Ready():

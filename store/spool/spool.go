@@ -24,6 +24,9 @@ var ErrFull = fmt.Errorf("the spool is at its limit of %d waiting events", fsm.M
 
 const suffix = ".event"
 
+// format is the version of a record.
+const format = 1
+
 // record is a file's content.
 type record struct {
 	Format int       `json:"format"`
@@ -79,7 +82,7 @@ func (s *Spool) Added() <-chan struct{} { return s.added }
 
 // Add stores an event. After a nil return it survives a power cut.
 func (s *Spool) Add(e fsm.Event) error {
-	data, err := json.Marshal(record{fsm.Format, e})
+	data, err := json.Marshal(record{format, e})
 	if err != nil {
 		return err
 	}
@@ -145,7 +148,7 @@ func (s *Spool) Forward(maxBytes int, send func([]fsm.Event) error) error {
 		if err == nil {
 			err = json.Unmarshal(data, &r)
 		}
-		if r.Format > fsm.Format {
+		if r.Format > format {
 			return fmt.Errorf("%s: %w", s.path(n), fsm.ErrNewerFormat)
 		} else if err != nil || !r.Event.Valid() {
 			bad = append(bad, fmt.Errorf("%s is unreadable, and set aside", s.path(n)), os.Rename(s.path(n), s.path(n)+".bad"))

@@ -106,7 +106,7 @@ func TestServerRefusesToStart(t *testing.T) {
 	defer taken.Close()
 	takenPort, freePort := strconv.Itoa(taken.Addr().(*net.TCPAddr).Port), strconv.Itoa(harness.FreePort(t))
 	newer := t.TempDir()
-	must(t, os.WriteFile(filepath.Join(newer, "format"), []byte("2\n"), 0o600))
+	must(t, os.WriteFile(filepath.Join(newer, "format"), []byte("99\n"), 0o600))
 	key := transport.GenerateKey().Encode()
 
 	for says, args := range map[string][]string{

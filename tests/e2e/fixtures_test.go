@@ -191,7 +191,7 @@ func beginFixture(t *testing.T, variant string) (fixture, *rig) {
 	if !*writeFixture {
 		t.Skip("-write-fixture runs this")
 	}
-	f := fixtureOf(fsm.Format, variant)
+	f := fixtureOf(int(fsm.MaxFormat), variant)
 	must(t, os.MkdirAll(filepath.Dir(string(f)), 0o755))
 	must(t, os.Mkdir(string(f), 0o755)) // one that exists never changes
 

@@ -161,7 +161,7 @@ func TestHopelessWorkIsSetAsideAndBlocksNothing(t *testing.T) {
 	muted.AwaitStatus(t, muted.Head(t), "atlantis/plan", "success")
 	poison.Answer(t, 1, "set it aside", "this pull request breaks the forge")
 	equal(t, "queue", r.Queue(t), nil)
-	r.awaitStatus(t, "were set aside (2)")
+	r.awaitStatus(t, "statuses or notices (2): atoll set-aside list")
 	contains(t, r.cli(t, "set-aside", "list"), "event", "breaks the forge", "comment", "the text is not acceptable")
 
 	r.Forge.Fail(nil)
