@@ -17,12 +17,12 @@ type Job struct {
 	Comment CommentID `json:"comment,omitempty"`
 	Written time.Time `json:"written,omitzero"`
 	JobOptions
-	// Selectors stand in for the Selector in a ref's plan, which may have several.
+	// Selectors replace the Selector in the plan of a ref, which may have several.
 	Selectors []Selector `json:"selectors,omitempty"`
 
-	// Config is what the job's resolve decided.
+	// Config is what the job's discovery run has read from the config files.
 	Config JobConfig `json:"course,omitzero"`
-	// Node, if set, has every run of the job.
+	// Node, if set, is the only node that may execute the job's runs.
 	Node NodeID `json:"node,omitempty"`
 	// Restarts counts the times that the job lost that node and began anew.
 	Restarts int `json:"restarts,omitempty"`
@@ -33,10 +33,10 @@ type Job struct {
 	// Waivers are the verdicts whose approvals the job changed.
 	Waivers []Waiver `json:"waivers,omitempty"`
 
-	// Projects are those that a grant plans, that an apply is bound to, or whose
-	// locks or guards the job cleared.
+	// Projects depend on the verb: those whose locks have come free for a plan, those
+	// that an apply is bound to, or those whose locks or guards the job cleared.
 	Projects []Project `json:"projects,omitempty"`
-	// Confirmed are those whose doubtful plans a resolve cleared.
+	// Confirmed are the projects whose plans from before a recovery a resolve has confirmed as unapplied.
 	Confirmed []Project `json:"vouched,omitempty"`
 	// Skipped are the projects that it left alone, with the reasons.
 	Skipped []Skip `json:"skipped,omitempty"`
@@ -70,7 +70,7 @@ type JobOptions struct {
 	Owns []string `json:"owns,omitempty"`
 }
 
-// selects reports whether the command is about a project that is on record.
+// selects reports whether the command is about a project that the state already knows.
 func (j Job) selects(p Project) bool {
 	switch want := j.Selector.Project(); {
 	case j.Selector.All():
@@ -117,59 +117,6 @@ func (tx *txn) newJob(e QueuedEvent) Job {
 		job.Verb = VerbPlan
 	}
 	return job
-}
-
-// beginDiscovery makes job its pull request's one unfinished job, and has it resolved.
-func (tx *txn) beginDiscovery(job Job) {
-	tx.dropMerges(job.Pull)
-	tx.putJob(job)
-	tx.putRun(tx.newRun(job, RunDiscover, Project{}))
-	pull, _ := tx.Pull(job.Pull)
-	pull.Job = job.ID
-	tx.putPull(pull)
-}
-
-// finishJob stores a job as finished.
-func (tx *txn) finishJob(job Job) {
-	job.Finished, job.Config = tx.now, JobConfig{Notify: job.Config.Notify} // for a late outcome
-	tx.putJob(job)
-	tx.auditJob(job)
-	tx.expireAfter(JobRetention, jobs.name, idKey(job.ID))
-}
-
-// finishAndComment finishes a job and owes its pull request the comment.
-func (tx *txn) finishAndComment(job Job) {
-	tx.finishJob(job)
-	tx.enqueueComment(job, 0)
-}
-
-// stopJob cuts an unfinished job short. Runs that have not started end here.
-// Running ones are asked to stop, but an apply only by a person: Terraform
-// should not be interrupted because someone pushed or merged. Neither should
-// the post hooks of what has been done.
-func (tx *txn) stopJob(id JobID, why Reason) {
-	job, ok := tx.Job(id)
-	if !ok {
-		return
-	}
-	if !job.Stopped.Given() {
-		job.Stopped = why
-	}
-	if why.Cause == CauseSuperseded || why.Cause == CauseClosed {
-		job.Invalidated = why.Cause
-	}
-	tx.putJob(job)
-	for _, run := range tx.runsIn(openRuns, idKey(id)) {
-		switch {
-		case run.Kind == RunPostHooks && why.Cause != CauseCancelled && why.Cause != CausePinnedNodeLost:
-		case run.State != RunRunning:
-			tx.endRun(job, run, RunCancelled, why)
-		case !run.Kind.Mutates() || why.Cause == CauseCancelled:
-			run.Stop = true
-			tx.putRun(run)
-		}
-	}
-	tx.advance(id)
 }
 
 func (tx *txn) expireJob(k key) {

@@ -1,23 +1,13 @@
 package fsm
 
+// What the steps of a job do for a plan: locks, places in line, and the plans themselves.
+
 // ReplacesAll reports whether a plan job's projects are to be all that its pull request has.
 func (j Job) ReplacesAll() bool { return j.Selector.All() && j.Trigger != EventGrant }
 
 // waitsForProjects reports whether a plan job sets statuses only if there are
 // projects. That a selector finds none does not mean that there is nothing to apply.
 func (j Job) waitsForProjects() bool { return j.NoEmptyStatus || !j.Selector.All() }
-
-func (tx *txn) beginPlan(job Job) {
-	tx.beginDiscovery(job)
-	if !job.waitsForProjects() {
-		tx.setStatus(job.status(StagePlan, StatusPending))
-	}
-	for _, p := range job.Projects {
-		ws, _ := tx.Workspace(job.Pull, p)
-		ws.State = WorkspacePlanning
-		tx.putWorkspace(ws)
-	}
-}
 
 // planTargets takes a job's locks, and makes a run for each project that it
 // gets. For the others it takes a place in line.
@@ -117,9 +107,9 @@ func (tx *txn) endPlan(job Job, all []Run) {
 		}
 	}
 	tx.commentUnlessSilent(job, all)
-	if resolve := all[0]; resolve.State != RunSucceeded {
+	if discovery := all[0]; discovery.State != RunSucceeded {
 		s := job.status(StagePlan, StatusFailure)
-		s.Reason = resolve.Reason
+		s.Reason = discovery.Reason
 		tx.setStatus(s)
 		return
 	}

@@ -145,7 +145,7 @@ func (tx *txn) applyRef(pull Pull, user string) {
 	tx.putPull(pull)
 	job.Refusal = tx.applyLocked()
 	for _, ws := range tx.WorkspacesOf(pull.ID) {
-		if why := tx.whyNotApply(job, ws); why.Given() {
+		if why := tx.whyNotBind(job, ws); why.Given() {
 			job.Skipped = append(job.Skipped, Skip{ws.Project, why})
 		}
 	}

@@ -1,9 +1,6 @@
 package fsm
 
-import (
-	"cmp"
-	"time"
-)
+import "time"
 
 // WorkspaceState is where a project stands in a pull request.
 type WorkspaceState string
@@ -185,18 +182,4 @@ func (tx *txn) invalidatePlans(id PullID) {
 			tx.putWorkspace(ws)
 		}
 	}
-}
-
-// Blocker says what stands between a workspace and its apply, besides its own state.
-func (v *View) Blocker(ws Workspace) (why Reason) {
-	if ws.State == WorkspaceWaiting || ws.Plan != nil && ws.Locking == LockOnApply {
-		why = v.lockedOut(ws.claim())
-	}
-	if why = cmp.Or(v.guardOver(ws.claim()), why); why.Given() || ws.Plan == nil {
-		return why
-	}
-	if set := blockingPolicy(ws.Verdicts); set != "" {
-		return Reason{Cause: CausePolicy, Text: set}
-	}
-	return v.applyLocked()
 }

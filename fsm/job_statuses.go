@@ -12,12 +12,12 @@ type Counts struct {
 	Failed int `json:"failed,omitempty"`
 }
 
-func (t *Counts) count(done, failed bool) {
-	t.Total++
+func (c *Counts) count(done, failed bool) {
+	c.Total++
 	if done {
-		t.Done++
+		c.Done++
 	} else if failed {
-		t.Failed++
+		c.Failed++
 	}
 }
 

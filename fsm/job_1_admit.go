@@ -1,6 +1,11 @@
 package fsm
 
-import "time"
+import (
+	"slices"
+	"time"
+)
+
+// Step 1 of a job: the leader admits a queued event, which becomes a job.
 
 // Admissible lists, in order, at most limit events of a pull request that
 // Admit would act on: those not yet examined, and those whose turn has come.
@@ -15,35 +20,37 @@ func (v *View) Admissible(id PullID, limit int) (events []QueuedEvent) {
 	return events
 }
 
-// isNext reports whether nothing comes before e on its pull request.
+// isNext reports whether e's turn has come: no job and no other event of its pull request comes before it.
 func (v *View) isNext(e QueuedEvent) bool {
-	// A comment may be on the forge without its id being recorded yet. An apply, an
-	// approval or a resolve can be compared with what was shown only when none is in doubt.
-	_, owed := v.NextMessage(e.Pull)
+	// An apply, an approval and a resolve are valid only for what their author could
+	// see, which is found by comparing comment ids. So they wait until each of Atoll's
+	// own comments has been posted and its id recorded.
+	_, unposted := v.NextMessage(e.Pull)
 	if e.Request.Verb == VerbResolve {
-		return !owed
+		return !unposted
 	}
 	if first, _ := queue.first(v, pullKey(e.Pull), nil); first.ID != e.ID {
 		return false
 	}
 	pull, _ := v.Pull(e.Pull)
-	return pull.Job == 0 && (!owed || e.Request.Verb != VerbApply && e.Request.Verb != VerbApprove)
+	return pull.Job == 0 && (!unposted || e.Request.Verb != VerbApply && e.Request.Verb != VerbApprove)
 }
 
-// Admit acts on a waiting event in the light of what the forge says now.
-// A new head, a close, a cancel and a plain reply take effect at once. Anything
-// else becomes a job if it is in turn, and is marked as examined if not.
+// Admit acts on a queued event, with the pull request's state as the leader has
+// just read it from the forge. A new head, a close, a cancel and a plain reply
+// take effect at once. Any other event becomes a job if its turn has come.
+// Otherwise it is marked as examined, and is admitted again later.
 type Admit struct {
 	leaderOnly
 	Pull  PullID  `json:"pull"`
 	Event EventID `json:"event"`
 	// State was read after the event was queued. An EventDenied has none.
 	State PullState `json:"state,omitzero"`
-	// Skew is the forge's clock less the leader's.
+	// Skew is how far the forge's clock is ahead of the leader's.
 	Skew time.Duration `json:"skew,omitempty"`
-	// Refusal is the leader's reason to say no, if it has one.
+	// Refusal is the leader's reason to refuse the command, if it has one.
 	Refusal Reason `json:"refusal,omitzero"`
-	// Ignore drops the event without an answer, though the State still counts.
+	// Ignore drops the event without an answer. State is recorded all the same.
 	Ignore  bool       `json:"ignore,omitempty"`
 	Options JobOptions `json:"manner,omitzero"`
 }
@@ -77,7 +84,7 @@ func (op Admit) apply(tx *txn) Result {
 		tx.consume(e)
 		tx.leaveLines(e.Pull)
 		if e.Kind == EventSync && op.Refusal.Given() && pull.State.Open {
-			pull.Autoplanned = true // or catch-up would plan it, in its author's name
+			pull.Autoplanned = true // otherwise catch-up would plan this push, as if the pull request's author had made it
 			tx.putPull(pull)
 		}
 	case e.Kind == EventSync && (!pull.State.Open || pull.Autoplanned || tx.hasEarlierEvent(e)):
@@ -122,8 +129,8 @@ func (tx *txn) replyTo(e QueuedEvent, refusal Reason) {
 	tx.finishAndComment(job)
 }
 
-// createJob turns an event that is in turn into a job.
-func (tx *txn) createJob(e QueuedEvent, pull Pull, refusal Reason, manner JobOptions) {
+// createJob makes the job for an event whose turn has come, and begins it unless it is refused.
+func (tx *txn) createJob(e QueuedEvent, pull Pull, refusal Reason, options JobOptions) {
 	var granted []Project
 	switch e.Kind {
 	case EventSync:
@@ -135,17 +142,8 @@ func (tx *txn) createJob(e QueuedEvent, pull Pull, refusal Reason, manner JobOpt
 		}
 	}
 	job := tx.newJob(e)
-	job.Projects, job.Refusal, job.JobOptions = granted, refusal, manner
-	if !pull.State.Open && job.Verb != VerbUnlock {
-		job.Refusal = Reason{Cause: CauseClosed}
-	}
-	if e.Kind == EventComment && !job.Refusal.Given() && !tx.takeInOrder(pull, job) {
-		job.Refusal = Reason{Cause: CauseOvertaken}
-	}
-	if !job.Refusal.Given() && job.Verb.RunKind().Mutates() {
-		job.Refusal = tx.applyLocked()
-	}
-	if job.Refusal.Given() {
+	job.Projects, job.Refusal, job.JobOptions = granted, refusal, options
+	if job.Refusal = tx.firstRefusal(atAdmission, candidate{job: job, pull: pull}); job.Refusal.Given() {
 		if e.Kind == EventGrant {
 			tx.releaseGrants(job)
 		}
@@ -169,31 +167,51 @@ func (tx *txn) createJob(e QueuedEvent, pull Pull, refusal Reason, manner JobOpt
 	}
 }
 
-// takeInOrder records a comment that waits its turn, unless it is overtaken.
-func (tx *txn) takeInOrder(pull Pull, job Job) bool {
-	mine, theirs := &pull.Requested, pull.Withdrawn
-	if job.Verb == VerbUnlock {
-		mine, theirs = &pull.Withdrawn, pull.Requested
+// beginPlan begins a plan job. Its locks are taken later, when its projects are known.
+func (tx *txn) beginPlan(job Job) {
+	tx.beginDiscovery(job)
+	if !job.waitsForProjects() {
+		tx.setStatus(job.status(StagePlan, StatusPending))
 	}
-	if job.Comment < theirs {
-		return false
+	for _, p := range job.Projects {
+		ws, _ := tx.Workspace(job.Pull, p)
+		ws.State = WorkspacePlanning
+		tx.putWorkspace(ws)
 	}
-	*mine = max(*mine, job.Comment)
-	tx.putPull(pull)
-	return true
 }
 
-// HasPendingEvents reports whether news that could stop a pull request's applies has
-// arrived and not been looked at, as when the forge is down. None starts meanwhile.
-func (v *View) HasPendingEvents(id PullID) bool {
-	for _, e := range queue.scan(v, pullKey(id), nil) {
-		if e.mayStopApplies() {
-			return true
+// beginApply binds an apply job to its plans: those that the command selects, and
+// that were shown before it was written. An apply that names no project is refused
+// as a whole while some project of the pull request lacks a plan.
+func (tx *txn) beginApply(job Job) {
+	incomplete := false
+	for _, ws := range tx.WorkspacesOf(job.Pull) {
+		if !job.selects(ws.Project) {
+			continue
+		}
+		if why := tx.whyNotBind(job, ws); why.Given() {
+			job.Skipped = append(job.Skipped, Skip{ws.Project, why})
+			incomplete = incomplete || ws.isFor(job.State) && slices.Contains([]Cause{CauseNoPlan, CauseLocked, CauseMaybeApplied, CausePlanLost}, why.Cause)
+		} else {
+			job.Projects = append(job.Projects, ws.Project)
 		}
 	}
-	return false
-}
-
-func (e QueuedEvent) mayStopApplies() bool {
-	return !e.Examined && (e.Kind == EventSync || e.Request.Verb == VerbCancel)
+	switch n := len(job.Projects) + len(job.Skipped); {
+	case n == 0 && job.QuietIfEmpty:
+		tx.finishJob(job)
+		return
+	case n == 0:
+		job.Refusal = Reason{Cause: CauseNoPlan}
+	case n > 1 && !job.Selector.All() && !job.Selector.Pattern:
+		job.Refusal, job.Skipped = Reason{Cause: CauseAmbiguous}, nil
+	case len(job.Projects) > 0 && incomplete && job.Selector.All():
+		job.Refusal = Reason{Cause: CauseIncomplete}
+	}
+	if len(job.Projects) == 0 || job.Refusal.Given() {
+		job.Projects = nil
+		tx.finishAndComment(job)
+		return
+	}
+	tx.beginDiscovery(job)
+	tx.setApplyStatus(job.status(StageApply, StatusPending))
 }

@@ -1,0 +1,102 @@
+package fsm
+
+// Step 4 of a job: a node that has prepared a run asks whether it may execute it.
+
+// Start asks for permission to execute a run, which Result.Started gives. An
+// assignment gets it at most once. An apply gets it at most once under any assignment.
+type Start struct{ Assignment }
+
+func (Start) name() string { return "start" }
+
+func (op Start) apply(tx *txn) Result {
+	run, refusal := tx.assigned(op.Assignment, RunAssigned)
+	if refusal != nil {
+		return Result{Refusal: refusal}
+	}
+	job, _ := tx.Job(run.Job)
+	if run.Kind.Mutates() {
+		if tx.HasPendingEvents(run.Pull) {
+			tx.requeue(run)
+			return Result{}
+		}
+		if why := tx.startMutation(job, &run); why.Given() {
+			state := RunCancelled
+			if why.Cause == CauseDependency {
+				state = RunFailed
+			}
+			tx.endRun(job, run, state, why)
+			tx.advance(job.ID)
+			return Result{}
+		}
+		tx.audit(job.auditEntry(run.Project.String()))
+	}
+	run.State, run.Started = RunRunning, tx.now
+	run.Attempt++
+	tx.putRun(run)
+	tx.setRunStatus(job, run)
+	return Result{Started: true}
+}
+
+// startMutation starts an apply, an import or a state rm, or says why it may not
+// start. It uses up the project's plan and puts a guard on the project. It also marks
+// the lock as applied, so that only a close or an unlock releases it.
+func (tx *txn) startMutation(job Job, run *Run) Reason {
+	ws, _ := tx.Workspace(run.Pull, run.Project)
+	claim := Workspace{Pull: run.Pull, Project: run.Project, ProjectSettings: run.ProjectSettings}.claim()
+	if run.Kind == RunApply {
+		claim = ws.claim() // with the sibling names that it had when it was planned
+	}
+	if why := tx.firstRefusal(atStart, candidate{job: job, ws: ws, claim: claim, run: *run}); why.Given() {
+		return why
+	}
+	if run.Kind == RunApply {
+		if len(job.Config.PostHooks) > 0 {
+			run.LeftFiles = []Bundle{ws.Plan.Bundle}
+		}
+		ws.State, ws.Run = WorkspaceApplying, run.ID
+		tx.putWorkspace(ws)
+	} else if ws.Plan != nil {
+		tx.discardPlan(ws)
+	}
+	if run.Locking != LockNever || tx.holds(claim.Owner, claim.Resource) {
+		lock := tx.acquire(claim)
+		lock.Applied = true
+		tx.putLock(lock)
+	}
+	guard := Guard{Pull: run.Pull, Project: run.Project, Siblings: claim.Siblings, Run: run.ID}
+	guards.put(tx, guard.key(), guard)
+	return Reason{}
+}
+
+// HasPendingEvents reports whether a push, a close or a cancel may be waiting in
+// the pull request's queue, for example because the forge is down. None of its
+// applies starts until the leader has examined that event.
+func (v *View) HasPendingEvents(id PullID) bool {
+	for _, e := range queue.scan(v, pullKey(id), nil) {
+		if e.mayStopApplies() {
+			return true
+		}
+	}
+	return false
+}
+
+func (e QueuedEvent) mayStopApplies() bool {
+	return !e.Examined && (e.Kind == EventSync || e.Request.Verb == VerbCancel)
+}
+
+// KeepLog records a copy of a running apply's log so far.
+type KeepLog struct {
+	Assignment
+	Log BlobID `json:"log"`
+}
+
+func (KeepLog) name() string { return "keep_log" }
+
+func (op KeepLog) apply(tx *txn) Result {
+	run, refusal := tx.assigned(op.Assignment, RunRunning, RunInterrupted)
+	if refusal == nil && run.Kind.Mutates() && !run.HasOutcome {
+		run.PartialLog = op.Log
+		tx.putRun(run)
+	}
+	return Result{Refusal: refusal}
+}

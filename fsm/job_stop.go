@@ -1,0 +1,111 @@
+package fsm
+
+// The ways in which a job is cut short or begun again.
+
+// stopJob cuts an unfinished job short. Runs that have not started end here.
+// Running ones are asked to stop. A running apply stops only if a person has
+// cancelled it, since Terraform should not be interrupted because someone pushed
+// or merged. The same holds for post hooks.
+func (tx *txn) stopJob(id JobID, why Reason) {
+	job, ok := tx.Job(id)
+	if !ok {
+		return
+	}
+	if !job.Stopped.Given() {
+		job.Stopped = why
+	}
+	if why.Cause == CauseSuperseded || why.Cause == CauseClosed {
+		job.Invalidated = why.Cause
+	}
+	tx.putJob(job)
+	for _, run := range tx.runsIn(openRuns, idKey(id)) {
+		switch {
+		case run.Kind == RunPostHooks && why.Cause != CauseCancelled && why.Cause != CausePinnedNodeLost:
+		case run.State != RunRunning:
+			tx.endRun(job, run, RunCancelled, why)
+		case !run.Kind.Mutates() || why.Cause == CauseCancelled:
+			run.Stop = true
+			tx.putRun(run)
+		}
+	}
+	tx.advance(id)
+}
+
+// cancel stops what was asked for before e was written: the pull request's
+// job, and its queued plans and applies. It also asks its applies in doubt to
+// stop, since their nodes may come back.
+func (tx *txn) cancel(e QueuedEvent) {
+	tx.consume(e)
+	job := tx.newJob(e)
+	why := Reason{Cause: CauseCancelled, Text: e.User}
+	pull, _ := tx.Pull(e.Pull)
+	pull.Withdrawn = max(pull.Withdrawn, e.Comment)
+	tx.putPull(pull)
+
+	var dropped []QueuedEvent
+	for _, w := range queue.list(&tx.View, pullKey(e.Pull)) {
+		if w.Comment < e.Comment && w.Request.Verb.RunKind() != "" {
+			dropped = append(dropped, w)
+		}
+	}
+	job.Cancelled = len(dropped) + tx.dropMerges(e.Pull)
+	for _, guarded := range tx.guarded(e.Pull) {
+		run, _ := tx.Run(guarded.Reason.Run)
+		if itsJob, _ := tx.Job(run.Job); run.InDoubt && itsJob.Comment < e.Comment {
+			run.Stop, itsJob.Stopped = true, why
+			tx.putRun(run)
+			tx.putJob(itsJob)
+			job.Cancelled++
+		}
+	}
+	active, stop := tx.Job(pull.Job)
+	if stop = stop && active.Comment < e.Comment; stop {
+		job.Cancelled++
+	}
+	tx.finishAndComment(job)
+	if stop {
+		tx.stopJob(active.ID, why)
+	}
+	for _, w := range dropped {
+		tx.replyTo(w, why)
+	}
+}
+
+// Relocate takes a pinned job off a node that can no longer run it. A plan
+// begins anew, hooks and all. Any other job ends, since it cannot be repeated.
+type Relocate struct {
+	leaderOnly
+	Job  JobID  `json:"job"`
+	From NodeID `json:"from"`
+}
+
+func (Relocate) name() string { return "relocate" }
+
+func (op Relocate) apply(tx *txn) Result {
+	job, _ := tx.Job(op.Job)
+	if op.From == "" || job.Node != op.From || !job.Finished.IsZero() {
+		return refused(Conflict, "job %d is not running on node %s", op.Job, op.From)
+	}
+	all := tx.RunsOf(job.ID)
+	if job.Verb != VerbPlan || job.Concluded || job.Stopped.Given() || job.Restarts+1 >= maxAttempts {
+		tx.stopJob(job.ID, Reason{Cause: CausePinnedNodeLost, Text: all[0].NodeName})
+		return Result{}
+	}
+	tx.restart(job, all)
+	return Result{}
+}
+
+// restart forgets a job's runs, and begins it again with discovery.
+func (tx *txn) restart(job Job, all []Run) {
+	for _, run := range all {
+		tx.deleteRun(run)
+		if ws, ok := tx.Workspace(run.Pull, run.Project); ok && ws.Run == run.ID {
+			ws.State = WorkspacePlanning
+			tx.putWorkspace(ws)
+		}
+	}
+	if job.Config, job.Node, job.Restarts = (JobConfig{}), "", job.Restarts+1; job.Verb == VerbPlan {
+		job.Skipped = nil // an apply keeps the projects that it skipped when it was bound
+	}
+	tx.beginDiscovery(job)
+}
