@@ -117,6 +117,7 @@ func (l *Leader) raiseFormat(ctx context.Context) error {
 			}
 		}
 	}
+	s.log.Info("raising the cluster's format, since every member offers it", "format", next)
 	_, err := withRefusal(s.append(ctx, fsm.Command{Format: next, Key: s.newKey(), Op: fsm.RaiseFormat{}}))
 	return err
 }

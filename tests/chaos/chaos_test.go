@@ -54,23 +54,29 @@ func TestGuaranteesUnderFaults(t *testing.T) {
 	for _, size := range []int{3, 5} {
 		t.Run(fmt.Sprintf("%d nodes", size), func(t *testing.T) {
 			t.Parallel()
-			w := newWorld(t, size)
+			w := newWorld(t, size, binary)
 			ctx, cancel := context.WithTimeout(t.Context(), *duration+2*harness.Patience)
-			var load sync.WaitGroup
+			load := w.startLoad(ctx)
 			defer load.Wait()
 			defer cancel()
 			load.Go(func() { w.enough(ctx); cancel() })
-			for i := range authors {
-				load.Go(func() { w.author(ctx, i) })
-			}
-			for i := range leaseClients {
-				load.Go(func() { w.leaseClient(ctx, i) })
-			}
-			w.torment(ctx)
+			w.injectFaults(ctx)
 			load.Wait()
 			w.judge()
 		})
 	}
+}
+
+// startLoad keeps the authors and the lease clients busy until ctx ends.
+func (w *world) startLoad(ctx context.Context) *sync.WaitGroup {
+	load := new(sync.WaitGroup)
+	for i := range authors {
+		load.Go(func() { w.author(ctx, i) })
+	}
+	for i := range leaseClients {
+		load.Go(func() { w.leaseClient(ctx, i) })
+	}
+	return load
 }
 
 // enough returns when the time is up and something has been applied, which a short run may need longer for.
@@ -87,7 +93,7 @@ func (w *world) enough(ctx context.Context) {
 	}
 }
 
-func newWorld(t *testing.T, size int) *world {
+func newWorld(t *testing.T, size int, binary string, args ...string) *world {
 	dir, err := os.MkdirTemp("", "atoll-chaos-") //nolint:usetesting // it must outlive a failure
 	must(t, err)
 	t.Cleanup(func() {
@@ -111,9 +117,9 @@ func newWorld(t *testing.T, size int) *world {
 			break
 		}
 	}
-	c := harness.NewCluster(t, harness.ClusterConfig{Binary: binary, Gitea: gitea(), Size: size, Dir: dir, Network: network, Args: []string{
+	c := harness.NewCluster(t, harness.ClusterConfig{Binary: binary, Gitea: gitea(), Size: size, Dir: dir, Network: network, Args: append([]string{
 		"--node-timeout", "3s", "--catch-up-interval", "5s", "--janitor-interval", "10s", "--snapshot-threshold", "256", "--min-free-disk", "16",
-	}})
+	}, args...)})
 	if network != nil && size == 5 {
 		// The three share a work directory; the five each have their own at the same path.
 		for _, n := range c.Nodes {
@@ -141,7 +147,9 @@ func (w *world) judge() {
 		}
 	}
 	w.settle()
+	replicas := w.replicas()
 	e := w.evidence()
+	e.Replicas = replicas
 	for _, check := range checkers {
 		violations = append(violations, check(e)...)
 	}
@@ -199,6 +207,30 @@ func (w *world) resolveDead() {
 	for _, run := range w.Runs(w.t) {
 		if run.InDoubt && slices.Contains(w.dead, run.ID) {
 			_ = w.Up()[0].API.ResolveRun(w.t.Context(), run.ID) // else the next time
+		}
+	}
+}
+
+var agreedPattern = regexp.MustCompile(`(?m)^atoll_state_agreed_timestamp_seconds [1-9]`)
+
+// replicas has the nodes compare their states a last time, which they do whenever
+// one of them starts. If they do not, the checkers say so.
+func (w *world) replicas() map[string]replica {
+	for _, n := range w.Nodes { // they also forget their earlier comparisons
+		n.Stop(w.t)
+	}
+	w.heal()
+	all := map[string]replica{}
+	for deadline := time.Now().Add(harness.Patience); ; pause(w.t.Context(), 100*time.Millisecond) {
+		done := true
+		for _, n := range w.Nodes {
+			status, _ := n.Status()
+			_, metrics := n.Get("/metrics")
+			all[n.Name] = replica{Format: status.Format, Agrees: agreedPattern.MatchString(metrics)}
+			done = done && all[n.Name].Agrees
+		}
+		if done || time.Now().After(deadline) {
+			return all
 		}
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/atoll/atoll/api/wire"
+	"github.com/atoll/atoll/fsm"
 	"github.com/atoll/atoll/tests/harness"
 )
 
@@ -31,6 +32,14 @@ type evidence struct {
 	// Killed are the runs that were on a node when it lost power.
 	Killed []string
 	Logs   map[string]string `json:"-"`
+	// Replicas are the nodes at the end, by name.
+	Replicas map[string]replica
+}
+
+type replica struct {
+	Format int
+	// Agrees is set if a last comparison found the majority's state on the node.
+	Agrees bool
 }
 
 type pullEvidence struct {
@@ -59,6 +68,7 @@ func (v *violations) add(guarantee, format string, args ...any) {
 var checkers = []func(evidence) violations{
 	checkEventsTakeEffectOnce, checkNoDoubledComment, checkAppliesOnceAndAlone, checkAppliesWereReviewed,
 	checkPendingHasCause, checkNothingLeftBehind, checkRunsFailOnlyForCause, checkStateIsKept, checkLinearizable,
+	checkReplicasAgree, checkUpgradeIsComplete,
 }
 
 var (
@@ -216,8 +226,37 @@ func checkRunsFailOnlyForCause(e evidence) (v violations) {
 
 func checkStateIsKept(e evidence) (v violations) {
 	for _, r := range e.Runs {
-		if plan := planPattern.FindString(e.Rescued[r.ID]); r.Kind == "apply" && r.State == "succeeded" && !slices.Contains(e.Journal, "end "+r.Dir+" "+plan) {
+		// The projects of the journal are those with local state.
+		local := slices.ContainsFunc(e.Journal, func(line string) bool { return strings.HasPrefix(line, "begin "+r.Dir+" ") })
+		if plan := planPattern.FindString(e.Rescued[r.ID]); local && r.Kind == "apply" && r.State == "succeeded" && !slices.Contains(e.Journal, "end "+r.Dir+" "+plan) {
 			v.add("State is never thrown away", "apply %s succeeded, and its local state is not among the rescued", r.ID)
+		}
+	}
+	return v
+}
+
+// checkReplicasAgree takes no fault as an excuse: none of them may make a state differ.
+func checkReplicasAgree(e evidence) (v violations) {
+	for node, r := range e.Replicas {
+		if !r.Agrees {
+			v.add("Replicas agree", "%s was not found to have the majority's state", node)
+		}
+		for line := range strings.Lines(e.Logs[node]) {
+			if strings.Contains(line, "differs from the majority's") || strings.Contains(line, "nodes have different states") {
+				v.add("Replicas agree", "%s logged: %s", node, line)
+			}
+		}
+	}
+	return v
+}
+
+func checkUpgradeIsComplete(e evidence) (v violations) {
+	for node, r := range e.Replicas {
+		if r.Format != int(fsm.MaxFormat) {
+			v.add("Upgrades lose nothing", "%s is still at format %d", node, r.Format)
+		}
+		if strings.Contains(e.Logs[node], fsm.ErrNewerFormat.Error()) {
+			v.add("Upgrades lose nothing", "%s met a format that it could not read", node)
 		}
 	}
 	return v

@@ -167,9 +167,9 @@ func (w *world) forgeFaults() []fault {
 	}
 }
 
-// torment deals faults from a shuffled deck, so that even a short run has
+// injectFaults deals faults from a shuffled deck, so that even a short run has
 // most kinds. Every other one has a forge's fault on top.
-func (w *world) torment(ctx context.Context) {
+func (w *world) injectFaults(ctx context.Context) {
 	t, r := w.t, w.random(0)
 	record, err := os.Create(filepath.Join(w.Dir, "faults.log"))
 	must(t, err)

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/atoll/atoll/api/wire"
+	"github.com/atoll/atoll/fsm"
 	"github.com/atoll/atoll/tests/harness"
 )
 
@@ -28,12 +29,13 @@ func sound() evidence {
 			},
 			Statuses: map[string]map[string]harness.Status{"c1": {"atlantis/plan": {State: "success"}}},
 		}},
-		Journal: []string{"begin db " + planA, "end db " + planA, "begin db " + planB, "tick db " + planB},
-		Posted:  map[string][]int64{"m1": {10}},
-		Runs:    []wire.Run{{ID: "3", Kind: "apply", State: "succeeded", Project: wire.Project{Dir: "db"}}, {ID: "6", Kind: "apply", State: "interrupted"}},
-		Rescued: map[string]string{"3": `{"input": "` + planA + `"}`},
-		Killed:  []string{"6"},
-		Logs:    map[string]string{"node1": "node ready\n"},
+		Journal:  []string{"begin db " + planA, "end db " + planA, "begin db " + planB, "tick db " + planB},
+		Posted:   map[string][]int64{"m1": {10}},
+		Runs:     []wire.Run{{ID: "3", Kind: "apply", State: "succeeded", Project: wire.Project{Dir: "db"}}, {ID: "6", Kind: "apply", State: "interrupted"}},
+		Rescued:  map[string]string{"3": `{"input": "` + planA + `"}`},
+		Killed:   []string{"6"},
+		Logs:     map[string]string{"node1": "node ready\n"},
+		Replicas: map[string]replica{"node1": {Format: int(fsm.MaxFormat), Agrees: true}},
 		Leases: []leaseOp{
 			{Kind: "acquire", Holder: "a", Call: 0, Return: 1, Result: granted, SeenHolder: "a", SeenToken: 5},
 			{Kind: "wait", Holder: "b", Call: 2, Return: 3, Result: unknown},
@@ -45,13 +47,13 @@ func sound() evidence {
 }
 
 func TestCheckersCatchPlantedViolations(t *testing.T) {
-	verdict := func(e evidence) (all []string) {
+	checkAll := func(e evidence) (all []string) {
 		for _, check := range checkers {
 			all = append(all, check(e)...)
 		}
 		return all
 	}
-	if v := verdict(sound()); len(v) > 0 {
+	if v := checkAll(sound()); len(v) > 0 {
 		t.Fatalf("sound evidence was faulted: %v", v)
 	}
 	pending := harness.Status{State: "pending"}
@@ -81,13 +83,19 @@ func TestCheckersCatchPlantedViolations(t *testing.T) {
 		"lost state":            {func(e *evidence, _ *pullEvidence) { e.Rescued = nil }, "not among the rescued"},
 		"stale read":            {func(e *evidence, _ *pullEvidence) { e.Leases[3].SeenHolder, e.Leases[3].SeenToken = "a", 5 }, "linearizable"},
 		"token goes back":       {func(e *evidence, _ *pullEvidence) { e.Leases[3].SeenToken = 4 }, "linearizable"},
+		"never compared":        {func(e *evidence, _ *pullEvidence) { e.Replicas["node1"] = replica{Format: int(fsm.MaxFormat)} }, "not found to have"},
+		"replica differed": {func(e *evidence, _ *pullEvidence) {
+			e.Logs["node1"] += "this node's state differs from the majority's\n"
+		}, "Replicas agree"},
+		"format not raised":   {func(e *evidence, _ *pullEvidence) { e.Replicas["node1"] = replica{Format: 1, Agrees: true} }, "still at format 1"},
+		"format raised early": {func(e *evidence, _ *pullEvidence) { e.Logs["node1"] += fsm.ErrNewerFormat.Error() }, "could not read"},
 		"two holders": {func(e *evidence, _ *pullEvidence) {
 			e.Leases[1].Result, e.Leases[1].SeenHolder, e.Leases[1].SeenToken = granted, "b", 8
 		}, "linearizable"},
 	} {
 		e := sound()
 		tc.plant(&e, &e.Pulls[0])
-		if v := verdict(e); !slices.ContainsFunc(v, func(s string) bool { return strings.Contains(s, tc.want) }) {
+		if v := checkAll(e); !slices.ContainsFunc(v, func(s string) bool { return strings.Contains(s, tc.want) }) {
 			t.Errorf("%s: got %v, want a violation that says %q", name, v, tc.want)
 		}
 	}

@@ -18,17 +18,6 @@ import (
 	"github.com/atoll/atoll/transport"
 )
 
-// BuildAtoll builds the atoll command, with the race detector if
-// ATOLL_TEST_RACE is set, and returns its path.
-func BuildAtoll(t T) string {
-	t.Helper()
-	path := filepath.Join(t.TempDir(), "atoll")
-	cmd := exec.Command("go", "build", "-ldflags=-w", "-race="+strconv.FormatBool(os.Getenv("ATOLL_TEST_RACE") != ""), "-o", path, "./cmd/atoll")
-	cmd.Dir = Root()
-	run(t, cmd)
-	return path
-}
-
 // ClusterConfig describes a cluster of real atoll processes.
 type ClusterConfig struct {
 	Binary string
@@ -80,7 +69,7 @@ func NewCluster(t T, cfg ClusterConfig) *Cluster {
 	}
 	var peers []string
 	for i := range cfg.Size {
-		n := &Node{Name: fmt.Sprintf("node%d", i+1), ip: loopback, port: FreePort(t), peerPort: FreePort(t), binary: cfg.Binary, mark: "HARNESS_NODE=" + rand.Text()}
+		n := &Node{Name: fmt.Sprintf("node%d", i+1), ip: loopback, port: FreePort(t), peerPort: FreePort(t), Binary: cfg.Binary, mark: "HARNESS_NODE=" + rand.Text()}
 		if cfg.Network != nil {
 			n.ip, n.Prefix = cfg.Network.IP(i), cfg.Network.Enter(i)
 		}
@@ -204,7 +193,7 @@ func (c *Cluster) Workspaces(t T) []wire.Workspace {
 	return All(t, c, (*client.Client).Workspaces)
 }
 
-// Idle reports whether the cluster has nothing queued, spooled, running or owed.
+// Idle reports whether the cluster has nothing queued, spooled, running or in the outbox.
 func (c *Cluster) Idle(t T) bool {
 	t.Helper()
 	if slices.ContainsFunc(c.Runs(t), func(r wire.Run) bool { return r.State == "queued" || r.State == "running" }) {

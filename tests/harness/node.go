@@ -23,14 +23,14 @@ import (
 // Node is one atoll server, which can be stopped and started again.
 type Node struct {
 	Name, URL, Dir, LogPath string
-	// Prefix, Args and Env may be changed before a start. Prefix must end by
-	// executing the rest of its arguments.
+	// Binary, Prefix, Args and Env may be changed before a start. Prefix must
+	// end by executing the rest of its arguments.
+	Binary            string
 	Prefix, Args, Env []string
 	API               *client.Client
 
 	ip             string
 	port, peerPort int
-	binary         string
 	// mark is in the environment of every process that the node starts.
 	mark    string
 	process atomic.Pointer[Process]
@@ -43,7 +43,7 @@ func (n *Node) PeerAddr() string { return net.JoinHostPort(n.ip, strconv.Itoa(n.
 // Command prepares the node's server, with extra arguments.
 func (n *Node) Command(extra ...string) *exec.Cmd {
 	argv := slices.Concat(n.Prefix, []string{
-		n.binary, "server", "--node-name", n.Name, "--data-dir", n.Dir,
+		n.Binary, "server", "--node-name", n.Name, "--data-dir", n.Dir,
 		"--listen-addr", n.ip, "--port", strconv.Itoa(n.port), "--cluster-port", strconv.Itoa(n.peerPort),
 	}, n.Args, extra)
 	cmd := exec.Command(argv[0], argv[1:]...)
