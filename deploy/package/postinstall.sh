@@ -9,4 +9,7 @@ getent passwd atoll >/dev/null ||
 [ -e /var/lib/atoll ] || install -d -o atoll -g atoll -m 0700 /var/lib/atoll
 if [ -d /run/systemd/system ]; then
 	systemctl daemon-reload
+	if systemctl is-active --quiet atoll.service; then
+		echo "Atoll is still running the previous version. Install this package on every node, then restart them with: atoll rollout"
+	fi
 fi

@@ -31,6 +31,7 @@ github: {existingSecret: forge, user: atoll-bot}
 gitlab: {existingSecret: forge, user: atoll-bot}
 gitea: {existingSecret: forge, user: atoll-bot, baseUrl: "https://gitea.example.com"}
 imagePullSecrets: [{name: pull}]
+maxFormat: 1
 config: {automerge: true, provider-cache-size: 2000000}
 repoConfig:
   repos:
@@ -101,6 +102,7 @@ func TestChartRefusesNonsense(t *testing.T) {
 		"runSlots=0":                 "nothing would ever run",
 		"ingress.enabled=true":       "ingress.host is required",
 		"config.drain-timeout=2h":    "use shutdown.drainSeconds",
+		"config.max-format=1":        "use maxFormat",
 		"config.work-dir=/work":      "the chart depends on it",
 		"config.web-password=secret": "ATOLL_WEB_PASSWORD in extraEnv",
 
@@ -230,6 +232,9 @@ func TestChartArgumentsAreAccepted(t *testing.T) {
 		container := objects.get(t, "StatefulSet", name).Spec.Template.Spec.Containers[0]
 		argv, env, err := container.resolve(append(objects, chartForgeSecret()), name+"-0", "127.0.0.1")
 		kubeCheck(t, err)
+		if !slices.Contains(env, "ATOLL_MAX_FORMAT=1") {
+			t.Errorf("%s does not get maxFormat", name)
+		}
 		for i := range argv {
 			argv[i] = local.Replace(argv[i])
 		}

@@ -11,6 +11,10 @@ image:
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
+# Set this to the cluster's present format to keep a rollback possible after an
+# upgrade: docs/upgrading.md. 0 offers the newest format that the image has.
+maxFormat: 0
+
 # The prefix of every name. Default: the release's name, with -atoll unless it has that word.
 fullnameOverride: ""
 

@@ -25,7 +25,7 @@
 {{- $owned := dict
   "join" "replicas" "bootstrap-expect" "replicas" "never-vote" "workers" "port" "service.port"
   "drain-timeout" "shutdown.drainSeconds" "shutdown-delay" "shutdown.delaySeconds"
-  "run-slots" "runSlots" "node-label" "nodeLabels" "repo-allowlist" "repoAllowlist" "repo-config" "repoConfig"
+  "max-format" "maxFormat" "run-slots" "runSlots" "node-label" "nodeLabels" "repo-allowlist" "repoAllowlist" "repo-config" "repoConfig"
   "atoll-url" "url" "atlantis-url" "url" "ssl-cert-file" "ingress.tlsSecret" "ssl-key-file" "ingress.tlsSecret"
   "gh-hostname" "github.hostname" "gh-user" "github.user" "gh-app-id" "github.appId" "gh-app-slug" "github.appSlug"
   "gitlab-hostname" "gitlab.hostname" "gitlab-user" "gitlab.user" "gitea-base-url" "gitea.baseUrl" "gitea-user" "gitea.user" }}

@@ -73,6 +73,10 @@ spec:
           valueFrom:
             configMapKeyRef: {name: {{ $name }}-size, key: replicas}
         {{- end }}
+        {{- with int $all.maxFormat }}
+        {{- /* Not a flag, which an older image would refuse after a rollback. */}}
+        - {name: ATOLL_MAX_FORMAT, value: {{ quote . }}}
+        {{- end }}
         {{- include "atoll.secretEnv" .root | trim | nindent 8 }}
         {{- with concat $all.extraEnv ($own.extraEnv | default list) }}
         {{- toYaml . | nindent 8 }}
