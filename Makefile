@@ -6,7 +6,7 @@ WITH_TOOLS := PATH="$(CURDIR)/.tools/bin:$$PATH"
 TEST := $(WITH_TOOLS) go test -vet=off
 
 .PHONY: build dist reference manifests lint demo bench
-.PHONY: test test-unit test-e2e test-ui test-deploy test-tools cold-plans chaos soak fuzz
+.PHONY: test test-more test-unit test-e2e test-upgrade test-ui test-deploy test-tools cold-plans chaos soak fuzz
 
 build:
 	go build -o .build/atoll ./cmd/atoll
@@ -31,6 +31,13 @@ test: test-unit
 	$(MAKE) test-ui
 	$(MAKE) chaos DURATION=30s SEED=1
 
+# What make test leaves out, except the suites that need hours or root on Debian.
+test-more:
+	$(MAKE) test-e2e LONG=1
+	$(MAKE) test-upgrade
+	$(MAKE) test-unit RACE=.
+	ATOLL_TEST_RACE=1 $(MAKE) chaos DURATION=30s SEED=2
+
 # The race detector multiplies the time to build and to run, so by default it is
 # for the packages whose tests have goroutines share state. RACE=. takes all.
 RACE ?= /(store|store/.*|transport|disk|logs|workqueue|proc)$$
@@ -39,9 +46,14 @@ test-unit: test-tools
 	$(TEST) -race $$($(UNITS) | grep -E '$(RACE)')
 	rest=$$($(UNITS) | grep -Ev '$(RACE)'); [ -z "$$rest" ] || $(TEST) $$rest
 
-# SHORT=1 leaves out the longest.
+# SHORT=1 leaves out the tests that call long(t), and LONG=1 runs only those.
+LONG_TESTS = awk -F '[ (]' '/^func /{name=$$2} /^\t+long\(t\)/{printf "|^%s$$", name}' tests/e2e/*_test.go | cut -c2-
 test-e2e: test-tools
-	$(TEST) -count=1 -parallel 4 -timeout 30m $(if $(filter 1,$(SHORT)),-short) ./tests/e2e
+	$(TEST) -count=1 -parallel 4 -timeout 30m $(if $(filter 1,$(SHORT)),-short) $(if $(filter 1,$(LONG)),-run "$$($(LONG_TESTS))") ./tests/e2e
+
+# From the released build, which it makes from git's history, to this one.
+test-upgrade: test-tools
+	$(TEST) -count=1 -parallel 4 -timeout 30m -v ./tests/chaos -run TestUpgradesLoseNothing
 
 # Needs chromium on the PATH, or ATOLL_TEST_BROWSER. SHOTS=DIR also saves a picture of every page.
 test-ui: test-tools
@@ -63,7 +75,7 @@ cold-plans: test-tools
 DURATION ?= 30m
 SEED ?= 0
 chaos: test-tools
-	$(TEST) -count=1 -parallel 4 -timeout 0 -v ./tests/chaos -duration $(DURATION) -seed $(SEED)
+	$(TEST) -count=1 -parallel 4 -timeout 0 -v ./tests/chaos -skip TestUpgradesLoseNothing -duration $(DURATION) -seed $(SEED)
 
 # Shows that disk and memory stop growing.
 EVENTS ?= 120000

@@ -26,9 +26,6 @@ type upgrade struct {
 
 // Three nodes are upgraded one at a time, under the load and the checkers of the fault suite.
 func TestUpgradesLoseNothing(t *testing.T) {
-	if testing.Short() {
-		t.Skip("make test-upgrade runs this")
-	}
 	for name, leaderFirst := range map[string]bool{"leader last": false, "leader first": true} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

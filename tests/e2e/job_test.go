@@ -48,9 +48,6 @@ func TestPlansOutliveNodes(t *testing.T) {
 		{"three nodes with terraform", 3, []string{"--default-tf-distribution", "terraform"}},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
-			if tc.size == 5 {
-				long(t)
-			}
 			harness.Tool(t, "terraform")
 			// The apply must need no registry, so the mirror is taken away before it.
 			rc := harness.TerraformRC(t)
