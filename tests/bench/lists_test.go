@@ -24,20 +24,10 @@ var listedRepo = fsm.Repo{Host: "forge.example", Name: "ops/infra"}
 // BenchmarkLists has the real routes on a real store of one node, in this process.
 func BenchmarkLists(b *testing.B) {
 	begin(b)
-	log := slog.New(slog.DiscardHandler)
-	s, err := store.Open(store.Config{Dir: b.TempDir(), Log: log, Transport: transport.Config{
-		Keys: transport.Keyring{transport.GenerateKey()}, ListenAddr: "127.0.0.1", Meta: transport.Meta{Name: "node"},
-	}})
-	must(b, err)
-	defer s.Close()
 	runs := sized(100_000, 2000)
-	filling, filled := context.WithCancel(b.Context())
-	s.Lead(filling, func(ctx context.Context, l *store.Leader) {
-		defer filled()
-		err = fillWithRuns(ctx, l, runs/(perPull+1)+1)
-	})
-	must(b, err)
-	server := httptest.NewServer(api.NewHandler(api.Config{Store: s, Secret: "secret", Log: log, Closing: b.Context()}))
+	s := openFilled(b, loneNode(b), runs)
+	defer s.Close()
+	server := httptest.NewServer(api.NewHandler(api.Config{Store: s, Secret: "secret", Log: slog.New(slog.DiscardHandler), Closing: b.Context()}))
 	defer server.Close()
 	settle()
 
@@ -58,6 +48,25 @@ func BenchmarkLists(b *testing.B) {
 		}
 	}
 	limit(fmt.Sprintf("the slowest list or page, with %d runs", runs), slowest, under(100))
+}
+
+func loneNode(b *testing.B) store.Config {
+	return store.Config{Dir: b.TempDir(), Log: slog.New(slog.DiscardHandler), Transport: transport.Config{
+		Keys: transport.Keyring{transport.GenerateKey()}, ListenAddr: "127.0.0.1", Meta: transport.Meta{Name: "node"},
+	}}
+}
+
+// openFilled opens a store, and fills it with at least so many runs.
+func openFilled(b *testing.B, cfg store.Config, runs int) *store.Store {
+	s, err := store.Open(cfg)
+	must(b, err)
+	filling, filled := context.WithCancel(b.Context())
+	s.Lead(filling, func(ctx context.Context, l *store.Leader) {
+		defer filled()
+		err = fillWithRuns(ctx, l, runs/(perPull+1)+1)
+	})
+	must(b, err)
+	return s
 }
 
 func fetch(b *testing.B, url string) {
