@@ -24,7 +24,7 @@ func (v *View) applyLocked() Reason {
 	return Reason{}
 }
 
-// SetApplyLock sets or clears the global apply lock. What is running goes on.
+// SetApplyLock sets or clears the global apply lock. Applies that have started continue.
 type SetApplyLock struct {
 	Locked bool   `json:"locked"`
 	User   string `json:"user"`

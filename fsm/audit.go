@@ -2,9 +2,9 @@ package fsm
 
 import "time"
 
-// The audit trail keeps so many entries, for so long.
+// An audit entry is deleted when it is AuditRetention old, or when maxAudit newer ones exist.
 const (
-	MaxAudit       = 500_000
+	maxAudit       = 500_000
 	AuditRetention = 365 * 24 * time.Hour
 )
 
@@ -12,14 +12,14 @@ const (
 type AuditEntry struct {
 	User   string `json:"user"`
 	Action string `json:"action"`
-	// Target says what it was done to, besides the pull request.
+	// Target is what the action was done to, such as a project or a node.
 	Target string `json:"target,omitempty"`
 	Pull   PullID `json:"pull,omitzero"`
 	Job    JobID  `json:"job,omitempty"`
 	Commit Commit `json:"commit,omitempty"`
 }
 
-// AuditRecord is a deed on record.
+// AuditRecord is a stored AuditEntry, with its id and time.
 type AuditRecord struct {
 	ID uint64 `json:"id"`
 	AuditEntry
@@ -41,7 +41,7 @@ func (tx *txn) audit(d AuditEntry) {
 	auditTrail.put(tx, idKey(e.ID), e)
 	auditHistory.add(tx, e.Pull, e.ID)
 	tx.expireAfter(AuditRetention, auditTrail.name, idKey(e.ID))
-	tx.dropAudit(idKey(e.ID - MaxAudit))
+	tx.dropAudit(idKey(e.ID - maxAudit))
 }
 
 func (tx *txn) dropAudit(k key) {
@@ -57,9 +57,9 @@ func (j Job) auditEntry(target string) AuditEntry {
 	return AuditEntry{User: j.User, Action: string(j.Verb), Target: target, Pull: j.Pull, Job: j.ID, Commit: j.State.Head}
 }
 
-// auditJob records a finished job, unless it did nothing. Each change of
-// infrastructure has had an entry of its own as it started, and an operator's
-// request has the one that came with it.
+// auditJob adds a finished job to the audit trail, unless the job did nothing or is there
+// already. An apply, an import or a state rm gets an entry as each of its runs starts, and
+// an operator's request gets the one in its Command.
 func (tx *txn) auditJob(job Job) {
 	if job.Refusal.Given() || job.Trigger == EventOperator || job.Verb == VerbHelp || job.Verb == "" || job.Verb.RunKind().Mutates() {
 		return
@@ -71,7 +71,8 @@ func (tx *txn) auditJob(job Job) {
 	tx.audit(job.auditEntry(target))
 }
 
-// AuditOnly does nothing. It carries the Deed of something that was done outside the state.
+// AuditOnly does nothing. Its command carries the AuditEntry of an action that did not
+// change the state.
 type AuditOnly struct{}
 
 func (AuditOnly) name() string { return "witness" }

@@ -30,7 +30,7 @@ func (v *View) BlobsAfter(seq uint64, limit int) []BlobRef {
 	return blobOrder.page(v, nil, Page{After: idKey(seq + 1), Limit: limit}).Items
 }
 
-// refer adds delta to the references of each blob.
+// refer adds delta to the reference count of each blob.
 func (tx *txn) refer(ids []BlobID, delta int) {
 	for _, id := range ids {
 		if id == "" {

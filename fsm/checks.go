@@ -164,7 +164,7 @@ func planWasShownFirst(_ *txn, c candidate) Reason {
 	return refuseIf(!c.ws.Plan.shownBefore(c.job), Reason{Cause: CauseNotShown})
 }
 
-func planSurvivedRecovery(_ *txn, c candidate) Reason { return c.ws.Plan.doubt(c.job) }
+func planSurvivedRecovery(_ *txn, c candidate) Reason { return c.ws.Plan.recoveryRefusal(c.job) }
 
 // requirementsAreMet returns the result of checkRequirements in package runner:
 // team_authz allows the project, its requirements such as approved and mergeable

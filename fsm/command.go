@@ -28,7 +28,7 @@ type opType struct {
 	since Format
 }
 
-// opTypes has every op, by name. It is built at first use, because a run's process never needs it.
+// opTypes has every op, by name. It is built at first use, because the helper process of a run never needs it.
 var opTypes = sync.OnceValue(func() map[string]opType {
 	added := map[Format][]opDecoder{
 		Format1: slices.Concat(operatorOps, maintenanceOps, recoveryOps, refOps, []opDecoder{

@@ -5,10 +5,11 @@ import (
 	"time"
 )
 
-// Cordon keeps new runs off the nodes of one name, so it outlasts a wiped disk.
+// Cordon keeps new runs off a node. It goes by the node's name, not its id, so it still
+// applies after the node's disk has been wiped.
 type Cordon struct {
 	Name string `json:"name"`
-	// Drain also takes the node's plans and its leadership away.
+	// Drain also moves the node's running plans and its leadership to other nodes.
 	Drain  bool      `json:"drain,omitempty"`
 	User   string    `json:"user"`
 	Reason string    `json:"reason,omitempty"`
@@ -26,15 +27,16 @@ func (v *View) Cordoned(name string) bool {
 	return set || v.UnderMaintenance(name)
 }
 
-// Availability is which runs a node is given.
+// Availability says which runs a node may be given.
 type Availability int
 
-// The intakes. A job that hooks have pinned to a node cannot go on elsewhere.
+// The levels of availability. Even a cordoned node is given some runs, because a job that
+// hooks have pinned to it cannot continue on another node.
 const (
 	Available Availability = iota
-	// PinnedOnly: only those of the jobs that are pinned to it.
+	// PinnedOnly: only the runs of jobs that are pinned to the node.
 	PinnedOnly
-	// Draining: only those of the pinned jobs that change infrastructure.
+	// Draining: only the runs of pinned jobs that change infrastructure.
 	Draining
 )
 
@@ -49,13 +51,13 @@ func (v *View) Availability(n Node) Availability {
 	return Available
 }
 
-// Allows reports whether a node with this intake may be given the run.
+// Allows reports whether a node with this availability may be given the run.
 func (i Availability) Allows(r Run) bool {
 	return i == Available || r.Pin != "" && (i == PinnedOnly || r.Urgent)
 }
 
-// Busy reports whether a node has a part in an unfinished job that changes
-// infrastructure, which stopping it would cut short. An apply in doubt counts.
+// Busy reports whether stopping a node would interrupt a job that changes infrastructure:
+// a run of such a job is on the node, or is pinned to it. An apply in doubt counts.
 func (v *View) Busy(id NodeID) bool {
 	if slices.ContainsFunc(v.RunsOn(id), func(r Run) bool { return r.Urgent }) {
 		return true

@@ -2,8 +2,8 @@ package fsm
 
 import "time"
 
-// DeadLetter is an event, a message, a status or an errand that was given up on, so
-// that it would block nothing. Exactly one of the four is set.
+// DeadLetter is an event, a message, a status or an outbox task that Atoll has stopped
+// retrying, so that it does not block those behind it. Exactly one of the four is set.
 type DeadLetter struct {
 	ID      uint64       `json:"id"`
 	Pull    PullID       `json:"pull"`
@@ -22,20 +22,20 @@ const (
 	deadLetterCount counter = "set_aside"
 )
 
-// DeadLetters lists what was given up on within JobRetention, oldest first.
+// DeadLetters lists the dead letters, oldest first. Each is kept for jobRetention.
 func (v *View) DeadLetters(p Page) Listing[DeadLetter] { return deadLetters.page(v, nil, p) }
 
 // DeadLetterCount is the length of that list.
 func (v *View) DeadLetterCount() int { return int(deadLetterCount.value(v)) }
 
-func (tx *txn) putDeadLetter(a DeadLetter) {
-	a.ID, a.Time = lastDeadLetter.next(tx), tx.now
-	deadLetters.put(tx, idKey(a.ID), a)
+func (tx *txn) putDeadLetter(letter DeadLetter) {
+	letter.ID, letter.Time = lastDeadLetter.next(tx), tx.now
+	deadLetters.put(tx, idKey(letter.ID), letter)
 	deadLetterCount.add(tx, 1)
-	tx.expireAfter(JobRetention, deadLetters.name, idKey(a.ID))
+	tx.expireAfter(jobRetention, deadLetters.name, idKey(letter.ID))
 }
 
-// DeadLetter returns something that was set aside.
+// DeadLetter returns a dead letter.
 func (v *View) DeadLetter(id uint64) (DeadLetter, bool) { return deadLetters.get(v, idKey(id)) }
 
 func (tx *txn) dropDeadLetter(k key) {

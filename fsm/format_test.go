@@ -82,7 +82,7 @@ func TestUnknownFieldIsNotDroppedFromFormat2On(t *testing.T) {
 	}
 }
 
-func TestWordsOfARefusalStayOutOfTheState(t *testing.T) {
+func TestRefusalMessageStaysOutOfTheState(t *testing.T) {
 	m := newMachine(t)
 	drop := Command{Format: Format2, Key: "k", Op: ClearCordon{Name: "a"}}
 	for _, attempt := range []string{"first", "repeated"} {

@@ -1,7 +1,8 @@
 package fsm
 
-// Guard marks a project on which an apply, an import or a state rm has started
-// and whose end is not known. Guards stand apart from locks: no unlock and no close removes one.
+// Guard marks a project on which an apply, an import or a state rm has started, and is not
+// known to have ended. Guards are separate from locks: neither an unlock nor a close
+// removes one.
 type Guard struct {
 	Pull     PullID   `json:"pull"`
 	Project  Project  `json:"project"`
@@ -16,7 +17,7 @@ func (g Guard) key() key { return key{}.repo(g.Pull.Repo).project(g.Project) }
 // Guards lists every guard. There is one for each apply that is running or in doubt.
 func (v *View) Guards() []Guard { return guards.list(v, nil) }
 
-// guardOver names the guard that covers what c is for, if there is one.
+// guardOver returns a reason that names the guard on c's project, if there is one.
 func (v *View) guardOver(c Claim) Reason {
 	p := c.Resource.Project
 	for _, g := range guards.scan(v, key{}.repo(c.Resource.Repo).str(p.Dir).str(p.Workspace), nil) {
@@ -44,8 +45,9 @@ func (tx *txn) guarded(id PullID) (list []Skip) {
 	return list
 }
 
-// resolveGuards carries out a resolve comment. A bare one clears the pull
-// request's own guards; one that names a project also clears another's.
+// resolveGuards carries out a resolve comment. One that names no project clears the pull
+// request's own guards. One that names a project also clears another pull request's guard
+// on it.
 func (tx *txn) resolveGuards(job Job) {
 	for _, g := range guards.list(&tx.View, key{}.repo(job.Pull.Repo)) {
 		if !job.selects(g.Project) || job.Selector.All() && g.Pull != job.Pull {
@@ -71,7 +73,7 @@ func (tx *txn) resolve(run Run, user string) {
 	tx.dropGuard(run)
 }
 
-// ResolveRun records a person's word that an apply in doubt is dead.
+// ResolveRun records that a person has confirmed that an apply in doubt is no longer running.
 type ResolveRun struct {
 	Run  RunID  `json:"run"`
 	User string `json:"user"`

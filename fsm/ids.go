@@ -6,8 +6,8 @@ import (
 )
 
 type (
-	// NodeID is a node's Raft id and Raft address. It is born in the node's
-	// data directory, so a wiped disk makes a new node.
+	// NodeID is a node's Raft id and Raft address. It is generated and kept in the node's data
+	// directory, so a wiped disk makes a new node.
 	NodeID string
 	// BlobID is the SHA-256 of a blob's plain content, in lower-case hex.
 	BlobID string
@@ -28,8 +28,9 @@ type (
 	RescueID uint64
 	// TaskID numbers outbox tasks.
 	TaskID uint64
-	// Token is a fencing token. Locks and assignments draw from one counter,
-	// which only grows, so a holder that wakes late cannot pass for its successor.
+	// Token is a fencing token. Locks and assignments take their tokens from one counter,
+	// which only grows. So a former holder that resumes after a pause cannot be mistaken for
+	// the current one.
 	Token uint64
 )
 
@@ -46,7 +47,8 @@ type Repo struct {
 
 func (r Repo) String() string { return r.Host + "/" + r.Name }
 
-// PullID names a pull request, or with a negative Number the owner of a ref's plan.
+// PullID names a pull request. A negative Number names the stand-in pull request that owns
+// the plan of a git ref: see refs.go.
 type PullID struct {
 	Repo   Repo  `json:"repo"`
 	Number int64 `json:"number"`
@@ -90,7 +92,7 @@ func (p Project) String() string {
 type Selector struct {
 	Dir       string `json:"dir,omitempty"`
 	Workspace string `json:"workspace,omitempty"`
-	// Name excludes the other two.
+	// Name is never set together with Dir or Workspace.
 	Name string `json:"name,omitempty"`
 	// Pattern is set if Dir is a glob, or Name a regular expression.
 	Pattern bool `json:"pattern,omitempty"`
@@ -99,7 +101,7 @@ type Selector struct {
 // All reports whether the command named no project.
 func (s Selector) All() bool { return s == Selector{} }
 
-// Project fills in the half of -d and -w that the command left out.
+// Project is the project that -d and -w select, with the default for whichever the command left out.
 func (s Selector) Project() Project {
 	p := Project{Dir: s.Dir, Workspace: s.Workspace}
 	if p.Dir == "" {
@@ -128,7 +130,7 @@ const (
 	VerbHelp    Verb = "help"
 )
 
-// The verbs of jobs that only tell a pull request something.
+// The verbs of jobs that run nothing, and exist only to post a comment.
 const (
 	VerbClose Verb = "close"
 	VerbMerge Verb = "merge"
@@ -145,7 +147,7 @@ func (v Verb) RunKind() RunKind {
 	return ""
 }
 
-// PullState is what a forge says of a pull request at one moment.
+// PullState is a pull request as its forge reported it at one moment.
 type PullState struct {
 	Open   bool `json:"open,omitempty"`
 	Merged bool `json:"merged,omitempty"`
@@ -156,12 +158,12 @@ type PullState struct {
 	HeadBranch string `json:"head_branch,omitempty"`
 	// HeadRepo is the full name of a fork, if the forge still knows it.
 	HeadRepo string `json:"head_repo,omitempty"`
-	// Base is the tip of BaseBranch. It may move without voiding a plan.
+	// Base is the tip of BaseBranch. A plan stays valid when it moves.
 	Base       Commit `json:"base,omitempty"`
 	BaseBranch string `json:"base_branch,omitempty"`
 	Author     string `json:"author,omitempty"`
 	URL        string `json:"url,omitempty"`
-	// Title is only ever shown.
+	// Title is only for display.
 	Title string `json:"title,omitempty"`
 }
 

@@ -17,26 +17,26 @@ type state struct {
 	// digest covers all but the idempotency keys.
 	digest uint64
 
-	queue      []QueuedEvent
-	admissible map[PullID][]EventID
-	pulls      map[PullID]Pull
-	jobs       map[JobID]Job
-	runs       map[RunID]Run
-	runList    []Run
-	indexes    map[string][]RunID
-	locks      []Lock
-	claims     map[string]claimRef
-	guards     []Guard
-	workspaces []Workspace
-	messages   []Message
-	due, sent  []Status
-	aside      []DeadLetter
-	rescues    []Rescue
-	errands    []OutboxTask
-	nodes      []Node
-	blobs      []BlobRef
-	blobCounts map[string]blobCount
-	counters   map[string]uint64
+	queue       []QueuedEvent
+	admissible  map[PullID][]EventID
+	pulls       map[PullID]Pull
+	jobs        map[JobID]Job
+	runs        map[RunID]Run
+	runList     []Run
+	indexes     map[string][]RunID
+	locks       []Lock
+	claims      map[string]claimRef
+	guards      []Guard
+	workspaces  []Workspace
+	messages    []Message
+	due, sent   []Status
+	deadLetters []DeadLetter
+	rescues     []Rescue
+	tasks       []OutboxTask
+	nodes       []Node
+	blobs       []BlobRef
+	blobCounts  map[string]blobCount
+	counters    map[string]uint64
 }
 
 func (w *world) load() state {
@@ -81,11 +81,11 @@ func (w *world) load() state {
 			case sentStatuses.name:
 				s.sent = append(s.sent, decoded(w, v, sentStatuses, r))
 			case deadLetters.name:
-				s.aside = append(s.aside, decoded(w, v, deadLetters, r))
+				s.deadLetters = append(s.deadLetters, decoded(w, v, deadLetters, r))
 			case rescues.name:
 				s.rescues = append(s.rescues, decoded(w, v, rescues, r))
 			case tasks.name:
-				s.errands = append(s.errands, decoded(w, v, tasks, r))
+				s.tasks = append(s.tasks, decoded(w, v, tasks, r))
 			case nodes.name:
 				s.nodes = append(s.nodes, decoded(w, v, nodes, r))
 			case blobOrder.name:
@@ -106,7 +106,8 @@ func (w *world) load() state {
 	})
 }
 
-// decoded spares the tests most of their time: few records change in a step.
+// decoded caches decoded records. That saves most of the tests' time, since few records
+// change in a step.
 func decoded[V any](w *world, v *View, t table[V], r write) V {
 	record, ok := w.decoded[string(r.value)].(V)
 	if !ok {
@@ -131,7 +132,7 @@ func (s state) busyPulls() []PullID {
 	for _, due := range s.due {
 		ids = append(ids, due.Pull)
 	}
-	for _, e := range s.errands {
+	for _, e := range s.tasks {
 		ids = append(ids, e.Pull)
 	}
 	slices.SortFunc(ids, func(a, b PullID) int { return cmp.Compare(a.Number, b.Number) })
@@ -150,7 +151,7 @@ type step struct {
 	changes       []Change
 }
 
-// oracle remembers what the machine has told the world, to hold it to that.
+// oracle remembers the machine's earlier results, and checks that later ones are consistent with them.
 type oracle struct {
 	decoded   map[string]any
 	results   map[string]Result
@@ -170,8 +171,8 @@ type planFacts struct {
 	shown   CommentID
 	shownAt time.Time
 	used    bool
-	// doubtful is set from a recovery until a resolve names the plan.
-	doubtful bool
+	// maybeApplied is set from a recovery until a resolve names the plan.
+	maybeApplied bool
 }
 
 func newOracle() oracle {
@@ -190,7 +191,7 @@ func (v *violations) unless(holds bool, format string, args ...any) {
 	}
 }
 
-func withoutWords(r Result) Result {
+func withoutMessage(r Result) Result {
 	if r.Refusal != nil {
 		r.Refusal = &Refusal{Code: r.Refusal.Code}
 	}
@@ -205,7 +206,7 @@ func (o *oracle) judge(s step) error {
 	case err != nil:
 		v.unless(s.result.Refusal != nil, "garbage was accepted")
 	case retried:
-		v.unless(reflect.DeepEqual(withoutWords(s.result), withoutWords(first)), "a retry got %+v, and the first try %+v", s.result, first)
+		v.unless(reflect.DeepEqual(withoutMessage(s.result), withoutMessage(first)), "a retry got %+v, and the first try %+v", s.result, first)
 	default:
 		o.results[c.Key] = s.result
 	}
@@ -225,7 +226,7 @@ func (o *oracle) judge(s step) error {
 	return errors.Join(v...)
 }
 
-// follow keeps up with an accepted command, and checks each leave to apply.
+// follow updates the oracle after an accepted command, and checks each apply that is allowed to start.
 func (o *oracle) follow(v *violations, s step, op Op) {
 	switch op := op.(type) {
 	case Enqueue:
@@ -242,13 +243,13 @@ func (o *oracle) follow(v *violations, s step, op Op) {
 		}
 		for _, p := range s.after.jobs[JobID(s.after.counters[string(strKey(lastJob))])].Confirmed {
 			if ws, _ := find(s.after.workspaces, func(ws Workspace) bool { return ws.Pull == op.Pull && ws.Project == p }); ws.Plan != nil && e.Request.Verb == VerbResolve {
-				o.plans[ws.Plan.Run].doubtful = false
+				o.plans[ws.Plan.Run].maybeApplied = false
 			}
 		}
 	case Recover:
 		for _, ws := range s.before.workspaces {
 			if ws.Plan != nil {
-				o.plans[ws.Plan.Run].doubtful = true
+				o.plans[ws.Plan.Run].maybeApplied = true
 			}
 		}
 		v.unless(!slices.ContainsFunc(s.after.runList, func(r Run) bool { return r.Kind.Mutates() && !r.State.Ended() }), "an apply outlives a recovery")
@@ -273,10 +274,10 @@ func (o *oracle) follow(v *violations, s step, op Op) {
 		if s.result.Started && run.Kind == RunPlan {
 			o.plans[run.ID] = &planFacts{version: o.versions[run.Pull]}
 		} else if s.result.Started && run.Kind.Mutates() {
-			o.startChange(v, s, run)
+			o.startMutation(v, s, run)
 		}
 	}
-	for _, e := range s.after.errands {
+	for _, e := range s.after.tasks {
 		for _, ws := range s.after.workspaces {
 			v.unless(e.Merge == nil || ws.Pull != e.Pull || !ws.isFor(e.State) || ws.done(), "%s is to be merged with %s unapplied", e.Pull, ws.Project)
 		}
@@ -299,7 +300,7 @@ func (o *oracle) follow(v *violations, s step, op Op) {
 	}
 }
 
-func (o *oracle) startChange(v *violations, s step, run Run) {
+func (o *oracle) startMutation(v *violations, s step, run Run) {
 	job, claim := s.before.jobs[run.Job], Workspace{Pull: run.Pull, Project: run.Project, ProjectSettings: run.ProjectSettings}.claim()
 	v.unless(run.Locking == LockNever || s.after.holds(run.Pull, run.Project), "One holder: run %d changes a project without its lock", run.ID)
 	v.unless(s.before.records[applyLock.name] == 0, "run %d started under the global apply lock", run.ID)
@@ -308,7 +309,7 @@ func (o *oracle) startChange(v *violations, s step, run Run) {
 		ws, _ := find(s.before.workspaces, func(ws Workspace) bool { return ws.Pull == run.Pull && ws.Project == run.Project })
 		shown := plan.shown != 0 && plan.shown < job.Comment || !plan.shownAt.IsZero() && plan.shownAt.Before(job.Written)
 		v.unless(!plan.used, "Apply at most once: plan %d started a second apply", run.Plan)
-		v.unless(!plan.doubtful, "Apply at most once: plan %d is applied while in doubt", run.Plan)
+		v.unless(!plan.maybeApplied, "Apply at most once: plan %d is applied while in doubt", run.Plan)
 		v.unless(shown, "Apply what was reviewed: plan %d was not shown before the command", run.Plan)
 		v.unless(plan.version == o.versions[run.Pull] && o.admitted[run.Pull].Open, "Apply what was reviewed: plan %d is of an earlier change", run.Plan)
 		v.unless(!run.HasPolicies || blockingPolicy(ws.Verdicts) == "", "run %d applies against policy", run.ID)
@@ -403,7 +404,7 @@ func (s state) oneJobPerPull(v *violations) {
 	}
 }
 
-// recount derives the indexes, the counters and the references anew.
+// recount recomputes the indexes, the counters and the references.
 func (s state) recount(v *violations) {
 	for index, belongs := range map[string]func(Run) bool{
 		jobRuns.name:   func(Run) bool { return true },
@@ -423,7 +424,7 @@ func (s state) recount(v *violations) {
 		v.unless(slices.Equal(slices.Sorted(slices.Values(s.indexes[index])), want), "%s has %v, want %v", index, s.indexes[index], want)
 	}
 	for c, want := range map[counter]int{
-		queueDepth: len(s.queue), outboxDepth: len(s.messages) + len(s.due) + len(s.errands), deadLetterCount: len(s.aside), rescueCount: len(s.rescues),
+		queueDepth: len(s.queue), outboxDepth: len(s.messages) + len(s.due) + len(s.tasks), deadLetterCount: len(s.deadLetters), rescueCount: len(s.rescues),
 	} {
 		v.unless(s.counters[string(strKey(c))] == uint64(want), "%s is not %d", c, want)
 	}
@@ -477,8 +478,8 @@ func (s step) wakesWatchers(v *violations) {
 			announced(Change{Topic: TopicOutbox, Pull: due.Pull})
 		}
 	}
-	if len(s.after.errands) > len(s.before.errands) {
-		v.unless(slices.ContainsFunc(s.changes, func(c Change) bool { return c.Topic == TopicTasks }), "an errand was not announced")
+	if len(s.after.tasks) > len(s.before.tasks) {
+		v.unless(slices.ContainsFunc(s.changes, func(c Change) bool { return c.Topic == TopicTasks }), "an outbox task was not announced")
 	}
 	for _, run := range s.after.runList {
 		if old := s.before.runs[run.ID]; run.State != old.State || run.Held != old.Held || run.Stop != old.Stop {
@@ -516,7 +517,7 @@ func (w *world) windDown() {
 		l := w.state.locks[0]
 		v.unless(w.propose(ReleaseLease{LeaseGrant{l.Resource.Lease, l.Token}}).Refusal == nil, "%s at the end", describeLock(l))
 	}
-	for _, d := range []time.Duration{JobRetention, repoRetention} {
+	for _, d := range []time.Duration{jobRetention, repoRetention} {
 		w.wait(d)
 	}
 	left := slices.DeleteFunc(w.state.tables(), func(name string) bool {
@@ -541,7 +542,7 @@ func (w *world) atRest(v *violations) {
 	for _, ws := range s.workspaces {
 		_, claimed := s.claims[string(claimKey(Owner{Pull: ws.Pull}, ws.resource()))]
 		v.unless(w.forge[ws.Pull].Open && ws.State != WorkspacePlanning && ws.State != WorkspaceApplying, "%s is left %s", ws.Pull, ws.State)
-		v.unless(ws.State != WorkspaceWaiting || claimed && !s.holds(ws.Pull, ws.Project), "%s waits for %s in vain", ws.Pull, ws.Project)
+		v.unless(ws.State != WorkspaceWaiting || claimed && !s.holds(ws.Pull, ws.Project), "%s waits for %s, but is not among the lock's waiters", ws.Pull, ws.Project)
 	}
 	for id, p := range w.forge {
 		for _, status := range p.statuses {

@@ -82,7 +82,7 @@ func (op Admit) apply(tx *txn) Result {
 	switch {
 	case op.Ignore && e.Kind != EventGrant:
 		tx.consume(e)
-		tx.leaveLines(e.Pull)
+		tx.stopWaitingForLocks(e.Pull)
 		if e.Kind == EventSync && op.Refusal.Given() && pull.State.Open {
 			pull.Autoplanned = true // otherwise catch-up would plan this push, as if the pull request's author had made it
 			tx.putPull(pull)

@@ -69,7 +69,7 @@ func (tx *txn) createRuns(job Job, discovery Run, o Outcome) {
 		return
 	}
 	if job.Pull.IsRef() {
-		refuseTogether(targets)
+		refuseAllIfAny(targets)
 	}
 	var refused []Run
 	stuck := tx.stuckGroup(job)

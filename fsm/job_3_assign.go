@@ -49,7 +49,7 @@ func (op Assign) apply(tx *txn) Result {
 	for _, p := range op.Placements {
 		run, _ := tx.Run(p.Run)
 		node, known := tx.Node(p.Node)
-		if !known || run.State != RunQueued || run.Held || !run.Accepts(node) || !tx.Availability(node).Allows(run) || tx.FullLimit(run) != "" {
+		if !known || run.State != RunQueued || run.Held || !run.Accepts(node) || !tx.Availability(node).Allows(run) || tx.fullLimit(run) != "" {
 			continue
 		}
 		run.State, run.Node, run.NodeName, run.Token = RunAssigned, node.ID, node.Name, tx.nextToken()

@@ -80,7 +80,7 @@ func (tx *txn) finishJob(job Job) {
 	job.Finished, job.Config = tx.now, JobConfig{Notify: job.Config.Notify} // a late outcome still needs Notify
 	tx.putJob(job)
 	tx.auditJob(job)
-	tx.expireAfter(JobRetention, jobs.name, idKey(job.ID))
+	tx.expireAfter(jobRetention, jobs.name, idKey(job.ID))
 }
 
 // finishAndComment finishes a job and puts its comment into the outbox.

@@ -2,7 +2,7 @@ package fsm
 
 import "time"
 
-// projectPendingAfter spares the forge a pending status for each short run.
+// projectPendingAfter delays a project's pending status, so that a short run sends none.
 const projectPendingAfter = 10 * time.Second
 
 // Counts counts the projects of one commit at one stage.
@@ -85,7 +85,7 @@ func (tx *txn) setStatusAfterApply(job Job) {
 	tx.setApplyStatus(s)
 }
 
-// refreshApplyStatus keeps the combined apply status true after a plan was discarded.
+// refreshApplyStatus keeps the combined apply status up to date after a plan was discarded.
 func (tx *txn) refreshApplyStatus(job Job) {
 	if pull, _ := tx.Pull(job.Pull); pull.HasApplyStatus && pull.State.Open && pull.State.SameChange(job.State) {
 		if _, _, apply := tx.countProjects(job); apply.Total > 0 {
@@ -107,7 +107,7 @@ func (tx *txn) setHookStatuses(job Job, run Run, hooks []HookResult) {
 	}
 }
 
-// failPostHooks speaks for the hooks that a failed run has no result of.
+// failPostHooks fails the status of each post hook for which a failed run has no result.
 func (tx *txn) failPostHooks(job Job, run Run) {
 	for _, hook := range job.Config.PostHooks {
 		s := job.status(StagePostHook, StatusFailure)

@@ -72,7 +72,7 @@ func (tx *txn) cancel(e QueuedEvent) {
 }
 
 // Relocate takes a pinned job off a node that can no longer run it. A plan
-// begins anew, hooks and all. Any other job ends, since it cannot be repeated.
+// starts over, including its hooks. Any other job ends, since it cannot be repeated.
 type Relocate struct {
 	leaderOnly
 	Job  JobID  `json:"job"`

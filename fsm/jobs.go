@@ -17,26 +17,28 @@ type Job struct {
 	Comment CommentID `json:"comment,omitempty"`
 	Written time.Time `json:"written,omitzero"`
 	JobOptions
-	// Selectors replace the Selector in the plan of a ref, which may have several.
+	// Selectors are used instead of Selector in the plan of a ref, which may have several.
 	Selectors []Selector `json:"selectors,omitempty"`
 
 	// Config is what the job's discovery run has read from the config files.
 	Config JobConfig `json:"course,omitzero"`
 	// Node, if set, is the only node that may execute the job's runs.
 	Node NodeID `json:"node,omitempty"`
-	// Restarts counts the times that the job lost that node and began anew.
+	// Restarts counts the times that the job had to leave that node and start over.
 	Restarts int `json:"restarts,omitempty"`
 	// Concluded is set once only post hooks are left to run.
 	Concluded bool `json:"concluded,omitempty"`
 	// Merging is set if the job ends in an automerge.
 	Merging bool `json:"merging,omitempty"`
-	// Waivers are the verdicts whose approvals the job changed.
+	// Waivers are the policy results whose approvals the job changed.
 	Waivers []Waiver `json:"waivers,omitempty"`
 
-	// Projects depend on the verb: those whose locks have come free for a plan, those
-	// that an apply is bound to, or those whose locks or guards the job cleared.
+	// Projects depends on the verb. For a plan, it has the projects whose locks have just been
+	// granted. For an apply, it has those whose plans the job is bound to. Otherwise it has
+	// those whose locks or guards the job cleared.
 	Projects []Project `json:"projects,omitempty"`
-	// Confirmed are the projects whose plans from before a recovery a resolve has confirmed as unapplied.
+	// Confirmed is set by a resolve. It has the projects whose plans date from before a
+	// recovery, and which the user has confirmed were never applied.
 	Confirmed []Project `json:"vouched,omitempty"`
 	// Skipped are the projects that it left alone, with the reasons.
 	Skipped []Skip `json:"skipped,omitempty"`
@@ -61,8 +63,9 @@ type JobOptions struct {
 	PendingApply bool `json:"pending_apply,omitempty"`
 	// KeepOpen rules out an automerge.
 	KeepOpen bool `json:"keep_open,omitempty"`
-	// Matches are the pull request's projects that a pattern selects. The leader
-	// matches them, so that no library's behaviour is part of the log's meaning.
+	// Matches are the pull request's projects that a pattern selects. The leader matches the
+	// pattern and logs the result, so that a change in a glob or regexp library cannot change
+	// how the log replays.
 	Matches []Project `json:"matches,omitempty"`
 	// Labels are those that a node needs for any run of the job.
 	Labels Labels `json:"labels,omitempty"`

@@ -4,14 +4,15 @@ import "time"
 
 // Bounds on leases.
 const (
-	MinLeaseTTL     = time.Second
-	MaxLeaseTTL     = 24 * time.Hour
+	minLeaseTTL     = time.Second
+	maxLeaseTTL     = 24 * time.Hour
 	maxLeaseName    = 256
 	maxLeaseWaiters = 256
 )
 
-// confirmWithin keeps a waiter whose node has died from holding a lease for its
-// whole time to live.
+// confirmWithin is how long a waiter has to renew a lease that has passed to it. Without
+// this limit, a waiter whose node has died would hold the lease for its whole time to
+// live.
 const confirmWithin = 30 * time.Second
 
 // Lifetime is how long a lease lasts from its grant or its last renewal.
@@ -34,7 +35,7 @@ type AcquireLease struct {
 	Lease  string        `json:"lease"`
 	Holder string        `json:"holder"`
 	TTL    time.Duration `json:"ttl"`
-	// Wait takes a place in line if the lease is held.
+	// Wait joins the lease's waiters if the lease is held.
 	Wait bool `json:"wait,omitempty"`
 }
 
@@ -46,8 +47,8 @@ func (op AcquireLease) apply(tx *txn) Result {
 		return refused(Invalid, "a lease needs a name of 1 to %d bytes", maxLeaseName)
 	case op.Holder == "" || len(op.Holder) > maxLeaseName:
 		return refused(Invalid, "a lease needs a holder of 1 to %d bytes", maxLeaseName)
-	case op.TTL < MinLeaseTTL || op.TTL > MaxLeaseTTL:
-		return refused(Invalid, "a lease's time to live must be between %s and %s", MinLeaseTTL, MaxLeaseTTL)
+	case op.TTL < minLeaseTTL || op.TTL > maxLeaseTTL:
+		return refused(Invalid, "a lease's time to live must be between %s and %s", minLeaseTTL, maxLeaseTTL)
 	}
 	owner := Owner{Holder: op.Holder}
 	lock, held := tx.Lease(op.Lease)
@@ -75,9 +76,10 @@ func leaseResult(lock Lock) Result {
 	return Result{Lock: &lock}
 }
 
-// AbandonLease ends a wait. Result.Lock says who holds the lease. If that is
-// Holder, its turn came first, and the lease is renewed. The command is refused
-// if Holder's turn has come and gone.
+// AbandonLease stops waiting for a lease. Result.Lock says who holds the lease. That is
+// Holder if the lease passed to it before this command, in which case the lease is
+// renewed. The command is refused if Holder has been granted the lease and has lost it
+// again.
 type AbandonLease struct {
 	Lease  string `json:"lease"`
 	Holder string `json:"holder"`
@@ -112,7 +114,7 @@ func (g LeaseGrant) lock(tx *txn) (Lock, *Refusal) {
 	return lock, nil
 }
 
-// RenewLease starts a lease's time to live anew.
+// RenewLease restarts a lease's time to live.
 type RenewLease struct{ LeaseGrant }
 
 func (RenewLease) name() string { return "renew_lease" }

@@ -60,7 +60,8 @@ func (t table[V]) page(v *View, prefix key, p Page) (l Listing[V]) {
 	return l
 }
 
-// numbered finds a record whose key ends in n. It reads every key, and so is for people's requests.
+// numbered finds a record whose key ends in n. It reads every key, so use it only for an
+// operator's request.
 func (t table[V]) numbered(v *View, n uint64) (record V, ok bool) {
 	suffix := binary.BigEndian.AppendUint64(nil, n)
 	c := v.tx.Bucket([]byte(t.name)).Cursor()
@@ -138,25 +139,25 @@ func (v *View) Jobs(p Page) Listing[Job] { return pageOf(v, jobs, jobHistory, p)
 // AllPulls lists the open and recently closed pull requests, by repository and number.
 func (v *View) AllPulls(p Page) Listing[Pull] { return pulls.page(v, p.Scope.key(), p) }
 
-// Messages lists the comments that are owed, by pull request.
+// Messages lists the comments in the outbox, by pull request.
 func (v *View) Messages(p Page) Listing[Message] { return messages.page(v, p.Scope.key(), p) }
 
-// AllTasks lists the errands, by pull request.
+// AllTasks lists the outbox tasks, by pull request.
 func (v *View) AllTasks(p Page) Listing[OutboxTask] { return tasks.page(v, p.Scope.key(), p) }
 
-// AllDueStatuses lists the statuses that are owed, by pull request.
+// AllDueStatuses lists the statuses in the outbox, by pull request.
 func (v *View) AllDueStatuses(p Page) Listing[Status] { return dueStatuses.page(v, p.Scope.key(), p) }
 
 // Event returns a waiting event.
 func (v *View) Event(id EventID) (QueuedEvent, bool) { return queue.numbered(v, uint64(id)) }
 
-// Message returns a comment that is owed.
+// Message returns a comment in the outbox.
 func (v *View) Message(id MessageID) (Message, bool) { return messages.numbered(v, uint64(id)) }
 
-// Task returns an errand.
+// Task returns an outbox task.
 func (v *View) Task(id TaskID) (OutboxTask, bool) { return tasks.numbered(v, uint64(id)) }
 
-// DueStatus returns the status that is owed under a revision.
+// DueStatus returns the status in the outbox that has that revision.
 func (v *View) DueStatus(revision uint64) (Status, bool) {
 	for _, s := range dueStatuses.scan(v, nil, nil) {
 		if s.Revision == revision {

@@ -52,7 +52,7 @@ type Claim struct {
 	Siblings []string `json:"siblings,omitempty"`
 	// TTL is how long a lease lasts without renewal.
 	TTL time.Duration `json:"ttl,omitempty"`
-	// Asked is when the claim joined a line, if it had to.
+	// Asked is when the claim began to wait, if it had to.
 	Asked time.Time `json:"asked,omitzero"`
 }
 
@@ -61,11 +61,10 @@ type Lock struct {
 	Claim
 	Token Token     `json:"token"`
 	Since time.Time `json:"since"`
-	// Applied is set once an apply has started under the lock. Only a close or
-	// a person frees it then.
+	// Applied is set once an apply has started under the lock. From then on, only a close or
+	// an unlock releases it.
 	Applied bool `json:"applied,omitempty"`
-	// Unconfirmed is set on a lease that passed to a waiter, until the waiter
-	// shows that it is still there.
+	// Unconfirmed is set on a lease that has passed to a waiter, until that waiter renews it.
 	Unconfirmed bool `json:"unconfirmed,omitempty"`
 	// Renewals counts a lease's renewals.
 	Renewals uint64 `json:"renewals,omitempty"`
@@ -73,7 +72,7 @@ type Lock struct {
 	Waiters []Claim `json:"waiters,omitempty"`
 }
 
-// place is an owner's place in line, from 1, or 0 if it is not waiting.
+// place is an owner's position among the waiters, from 1, or 0 if it is not waiting.
 func (l Lock) place(o Owner) int {
 	return 1 + slices.IndexFunc(l.Waiters, func(c Claim) bool { return c.Owner == o })
 }
@@ -86,7 +85,8 @@ func (l Lock) reasonFor(o Owner) Reason {
 // claimRef leads from an owner to a lock that it holds or awaits.
 type claimRef struct {
 	Wants Resource `json:"wants"`
-	// At is the lock's resource, which for a waiter may bear another name.
+	// At is the resource of the lock. For a waiter it may differ from Wants, since the holder
+	// may have another name for the same dir and workspace.
 	At Resource `json:"at"`
 }
 
@@ -103,7 +103,7 @@ func (tx *txn) nextToken() Token { return Token(lastToken.next(tx)) }
 
 func claimKey(o Owner, r Resource) key { return append(o.key(), r.key()...) }
 
-// Locks lists the locks on projects. Of the scope it heeds only the repository.
+// Locks lists the locks on projects. It uses only the repository of the scope.
 func (v *View) Locks(p Page) Listing[Lock] {
 	return locks.page(v, slices.Concat(projectLocks, Scope{Repo: p.Scope.Repo}.key()), p)
 }
@@ -173,7 +173,7 @@ func (tx *txn) lockChanged(r Resource) {
 	}
 }
 
-// acquire grants c or puts it in line, and returns the lock that it holds or
+// acquire grants c or adds it to the waiters, and returns the lock that it holds or
 // awaits. Asking again changes nothing.
 func (tx *txn) acquire(c Claim) Lock {
 	if lock, ok := tx.lockFor(c.Owner, c.Resource); ok {
@@ -237,8 +237,8 @@ func (tx *txn) releaseUnapplied(o Owner, r Resource) {
 	}
 }
 
-// announceGrant has a pull request plan what it has been waiting for. One
-// waiting event covers any number of grants.
+// announceGrant queues the event that makes a pull request plan the projects whose locks
+// it has just been granted. One queued event covers any number of grants.
 func (tx *txn) announceGrant(id PullID) {
 	for _, e := range queue.scan(&tx.View, pullKey(id), nil) {
 		if e.Kind == EventGrant {
@@ -250,13 +250,13 @@ func (tx *txn) announceGrant(id PullID) {
 
 // warnOfDeadlock tells both pull requests if holder in turn waits for waiter.
 func (tx *txn) warnOfDeadlock(waiter, holder PullID) {
-	if tx.compared[[2]PullID{waiter, holder}] {
+	if tx.deadlockChecked[[2]PullID{waiter, holder}] {
 		return
 	}
-	if tx.compared == nil {
-		tx.compared = map[[2]PullID]bool{}
+	if tx.deadlockChecked == nil {
+		tx.deadlockChecked = map[[2]PullID]bool{}
 	}
-	tx.compared[[2]PullID{waiter, holder}] = true
+	tx.deadlockChecked[[2]PullID{waiter, holder}] = true
 	if !tx.waitsFor(holder, waiter, map[PullID]bool{}) {
 		return
 	}

@@ -38,7 +38,7 @@ var (
 	headerKey  = []byte("header")
 )
 
-// header opens both a state file and a snapshot. The format comes first in
+// header is at the start of a state file or snapshot. The format comes first in
 // every version.
 type header struct {
 	Format uint64
@@ -95,7 +95,7 @@ func checkState(tx *bolt.Tx) error {
 	return nil
 }
 
-// scanDigest computes the digest anew from the records.
+// scanDigest recomputes the digest from the records.
 func scanDigest(tx *bolt.Tx) (digest uint64) {
 	_ = eachRecord(tx, func(w write) error { digest += w.sum(); return nil })
 	return digest

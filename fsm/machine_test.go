@@ -154,7 +154,7 @@ func TestPagesCoverAListOnce(t *testing.T) {
 
 func TestReadyRunsComeByJobWithAppliesFirst(t *testing.T) {
 	w := newWorld(t)
-	w.run("open 1 dirs=db,dns\nwork\nopen 2 dirs=a,b,c,d\nassign 2 a\nopen 3\ncomment 1 apply\nresolves 1")
+	w.run("open 1 dirs=db,dns\nwork\nopen 2 dirs=a,b,c,d\nassign 2 a\nopen 3\ncomment 1 apply\ndiscover 1")
 	got := read(w, func(v *View) []string {
 		var jobs []string
 		for _, runs := range v.ReadyRuns() {
@@ -178,8 +178,8 @@ func FuzzKeysSortAsTuples(f *testing.F) {
 	})
 }
 
-// FuzzLog applies one command per line. None may stop the node, but for its
-// format, or leave the tables at odds.
+// FuzzLog applies one command per line. No command may leave the tables inconsistent, or
+// stop the node unless its format is too new.
 func FuzzLog(f *testing.F) {
 	f.Add(strings.Join(each(busyWorld(f).log, func(e Entry) string { return string(e.Command) }), "\n"))
 	f.Fuzz(func(t *testing.T, log string) {

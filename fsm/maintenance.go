@@ -12,21 +12,21 @@ var maintenanceOps = []opDecoder{
 	decoder[GrantSlot], decoder[AdvanceSlot], decoder[ClearSlot], decoder[NoteSlot], decoder[LapseSlot],
 }
 
-// AskSlot asks for a machine's slot, or says that it is still wanted.
+// AskSlot requests a maintenance slot for a machine, or repeats the request to keep it alive.
 type AskSlot struct {
 	// Machine is a name, or a node's FleetLock id.
 	Machine string `json:"machine"`
 	Group   string `json:"group"`
 	Holder  string `json:"holder"`
-	// ID, if set, makes the command do nothing unless that slot is still being
-	// asked for. So a caller that polls does not undo an abort.
+	// ID, if set, makes the command do nothing unless that maintenance slot is still being
+	// requested. So a caller that polls does not undo an abort.
 	ID SlotID `json:"id,omitempty"`
 }
 
 func (AskSlot) name() string { return "ask_slot" }
 
 func (op AskSlot) apply(tx *txn) Result {
-	names := tx.machinesCalled(op.Machine)
+	names := tx.namesForAlias(op.Machine)
 	s, open := tx.SlotOf(op.Machine)
 	switch {
 	case len(names) > 1:
@@ -56,7 +56,8 @@ func (op AskSlot) apply(tx *txn) Result {
 	return Result{}
 }
 
-// slot returns the slot, if it is still at that point, has not halted, and is in one of the phases.
+// slot returns the maintenance slot, unless it has changed since ref was taken, has
+// halted, or is in none of the given phases.
 func (ref SlotRef) slot(tx *txn, phases ...SlotPhase) (Slot, *Refusal) {
 	s, open := openSlots.get(&tx.View, strKey(ref.Machine))
 	if !open || s.SlotRef != ref || s.Halted || len(phases) > 0 && !slices.Contains(phases, s.Phase) {
@@ -68,7 +69,7 @@ func (ref SlotRef) slot(tx *txn, phases ...SlotPhase) (Slot, *Refusal) {
 // UseSlot records that a machine is being told to go down.
 type UseSlot struct {
 	SlotRef
-	// Ask is the request that is being answered. It must have been cleared.
+	// Ask is the number of the request that is being answered. A ClearSlot must have covered it.
 	Ask uint64 `json:"ask"`
 }
 
@@ -76,7 +77,7 @@ func (UseSlot) name() string { return "use_slot" }
 
 func (op UseSlot) apply(tx *txn) Result {
 	s, refusal := op.slot(tx, SlotReady)
-	if refusal = cmp.Or(refusal, haltOf(s.Group, tx.OpenSlots()), tx.applying(s)); refusal != nil {
+	if refusal = cmp.Or(refusal, refuseIfHalted(s.Group, tx.OpenSlots()), tx.refuseIfApplying(s)); refusal != nil {
 		return Result{Refusal: refusal}
 	}
 	if s.Cleared < max(op.Ask, 1) {
@@ -90,7 +91,7 @@ func (op UseSlot) apply(tx *txn) Result {
 	return Result{}
 }
 
-func (v *View) applying(s Slot) *Refusal {
+func (v *View) refuseIfApplying(s Slot) *Refusal {
 	if s.IsNode && v.Applying(s.Machine) {
 		return refuse(Conflict, "%s has an apply to finish", s.Machine)
 	}
@@ -102,7 +103,8 @@ func (v *View) Applying(name string) bool {
 	return slices.ContainsFunc(v.NodesNamed(name), func(n Node) bool { return v.Busy(n.ID) })
 }
 
-// EndSlot reports a machine back. If it was never told to go down, it withdraws the request.
+// EndSlot reports that a machine is back. If the machine was never told to go down, it
+// withdraws the request.
 type EndSlot struct {
 	Machine string `json:"machine"`
 	// Group and Holder, if set, must be the slot's.
@@ -118,7 +120,7 @@ func (op EndSlot) apply(tx *txn) Result {
 	switch s, open := tx.SlotOf(op.Machine); {
 	case !open || cmp.Or(op.Group, s.Group) != s.Group || cmp.Or(op.Holder, s.Holder) != s.Holder:
 		return refused(NotFound, "%.80q has no maintenance slot", op.Machine)
-	case s.Phase == SlotDown: // a machine that is late lifts the halt that it caused
+	case s.Phase == SlotDown: // if the machine was overdue, this also ends the halt that it caused
 		s.Grace = op.Grace
 		tx.moveSlot(s, SlotReturning, 0)
 	case s.Halted && s.Phase == SlotReturning:
@@ -129,8 +131,9 @@ func (op EndSlot) apply(tx *txn) Result {
 	return Result{}
 }
 
-// AbortSlot gives a slot up. If it was granted, the steps of After that have
-// not passed still run, but can no longer halt it, and there is no pause.
+// AbortSlot abandons a maintenance slot. If the slot was granted, the remaining steps of
+// Procedure.After still run, but their failure no longer halts it, and the pause at the
+// end is skipped.
 type AbortSlot struct {
 	Machine string `json:"machine"`
 }
@@ -148,7 +151,7 @@ func (op AbortSlot) apply(tx *txn) Result {
 		s.Remarks = append(s.Remarks, "it had halted: "+s.Note)
 	}
 	switch s.Outcome = SlotAborted; s.Phase {
-	case SlotSettling: // all that mattered is done
+	case SlotSettling: // only the pause was left
 		s.Outcome, s.Remarks = SlotDone, append(s.Remarks, "its pause was cut short")
 		tx.moveSlot(s, SlotEnded, 0)
 	case SlotWaiting:
@@ -161,12 +164,12 @@ func (op AbortSlot) apply(tx *txn) Result {
 	return Result{}
 }
 
-// GrantSlot gives a waiting machine one of its group's slots. A node is under
-// maintenance from then on.
+// GrantSlot gives a waiting machine one of its group's maintenance slots. If the machine
+// is an Atoll node, it is under maintenance from then on.
 type GrantSlot struct {
 	leaderOnly
 	SlotRef
-	// Slots is the number that the group has.
+	// Slots is how many maintenance slots the group has.
 	Slots     int       `json:"slots"`
 	Procedure Procedure `json:"procedure"`
 	// Voters are the names of Raft's voters.
@@ -186,7 +189,7 @@ func (op GrantSlot) apply(tx *txn) Result {
 	return Result{}
 }
 
-// NoRoom says why a group with that many slots can grant none, or is nil.
+// NoRoom returns a refusal if a group with that many maintenance slots cannot grant another.
 func NoRoom(group string, slots int, open []Slot) *Refusal {
 	var holders []string
 	for _, s := range open {
@@ -194,27 +197,29 @@ func NoRoom(group string, slots int, open []Slot) *Refusal {
 			holders = append(holders, s.Machine)
 		}
 	}
-	if halt := haltOf(group, open); halt != nil || len(holders) < slots {
+	if halt := refuseIfHalted(group, open); halt != nil || len(holders) < slots {
 		return halt
 	}
 	return refuse(Conflict, "group %s has no free slot: it waits for %.300s", group, strings.Join(holders, ", "))
 }
 
-func haltOf(group string, open []Slot) *Refusal {
+func refuseIfHalted(group string, open []Slot) *Refusal {
 	if i := slices.IndexFunc(open, func(s Slot) bool { return s.Group == group && s.Halted }); i >= 0 {
 		return refuse(Conflict, "group %s has halted at %s", group, open[i].Machine)
 	}
 	return nil
 }
 
-// tooManyVoters counts across all groups. A lone voter may go, or it never could.
+// tooManyVoters returns a refusal if taking machine down would cost the quorum, counting
+// the voters under maintenance in all groups. The only voter of a cluster may go down,
+// since it could otherwise never be maintained.
 func tooManyVoters(machine string, voters []string, open []Slot) *Refusal {
 	if len(voters) == 1 || !slices.Contains(voters, machine) {
 		return nil
 	}
 	var taken []string
 	for _, name := range voters {
-		if name == machine || slices.ContainsFunc(open, func(s Slot) bool { return s.Machine == name && s.HoldsNode() }) {
+		if name == machine || slices.ContainsFunc(open, func(s Slot) bool { return s.Machine == name && s.holdsNode() }) {
 			taken = append(taken, name)
 		}
 	}
@@ -255,9 +260,9 @@ func (op AdvanceSlot) apply(tx *txn) Result {
 	return Result{}
 }
 
-// ClearSlot says that, after the request numbered Ask, the leader found it
-// safe for the machine to go down. Minutes can pass between a grant and the
-// request that is answered with yes, and voters can die in them.
+// ClearSlot records that, after the request numbered Ask, the leader found it safe for the
+// machine to go down. The check at the grant is not enough: minutes can pass before the
+// machine is told to go down, and voters can die meanwhile.
 type ClearSlot struct {
 	leaderOnly
 	SlotRef
@@ -270,7 +275,7 @@ func (ClearSlot) name() string { return "clear_slot" }
 func (op ClearSlot) apply(tx *txn) Result {
 	s, refusal := op.slot(tx, SlotReady)
 	open := tx.OpenSlots()
-	if refusal = cmp.Or(refusal, haltOf(s.Group, open), tooManyVoters(s.Machine, op.Voters, open), tx.applying(s)); refusal != nil {
+	if refusal = cmp.Or(refusal, refuseIfHalted(s.Group, open), tooManyVoters(s.Machine, op.Voters, open), tx.refuseIfApplying(s)); refusal != nil {
 		return Result{Refusal: refusal}
 	}
 	s.Cleared, s.Note = op.Ask, ""
@@ -278,7 +283,8 @@ func (op ClearSlot) apply(tx *txn) Result {
 	return Result{}
 }
 
-// NoteSlot records what a slot waits for, and may halt it, and so its group, there.
+// NoteSlot records what a maintenance slot is waiting for. With Halt, it also stops the
+// slot at that step, which halts its whole group.
 type NoteSlot struct {
 	leaderOnly
 	SlotRef
@@ -301,8 +307,8 @@ func (op NoteSlot) apply(tx *txn) Result {
 	return Result{}
 }
 
-// LapseSlot takes a slot from a machine that has not been told to go down,
-// unless it has asked again since the request numbered Ask.
+// LapseSlot expires the maintenance slot of a machine that has not been told to go down,
+// unless the machine has asked again since the request numbered Ask.
 type LapseSlot struct {
 	leaderOnly
 	SlotRef

@@ -111,7 +111,7 @@ func (w *slotWorld) ready(machine, group string, slots int) {
 	w.must(w.clear(machine))
 }
 
-func TestCourseOfASlot(t *testing.T) {
+func TestMaintenanceSlotPassesThroughEveryPhase(t *testing.T) {
 	w := newSlotWorld(t, 3)
 	w.must(w.ask("id of n1", "g"))
 	w.must(w.ask("n1", "g"))
@@ -236,7 +236,7 @@ func TestSlotsAreBoundedAndTheirNamesPlain(t *testing.T) {
 // The leader here checks nothing, so the state machine alone keeps the count.
 func TestOneAtATimeInAnyHistory(t *testing.T) {
 	t.Parallel()
-	for voters, spare := range map[int]int{1: 1, 2: 0, 3: 1, 4: 1, 5: 2} {
+	for voters, mayBeDown := range map[int]int{1: 1, 2: 0, 3: 1, 4: 1, 5: 2} {
 		w, r, most := newSlotWorld(t, voters), rand.New(rand.NewPCG(1, uint64(voters))), 0
 		machines := append([]string{"x"}, w.voters...)
 		for range 600 {
@@ -259,8 +259,8 @@ func TestOneAtATimeInAnyHistory(t *testing.T) {
 				}
 			})
 		}
-		if most != spare {
-			t.Errorf("of %d voters, %d were under maintenance at once; want %d", voters, most, spare)
+		if most != mayBeDown {
+			t.Errorf("of %d voters, %d were under maintenance at once; want %d", voters, most, mayBeDown)
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package fsm
 
-// Node is what a member has said of itself. Raft alone decides who is a member.
+// Node is what a member has registered about itself. Raft's configuration, not this
+// record, decides who is a member.
 type Node struct {
 	ID      NodeID `json:"id"`
 	Name    string `json:"name"`
@@ -21,7 +22,7 @@ type Node struct {
 	Stopping bool `json:"stopping,omitempty"`
 	// Config is a digest of the settings that all nodes should share.
 	Config string `json:"config,omitempty"`
-	// ForgeErrors has a line for each of its calls to forges that is failing.
+	// ForgeErrors has a line for each of the node's forge calls that is failing.
 	ForgeErrors string `json:"troubles,omitempty"`
 	// Unschedulable says why the node takes no runs at present, if it does not.
 	Unschedulable string `json:"unfit,omitempty"`
@@ -44,8 +45,8 @@ func (v *View) Voters() int { return int(wantedVoters.value(v)) }
 // Register records or updates a node.
 type Register struct {
 	Node Node `json:"node"`
-	// Placeholder is set when the leader speaks for a node that has yet to speak
-	// for itself. It never replaces a record.
+	// Placeholder is set when the leader registers a node that has not yet registered itself.
+	// A placeholder never replaces an existing record.
 	Placeholder bool `json:"hearsay,omitempty"`
 }
 
@@ -81,7 +82,7 @@ func (op SetVoters) apply(tx *txn) Result {
 
 var expelled = newTable[struct{}]("expelled")
 
-// Expelled reports whether an operator has removed the node within JobRetention.
+// Expelled reports whether an operator has removed the node within jobRetention.
 func (v *View) Expelled(id NodeID) bool {
 	_, ok := expelled.get(v, strKey(id))
 	return ok
@@ -100,12 +101,12 @@ func (op Expel) apply(tx *txn) Result {
 		return refused(Invalid, "no node is named")
 	}
 	expelled.put(tx, strKey(op.Node), struct{}{})
-	tx.expireAfter(JobRetention, expelled.name, strKey(op.Node))
+	tx.expireAfter(jobRetention, expelled.name, strKey(op.Node))
 	tx.changed(Change{Topic: TopicNodes})
 	return Result{}
 }
 
-// Loss is how far the leader has given up on a node.
+// Loss says how lost the leader considers a node to be.
 type Loss string
 
 // The degrees of loss. Each includes those before it.
@@ -129,7 +130,7 @@ func (LoseNode) name() string { return "lose_node" }
 
 func (op LoseNode) apply(tx *txn) Result {
 	for _, placed := range tx.RunsOn(op.Node) {
-		run, _ := tx.Run(placed.ID) // an earlier turn may have ended it
+		run, _ := tx.Run(placed.ID) // an earlier iteration may have ended it
 		switch {
 		case run.State.Ended(), run.State == RunRunning && op.Loss == LossSilent:
 		case run.State == RunRunning && run.Kind.Mutates():

@@ -6,11 +6,11 @@ var operatorOps = []opDecoder{
 	decoder[RetryDeadLetter], decoder[DropDeadLetter], decoder[CreateAPIToken], decoder[RevokeAPIToken], decoder[AuditOnly],
 }
 
-// Unlock is the comment of that name, for one project.
+// Unlock does what the comment "unlock" does, for one project.
 type Unlock struct {
 	Pull    PullID  `json:"pull"`
 	Project Project `json:"project"`
-	// Token, if set, is that under which the pull request must hold the lock.
+	// Token, if set, makes the command fail unless the pull request holds the lock under that token.
 	Token Token  `json:"token,omitempty"`
 	User  string `json:"user"`
 }
@@ -38,7 +38,8 @@ func (op Unlock) apply(tx *txn) Result {
 	return Result{}
 }
 
-// CancelJob stops a job as the comment cancel would, and leaves those that wait.
+// CancelJob stops a job as the comment "cancel" does, but leaves the pull request's queued
+// commands alone.
 type CancelJob struct {
 	Job  JobID  `json:"job"`
 	User string `json:"user"`
@@ -85,7 +86,7 @@ func (op CancelRun) apply(tx *txn) Result {
 	return Result{}
 }
 
-// stopReason says why a run that has Stop set was asked to.
+// stopReason says why a run that has Stop set was asked to stop.
 func (r Run) stopReason(job Job) Reason {
 	if r.StoppedBy != "" {
 		return Reason{Cause: CauseCancelled, Text: r.StoppedBy}
@@ -93,8 +94,8 @@ func (r Run) stopReason(job Job) Reason {
 	return job.Stopped
 }
 
-// RetryNow has the leader look again at what waits on a pull request, without
-// the long pause that follows a forge's denial.
+// RetryNow makes the leader retry a pull request's queue and outbox at once. It skips the
+// long backoff that follows when a forge denies access.
 type RetryNow struct {
 	Pull PullID `json:"pull"`
 }
@@ -111,7 +112,7 @@ func (op RetryNow) apply(tx *txn) Result {
 	return Result{}
 }
 
-// DropEvent takes an event out of the queue. A command is answered.
+// DropEvent takes an event out of the queue. If it is a command, its author is told.
 type DropEvent struct {
 	Pull  PullID  `json:"pull"`
 	Event EventID `json:"event"`
@@ -135,12 +136,13 @@ func (op DropEvent) apply(tx *txn) Result {
 		tx.releaseGrants(tx.newJob(e))
 	default:
 		tx.consume(e)
-		tx.leaveLines(e.Pull)
+		tx.stopWaitingForLocks(e.Pull)
 	}
 	return Result{}
 }
 
-// DropFromOutbox sets a comment, a status or an errand aside. One of the three is named.
+// DropFromOutbox gives up on a comment, a status or an outbox task, as if it had failed
+// for good. Exactly one of the three is set.
 type DropFromOutbox struct {
 	Pull    PullID     `json:"pull"`
 	Message MessageID  `json:"message,omitempty"`
@@ -163,7 +165,7 @@ func (op DropFromOutbox) apply(tx *txn) Result {
 	return TaskDone{Pull: op.Pull, ID: op.Task, Error: why}.apply(tx)
 }
 
-// DropDeadLetter forgets something that was set aside.
+// DropDeadLetter deletes a dead letter.
 type DropDeadLetter struct {
 	ID uint64 `json:"id"`
 }
@@ -178,7 +180,7 @@ func (op DropDeadLetter) apply(tx *txn) Result {
 	return Result{}
 }
 
-// RetryDeadLetter puts something that was set aside back in the queue or the outbox.
+// RetryDeadLetter puts a dead letter back in the queue or the outbox.
 type RetryDeadLetter struct {
 	ID uint64 `json:"id"`
 }
@@ -186,28 +188,29 @@ type RetryDeadLetter struct {
 func (RetryDeadLetter) name() string { return "retry_aside" }
 
 func (op RetryDeadLetter) apply(tx *txn) Result {
-	a, ok := tx.DeadLetter(op.ID)
+	letter, ok := tx.DeadLetter(op.ID)
 	switch {
 	case !ok:
 		return refused(NotFound, "there is no dead letter %d", op.ID)
-	case a.Event != nil && a.Event.Kind == EventComment && a.Event.Request.Verb != VerbPlan:
-		return refused(Conflict, "its author was told that the %s was not done, so they have to repeat it", a.Event.Request.Verb)
-	case a.Event != nil:
-		tx.enqueue(a.Event.Event)
-	case a.Message != nil:
-		if _, kept := tx.Job(a.Message.Job); !kept {
-			return refused(Conflict, "job %d, which the comment is about, is no longer on record", a.Message.Job)
+	case letter.Event != nil && letter.Event.Kind == EventComment && letter.Event.Request.Verb != VerbPlan:
+		return refused(Conflict, "its author was told that the %s was not done, so they have to repeat it", letter.Event.Request.Verb)
+	case letter.Event != nil:
+		tx.enqueue(letter.Event.Event)
+	case letter.Message != nil:
+		if _, kept := tx.Job(letter.Message.Job); !kept {
+			return refused(Conflict, "job %d, which the comment is about, is no longer on record", letter.Message.Job)
 		}
-		tx.putMessage(*a.Message)
-	case a.Status != nil:
-		// An hour after it was sent or refused, nothing says whether a newer value followed.
-		newest, known := tx.Status(a.Status.StatusRef)
+		tx.putMessage(*letter.Message)
+	case letter.Status != nil:
+		// A status is forgotten an hour after it was sent or refused. After that, there is no way
+		// to know whether a newer value has followed it.
+		newest, known := tx.Status(letter.Status.StatusRef)
 		if !known {
 			return refused(Conflict, "the status may be out of date by now: repeat the command that set it")
 		}
 		tx.setStatus(newest)
 	default:
-		tx.addTask(Job{Pull: a.Pull, State: a.Task.State, User: a.Task.User}, *a.Task)
+		tx.addTask(Job{Pull: letter.Pull, State: letter.Task.State, User: letter.Task.User}, *letter.Task)
 	}
 	tx.dropDeadLetter(idKey(op.ID))
 	return Result{}

@@ -2,7 +2,7 @@ package fsm
 
 import "time"
 
-// Message is a comment that is owed to a pull request.
+// Message is a comment in the outbox, waiting to be posted on a pull request.
 type Message struct {
 	ID   MessageID `json:"id"`
 	Pull PullID    `json:"pull"`
@@ -12,8 +12,8 @@ type Message struct {
 	// Answers is the comment that it answers, if any.
 	Answers CommentID `json:"answers,omitempty"`
 	Created time.Time `json:"created"`
-	// Claims counts the times that a leader has set out to post it. Above zero,
-	// the comment may be on the forge already.
+	// Claims counts the attempts that leaders have begun to post it. If it is above zero, the
+	// comment may be on the forge already.
 	Claims int `json:"claims,omitempty"`
 }
 
@@ -35,13 +35,13 @@ const (
 	outboxDepth counter = "outbox_depth"
 )
 
-// NextMessage returns the oldest message owed to a pull request.
+// NextMessage returns a pull request's oldest message in the outbox.
 func (v *View) NextMessage(id PullID) (Message, bool) { return messages.first(v, pullKey(id), nil) }
 
-// OutboxDepth counts the comments, statuses and errands that are owed.
+// OutboxDepth counts the comments, statuses and tasks in the outbox.
 func (v *View) OutboxDepth() int { return int(outboxDepth.value(v)) }
 
-// PullsInOutbox lists the pull requests that are owed something. One may appear twice.
+// PullsInOutbox lists the pull requests with a comment or a status in the outbox. One may appear twice.
 func (v *View) PullsInOutbox() []PullID {
 	return append(
 		distinctPulls(v, messages, func(m Message) PullID { return m.Pull }),
@@ -80,8 +80,9 @@ func (tx *txn) dropMessage(m Message) {
 	tx.wakeTasks(m.Pull)
 }
 
-// ClaimMessage comes before each attempt to post. It proves that the poster
-// still leads, and warns its successors to look before they post.
+// ClaimMessage is committed before each attempt to post. It proves that the poster is
+// still the leader, and tells later leaders to look for the comment on the forge before
+// they post it.
 type ClaimMessage struct {
 	leaderOnly
 	MessageRef
@@ -127,8 +128,8 @@ func (op MessagePosted) apply(tx *txn) Result {
 	return Result{}
 }
 
-// MessageRefused sets aside a message that the forge will never take. Its
-// plans stay unshown, and so cannot be applied.
+// MessageRefused turns a message that the forge will never accept into a dead letter. Its
+// plans do not count as shown, and so cannot be applied.
 type MessageRefused struct {
 	leaderOnly
 	MessageRef

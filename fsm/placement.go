@@ -27,9 +27,9 @@ func (l Labels) String() string { return strings.Join(l, ", ") }
 // Accepts reports whether the run may be given to a node.
 func (r Run) Accepts(n Node) bool { return (r.Pin == "" || r.Pin == n.ID) && n.Labels.Has(r.Labels) }
 
-// FullLimit names a limit of the run's that one more run would exceed, if there
-// is one. An apply in doubt counts, since it may be running.
-func (v *View) FullLimit(run Run) string {
+// fullLimit names a concurrency limit that starting this run would exceed, if there is
+// one. An apply in doubt counts against its limits, since it may be running.
+func (v *View) fullLimit(run Run) string {
 	for _, limit := range slices.Sorted(maps.Keys(run.Limits)) {
 		room := run.Limits[limit]
 		for range limitRuns.scan(v, strKey(limit), nil) {

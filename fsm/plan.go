@@ -1,16 +1,18 @@
 package fsm
 
-// What the steps of a job do for a plan: locks, places in line, and the plans themselves.
+// The parts of a job that are specific to plans: taking or waiting for locks, and storing the plans.
 
-// ReplacesAll reports whether a plan job's projects are to be all that its pull request has.
+// ReplacesAll reports whether a plan job covers the whole pull request, so that any
+// project which it does not find is dropped.
 func (j Job) ReplacesAll() bool { return j.Selector.All() && j.Trigger != EventGrant }
 
-// waitsForProjects reports whether a plan job sets statuses only if there are
-// projects. That a selector finds none does not mean that there is nothing to apply.
+// waitsForProjects reports whether a plan job sets statuses only if it finds projects. A
+// job with a selector always does: that the selector matches no project does not mean that
+// the pull request has nothing to apply.
 func (j Job) waitsForProjects() bool { return j.NoEmptyStatus || !j.Selector.All() }
 
-// planTargets takes a job's locks, and makes a run for each project that it
-// gets. For the others it takes a place in line.
+// planTargets takes a job's locks, and makes a run for each project whose lock it gets.
+// For the other projects, the pull request joins the lock's waiters.
 func (tx *txn) planTargets(job Job, targets []Target) {
 	owner := Owner{Pull: job.Pull}
 	selected := make(map[Project]bool, len(targets))
@@ -50,7 +52,7 @@ func (tx *txn) planTarget(job Job, t Target) (why Reason) {
 	status := job.status(StagePlan, StatusPending)
 	status.Project = t.Project
 	if t.Refusal.Given() {
-		// A command that is refused must not cost a plan that stands.
+		// A refused command must not discard a plan that is still valid.
 		if !old.isFor(job.State) || old.State == WorkspacePlanning {
 			tx.failPlan(job, ws)
 			status.State, status.Reason = StatusFailure, t.Refusal
@@ -92,7 +94,8 @@ func (tx *txn) keepPlan(job Job, run Run, a Artifact) {
 // endPlan concludes a plan job whose runs have all ended.
 func (tx *txn) endPlan(job Job, all []Run) {
 	if job.Invalidated != "" {
-		// The locks stay for the next head's plan, or go with the close.
+		// The locks are kept for the next head's plan. If the pull request has closed, cleanUpPull
+		// releases them.
 		if job.Trigger == EventComment {
 			tx.enqueueComment(job, 0)
 		}
@@ -142,14 +145,15 @@ func (tx *txn) releaseGrants(job Job) {
 		tx.failPlan(job, ws)
 	}
 	pull, _ := tx.Pull(job.Pull)
-	// An unfinished plan job reports when it ends.
+	// An unfinished plan job will set the statuses when it ends.
 	if running, _ := tx.Job(pull.Job); len(granted) > 0 && (running.Verb != VerbPlan || running.Concluded) {
 		tx.setPlanStatuses(job)
 	}
 }
 
-// leaveLines gives up the places in line of plans that nothing is going to ask for again.
-func (tx *txn) leaveLines(id PullID) {
+// stopWaitingForLocks stops a pull request from waiting for the locks of its outdated
+// workspaces. It is called when no new plan of them is coming.
+func (tx *txn) stopWaitingForLocks(id PullID) {
 	for _, ws := range tx.WorkspacesOf(id) {
 		if owner := (Owner{Pull: id}); ws.State == WorkspaceOutdated && !tx.holds(owner, ws.resource()) {
 			tx.release(owner, ws.resource())

@@ -5,17 +5,17 @@ import (
 	"strings"
 )
 
-// Verdict is what one policy set made of a plan.
+// Verdict is the result of checking a plan against one policy set.
 type Verdict struct {
 	Set    string `json:"set"`
 	Passed bool   `json:"passed,omitempty"`
-	// NotRun is set if the check gave no result, which is no pass.
+	// NotRun is set if the check gave no result, which does not count as passing.
 	NotRun bool `json:"not_run,omitempty"`
 	// Needed is how many owners must approve to waive a failure.
 	Needed    int      `json:"needed"`
 	Approvals []string `json:"approvals,omitempty"`
-	// Items are short hashes of the findings, sorted. They are recorded only for
-	// a set with sticky approvals, which outlive a new plan that adds no item.
+	// Items are short hashes of the findings, sorted. They are recorded only for a set with
+	// sticky approvals, which carry over to a new plan if it has no new finding.
 	Items []string `json:"items,omitempty"`
 }
 
@@ -32,14 +32,15 @@ func blockingPolicy(verdicts []Verdict) string {
 	return ""
 }
 
-// keepStickyApprovals gives new verdicts the sticky approvals of the old ones that had all their items.
+// keepStickyApprovals copies sticky approvals from the earlier verdicts to each new one
+// that has no new finding.
 func keepStickyApprovals(verdicts, earlier []Verdict) []Verdict {
 	verdicts = slices.Clone(verdicts)
 	for i, v := range verdicts {
 		verdicts[i].Approvals = nil
 		for _, old := range earlier {
-			news := slices.ContainsFunc(v.Items, func(item string) bool { return !slices.Contains(old.Items, item) })
-			if old.Set == v.Set && len(v.Items) > 0 && !v.NotRun && !news {
+			hasNewItem := slices.ContainsFunc(v.Items, func(item string) bool { return !slices.Contains(old.Items, item) })
+			if old.Set == v.Set && len(v.Items) > 0 && !v.NotRun && !hasNewItem {
 				verdicts[i].Approvals = old.Approvals
 			}
 		}
@@ -47,14 +48,15 @@ func keepStickyApprovals(verdicts, earlier []Verdict) []Verdict {
 	return verdicts
 }
 
-// Waiver is a verdict as an approve_policies left it.
+// Waiver is a project's verdict after an approve_policies command has changed its approvals.
 type Waiver struct {
 	Project Project `json:"project"`
 	Verdict Verdict `json:"verdict"`
 }
 
-// approve adds a user's approval to the failed sets that the user owns, or
-// clears their approvals. Like an apply, it is about plans that were shown before it.
+// approve adds a user's approval to the failed sets that the user owns, or clears their
+// approvals. Like an apply, an approval covers only plans that were shown before it was
+// written.
 func (tx *txn) approve(job Job) {
 	planned := false
 	for _, ws := range tx.WorkspacesOf(job.Pull) {

@@ -18,7 +18,7 @@ func TestAnyHistory(t *testing.T) {
 	reached, ran := map[string]int{}, uint64(0)
 	for seed := range *seeds {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
-			w, script := newWorld(t), []string{"pause admit post send errands"}
+			w, script := newWorld(t), []string{"pause admit post send tasks"}
 			defer func() {
 				if t.Failed() {
 					t.Logf("as a scenario:\n%s\n----", strings.Join(script, "\n"))
@@ -44,7 +44,7 @@ func TestAnyHistory(t *testing.T) {
 	}
 	for _, situation := range []string{
 		"apply succeeded", "apply failed", "apply interrupted", "apply cancelled", "plan tried again", "late outcome", "resolved", "rescued",
-		"two waiters", "two names", "lease waiter", "grant", "closed in mid-apply", "pushed in mid-plan", "set aside",
+		"two waiters", "two names", "lease waiter", "grant", "closed in mid-apply", "pushed in mid-plan", "dead letter",
 		"deadlock", "locked", "behind", "outdated", "not_shown", "consumed", "guarded", "incomplete", "closed",
 		"import succeeded", "post_hooks succeeded", "restarted",
 	} {
@@ -82,7 +82,7 @@ func (w *world) noteSituations(reached map[string]int) {
 		note("two names", len(l.Siblings) > 0)
 	}
 	note("late outcome", slices.ContainsFunc(w.state.messages, func(m Message) bool { return m.Run != 0 }))
-	note("set aside", len(w.state.aside) > 0)
+	note("dead letter", len(w.state.deadLetters) > 0)
 }
 
 // generator writes scripts. Most lines move on what is under way, so that
@@ -110,9 +110,9 @@ func (g generator) next() string {
 	if !g.w.pull(PullID{testRepo, int64(n)}).Open {
 		offer(6, "open", n, dirs)
 	}
-	offer(1.2, "push", n, pick(g, "head=v1", "head=v2", "head=v3", "base=main", "base=dev"), pick(g, "", "", dirs, dirs, "broken"), pick(g, "", "behind"), pick(g, "", "", "unheard"))
-	offer(.5, "close", n, pick(g, "", "", "unheard"))
-	offer(2.5, "comment", n, pick(g, "plan", "plan", "plan", "apply", "apply", "unlock", "cancel", "resolve", "help", "dance"), dir, pick(g, "", "", "", "unheard"))
+	offer(1.2, "push", n, pick(g, "head=v1", "head=v2", "head=v3", "base=main", "base=dev"), pick(g, "", "", dirs, dirs, "broken"), pick(g, "", "behind"), pick(g, "", "", "undelivered"))
+	offer(.5, "close", n, pick(g, "", "", "undelivered"))
+	offer(2.5, "comment", n, pick(g, "plan", "plan", "plan", "apply", "apply", "unlock", "cancel", "resolve", "help", "dance"), dir, pick(g, "", "", "", "undelivered"))
 	offer(1, pick(g, "redeliver", "arrive", "sync", "denied", "claim"), n)
 	offer(.5, pick(g, "operator-unlock", "operator-unlock", "operator-cancel", "operator-drop", "cancel-run", "cancel-run"), n, pick(g, "vpc", "db"))
 	offer(.3, planAndAskToApply(int64(n)))
@@ -125,7 +125,7 @@ func (g generator) next() string {
 		offer(.6, planAndAskToApply(int64(n)), "; work", n)
 		offer(1, "relocate", n)
 		offer(.5, "resume admit; comment", n, "import dir=vpc; pause admit; work", n)
-		offer(float64(len(s.errands)), "errand", n, pick(g, "", "error=conflict"))
+		offer(float64(len(s.tasks)), "task", n, pick(g, "", "error=conflict"))
 	}
 	for _, l := range s.locks {
 		if l.Applied {
@@ -151,13 +151,13 @@ func (g generator) next() string {
 		}
 	}
 	for _, id := range s.busyPulls() {
-		if _, owed := g.w.nextMessage(id); owed {
+		if _, unposted := g.w.nextMessage(id); unposted {
 			offer(6, "post", id.Number)
 			offer(.2, "reject", id.Number)
 		}
 		if len(s.admissible[id]) > 0 {
 			offer(10, "admit", id.Number)
-			offer(.5, pick(g, "admit refuse=fork", "set-aside"), id.Number)
+			offer(.5, pick(g, "admit refuse=fork", "dead-letter"), id.Number)
 		}
 	}
 	offer(2, "send", n, pick(g, "", "", "", "old", "old", "error=invalid"))
@@ -202,9 +202,9 @@ func (g generator) next() string {
 	return chosen
 }
 
-// planAndAskToApply is a leap that single steps seldom complete.
+// planAndAskToApply is a sequence that random single steps would seldom produce.
 func planAndAskToApply(pull int64) string {
-	return fmt.Sprintf("resume admit post; comment %d plan; work %[1]d; comment %[1]d apply; resolves %[1]d; pause admit post", pull)
+	return fmt.Sprintf("resume admit post; comment %d plan; work %[1]d; comment %[1]d apply; discover %[1]d; pause admit post", pull)
 }
 
 // replicate takes a replica from one length of the log to another, in batches

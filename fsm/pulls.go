@@ -15,11 +15,12 @@ type Pull struct {
 	// Job is the one unfinished job, or 0.
 	Job JobID `json:"job,omitempty"`
 	// HasApplyStatus is set once the head has a combined apply status, which
-	// from then on has to be kept true.
+	// from then on has to be kept up to date.
 	HasApplyStatus bool `json:"apply_reported,omitempty"`
-	// Requested is the latest plan or apply comment to have become a job, and
-	// Withdrawn the latest cancel or unlock. A comment that arrives after a
-	// later one of the other sort is overtaken: catch-up and spools reorder them.
+	// Requested is the latest plan or apply comment to have become a job, and Withdrawn the
+	// latest cancel or unlock. Catch-up and the nodes' spools can deliver comments out of
+	// order. These two ids let a comment be refused if a later one of the opposite sort has
+	// already been handled.
 	Requested CommentID `json:"requested,omitempty"`
 	Withdrawn CommentID `json:"withdrawn,omitempty"`
 	Closed    time.Time `json:"closed,omitzero"`
@@ -38,7 +39,7 @@ func (v *View) Pulls(r Repo) []Pull { return pulls.list(v, key{}.repo(r)) }
 func (tx *txn) putPull(p Pull) { pulls.put(tx, pullKey(p.ID), p) }
 
 // updatePull brings a pull request's record up to date. A new head, a new base
-// branch and a close each void its plans and stop its job.
+// branch and a close each invalidate its plans and stop its job.
 func (tx *txn) updatePull(id PullID, state PullState) Pull {
 	pull, known := tx.Pull(id)
 	var why Reason
@@ -81,7 +82,7 @@ func (tx *txn) cleanUpPull(id PullID, cause Cause) {
 	}
 }
 
-// unlock gives up a pull request's locks, places in line and plans.
+// unlock releases a pull request's locks, ends its waits for others, and discards its plans.
 func (tx *txn) unlock(job Job) {
 	tx.dropMerges(job.Pull)
 	if !job.Selector.All() {
@@ -138,8 +139,8 @@ func (tx *txn) releaseAll(id PullID) (freed []Project) {
 	}
 	owner := Owner{Pull: id}
 	all := tx.claimsOf(owner)
-	// Leave every line first, or those who move up would see a deadlock with
-	// an owner that is half gone.
+	// Stop waiting for locks before releasing any. Otherwise the next holder could see a
+	// deadlock with this pull request, which is about to release everything.
 	for _, c := range all {
 		if !tx.holds(owner, c.Wants) {
 			tx.release(owner, c.Wants)

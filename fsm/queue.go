@@ -10,21 +10,22 @@ type EventKind string
 
 // The kinds of event.
 const (
-	// EventSync asks for a look at the pull request. It carries no head and no
-	// state, which makes it harmless to repeat and to reorder.
+	// EventSync makes the leader read the pull request from the forge. It carries no head and
+	// no state, which makes it harmless to repeat and to reorder.
 	EventSync EventKind = "sync"
 	// EventComment is a comment addressed to Atoll.
 	EventComment EventKind = "comment"
 	// EventDenied comes from a repository outside the allowlist, which is told so.
 	EventDenied EventKind = "denied"
-	// EventGrant is the state machine's own: a lock that was awaited is now held.
+	// EventGrant is queued by the state machine itself, when a pull request is granted a lock
+	// that it waited for.
 	EventGrant EventKind = "grant"
 	// EventOperator is never queued. It marks a job that came through the admin API.
 	EventOperator EventKind = "operator"
 )
 
-// Event is a webhook, or something that catch-up found, reduced to what
-// Atoll needs.
+// Event is a webhook, reduced to what Atoll needs. It can also come from catch-up, in
+// which the leader polls the forge for what missed webhooks would have said.
 type Event struct {
 	Kind EventKind `json:"kind"`
 	Pull PullID    `json:"pull"`
@@ -62,7 +63,7 @@ type Request struct {
 	// PolicySet and ClearApprovals belong to approve_policies.
 	PolicySet      string `json:"policy_set,omitempty"`
 	ClearApprovals bool   `json:"clear_approvals,omitempty"`
-	// Refusal is set once it is known that the answer is no.
+	// Refusal is set once it is known that the command will be refused.
 	Refusal Reason `json:"refusal,omitzero"`
 }
 
@@ -117,7 +118,7 @@ func distinctPulls[V any](v *View, t table[V], pullOf func(V) PullID) (ids []Pul
 	return ids
 }
 
-// Enqueue adds events to the queue, less those that it has seen before.
+// Enqueue adds events to the queue, except those that it has seen before.
 type Enqueue struct {
 	Events []Event `json:"events"`
 }
@@ -169,8 +170,7 @@ func (tx *txn) consume(e QueuedEvent) {
 	tx.changed(Change{Topic: TopicQueue, Pull: e.Pull})
 }
 
-// GiveUpEvent takes an event that keeps failing out of the queue, and tells
-// its pull request.
+// GiveUpEvent turns an event that keeps failing into a dead letter, and tells its pull request.
 type GiveUpEvent struct {
 	leaderOnly
 	Pull  PullID  `json:"pull"`

@@ -10,7 +10,7 @@ const (
 	CauseUsage Cause = "usage"
 	// CauseNotAllowlisted: the repository is not one that the cluster serves.
 	CauseNotAllowlisted Cause = "not_allowlisted"
-	// CauseNoAccess: the author has no write access, or it cannot be told. Text may say more.
+	// CauseNoAccess: the author has no write access, or that cannot be determined. Text may say more.
 	CauseNoAccess Cause = "no_access"
 	// CauseFork: the head comes from a fork.
 	CauseFork Cause = "fork"
@@ -22,7 +22,7 @@ const (
 	CauseOvertaken Cause = "overtaken"
 	// CauseDeadLetter: the event kept failing. Text is the error.
 	CauseDeadLetter Cause = "set_aside"
-	// CauseIncomplete: a bare apply, while some project has no plan.
+	// CauseIncomplete: the apply names no project, and some project has no plan.
 	CauseIncomplete Cause = "incomplete"
 	// CauseDeadlock: this pull request and Pull wait for each other's locks.
 	CauseDeadlock Cause = "deadlock"
@@ -36,9 +36,10 @@ const (
 
 // Causes for leaving out a project.
 const (
-	// CauseLocked: Pull holds the lock, and this one is number Place in line, or not in line if that is 0.
+	// CauseLocked: Pull holds the lock. Place is this pull request's position among the
+	// waiters, or 0 if it is not waiting.
 	CauseLocked Cause = "locked"
-	// CauseBehind: a plan now would undo what the base branch has gained.
+	// CauseBehind: the branch is behind its base, so a plan now would undo the base's newer changes.
 	CauseBehind Cause = "behind"
 	// CauseNoPlan: there is none to apply.
 	CauseNoPlan Cause = "no_plan"
@@ -68,7 +69,8 @@ const (
 	CauseDependency Cause = "dependency"
 	// CauseDiscarded: an unlock, an import or a state rm has discarded the plan.
 	CauseDiscarded Cause = "discarded"
-	// CauseMaybeApplied: the plan is from before a recovery, and nobody had vouched for it.
+	// CauseMaybeApplied: the plan is from before a recovery, and may already have been
+	// applied. Nobody had confirmed otherwise when the command was written.
 	CauseMaybeApplied Cause = "doubtful"
 	// CausePlanLost: the plan's files did not survive a recovery.
 	CausePlanLost Cause = "plan_lost"
@@ -90,7 +92,7 @@ const (
 	CauseInterrupted Cause = "interrupted"
 	// CauseAborted: a project of an earlier execution order group failed.
 	CauseAborted Cause = "aborted"
-	// CausePinnedNodeLost: the job is bound to the node named in Text, which can no longer run it.
+	// CausePinnedNodeLost: the job is pinned to the node named in Text, which can no longer run it.
 	CausePinnedNodeLost Cause = "stranded"
 	// CauseRecovered: the command is from before a recovery, so the lost cluster may have carried it out.
 	CauseRecovered Cause = "recovered"

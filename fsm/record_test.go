@@ -74,7 +74,7 @@ func historyOfEveryOp(t *testing.T, seed uint64) []Entry {
 	// Some histories dwell on one subject, since its deeper states take many steps to reach.
 	subject := []string{"", "_slot", "_ref", "_aside"}[seed/2%4]
 	related := slices.DeleteFunc(slices.Clone(ops), func(op string) bool { return !strings.HasSuffix(op, subject) })
-	w.run("pause admit post send errands")
+	w.run("pause admit post send tasks")
 	for range 900 {
 		if g.IntN(2) == 0 {
 			w.run(g.next())
@@ -187,7 +187,7 @@ func newFiller(g generator) filler {
 		f.see([]any{l, LeaseGrant{l.Resource.Lease, l.Token}})
 	}
 	check(g.w.t, g.w.machine.Read(func(v *View) {
-		f.see([]any{s.queue, s.due, s.aside, s.rescues, s.errands, s.nodes, v.APITokens(Page{Limit: math.MaxInt}).Items})
+		f.see([]any{s.queue, s.due, s.deadLetters, s.rescues, s.tasks, s.nodes, v.APITokens(Page{Limit: math.MaxInt}).Items})
 		for _, slot := range v.OpenSlots() {
 			f.see([]any{slot, UseSlot{slot.SlotRef, slot.Asks}})
 		}

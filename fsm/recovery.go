@@ -7,21 +7,21 @@ var recoveryOps = []opDecoder{decoder[Recover]}
 // recoveredAt is the time of the last Recover, in Unix milliseconds.
 const recoveredAt counter = "recovered"
 
-// minEpochStep is how far Recover raises a counter even if the clock is behind.
-const minEpochStep = 10_000_000
+// minRecoveryStep is the least that Recover adds to a counter, even if the clock is behind.
+const minRecoveryStep = 10_000_000
 
 // Recover makes a copy of a lost cluster's state the first state of a new one.
 // What the lost cluster did after the copy was made is unknown, so whatever
 // could change infrastructure a second time is stopped or put in doubt.
 type Recover struct {
-	// Lost are the blobs referred to that the new cluster does not have.
+	// Lost are the blobs that the state refers to, but that the new cluster does not have.
 	Lost []BlobID `json:"lost,omitempty"`
 }
 
 func (Recover) name() string { return "recover" }
 
 func (op Recover) apply(tx *txn) Result {
-	tx.raiseEpoch()
+	tx.raiseCounters()
 	tx.markPlansMaybeApplied(op.Lost)
 	for _, m := range messages.list(&tx.View, nil) {
 		m.Claims++ // it may have been posted since
@@ -40,18 +40,21 @@ func (op Recover) apply(tx *txn) Result {
 	return Result{}
 }
 
-// raiseEpoch takes tokens, and the ids that comments and run directories name,
-// past all that the lost cluster can have issued. Only the clock orders two
-// recoveries from one copy: no cluster averages a token each microsecond or a
-// run each millisecond. Microseconds stay exact in JSON until the year 2255.
-func (tx *txn) raiseEpoch() {
-	raise := func(c counter, clock int64) { c.set(tx, max(c.value(&tx.View)+minEpochStep, uint64(max(clock, 0)))) }
+// raiseCounters raises the token counter above any token that the lost cluster can have
+// issued. It does the same for the ids that appear in comments and run directories.
+//
+// The new values come from the clock, since nothing else can order two recoveries from the
+// same copy. That is safe because no cluster averages a token each microsecond or a run
+// each millisecond. A time in microseconds stays exact as a JSON number until the year
+// 2255.
+func (tx *txn) raiseCounters() {
+	raise := func(c counter, clock int64) { c.set(tx, max(c.value(&tx.View)+minRecoveryStep, uint64(max(clock, 0)))) }
 	raise(lastToken, tx.now.UnixMicro())
 	for _, c := range []counter{lastJob, lastRun, lastRescue} {
 		raise(c, tx.now.UnixMilli())
 	}
-	// A lease may have changed hands since. Its new token is known to nobody, so
-	// it runs out before anyone else gets it.
+	// A lease may have passed to another holder since the copy was made. So it gets a new
+	// token that nobody knows, and has to expire before anyone can acquire it.
 	for _, l := range locks.list(&tx.View, nil) {
 		lockTokens.delete(tx, idKey(l.Token))
 		if l.Token = tx.nextToken(); l.Resource.Lease == "" {
@@ -83,9 +86,10 @@ func (tx *txn) markPlansMaybeApplied(lost []BlobID) {
 	}
 }
 
-// stopMutations answers every apply, import and state rm that is running or
-// waiting, and every resolve, which was a word on the lost cluster's state. No
-// ref's plan goes on, since the lost cluster may have applied it.
+// stopMutations stops every apply, import and state rm that is running or queued, and
+// tells its pull request. It also refuses every queued resolve, since its author was
+// confirming something about the lost cluster's state. It ends every plan of a ref, since
+// the lost cluster may have applied it.
 func (tx *txn) stopMutations() {
 	why := Reason{Cause: CauseRecovered}
 	for _, run := range tx.PlacedRuns() {
@@ -111,10 +115,11 @@ func (tx *txn) stopMutations() {
 
 func (r Request) unrepeatable() bool { return r.Verb.RunKind().Mutates() || r.Verb == VerbResolve }
 
-// predatesRecovery reports whether the lost cluster may have carried out a
-// command that catch-up or a spool has brought again. skew is the forge's clock
-// less the leader's. The first event fixes the moment by the forge's clock,
-// since a later leader's may differ from that of the node that recovered.
+// predatesRecovery reports whether the lost cluster may have carried out a command that
+// catch-up or a spool has delivered again. skew is the forge's clock minus the leader's.
+// The time of the recovery is converted to the forge's clock once, at the repository's
+// first event after it, since a later leader's clock may differ from that of the node that
+// recovered.
 func (tx *txn) predatesRecovery(e QueuedEvent, skew time.Duration) bool {
 	at := int64(recoveredAt.value(&tx.View))
 	if at == 0 {
@@ -129,9 +134,10 @@ func (tx *txn) predatesRecovery(e QueuedEvent, skew time.Duration) bool {
 	return e.Request.unrepeatable() && e.Written.Before(r.Recovered)
 }
 
-// doubt says why a recovery keeps a job from applying the plan, if it does. A
-// resolve does not wait its turn, so it may have overtaken the job.
-func (p Plan) doubt(job Job) Reason {
+// recoveryRefusal says why a recovery keeps a job from applying the plan, if it does. A
+// resolve skips the queue, so it may have been handled before an apply that was written
+// earlier. It does not count for that apply.
+func (p Plan) recoveryRefusal(job Job) Reason {
 	switch {
 	case p.Lost:
 		return Reason{Cause: CausePlanLost}
@@ -141,8 +147,8 @@ func (p Plan) doubt(job Job) Reason {
 	return Reason{}
 }
 
-// confirmPlans takes a resolve as a person's word that the doubtful plans which it
-// selects were never applied.
+// confirmPlans handles a resolve for the plans that it selects and that are marked
+// MaybeApplied. By writing it, a person confirms that they were never applied.
 func (tx *txn) confirmPlans(job *Job) {
 	for _, ws := range tx.WorkspacesOf(job.Pull) {
 		switch {

@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-func TestRecoverRaisesTheEpoch(t *testing.T) {
+func TestRecoverRaisesTokensAndIDs(t *testing.T) {
 	// recovered returns what is issued first, after a recovery from one and the same copy.
 	recovered := func(clock time.Duration) (Token, RunID) {
 		w := newWorld(t)
@@ -26,7 +26,7 @@ func TestRecoverRaisesTheEpoch(t *testing.T) {
 	if later, laterRun := recovered(time.Minute); later < token+1_000_000 || laterRun < run+1000 {
 		t.Errorf("a second recovery issues token %d and run %d, after %d and %d", later, laterRun, token, run)
 	}
-	if token, run := recovered(-100 * 365 * 24 * time.Hour); token < minEpochStep || run < minEpochStep {
+	if token, run := recovered(-100 * 365 * 24 * time.Hour); token < minRecoveryStep || run < minRecoveryStep {
 		t.Errorf("with a clock that is far behind, token %d and run %d", token, run)
 	}
 }

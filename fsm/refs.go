@@ -5,26 +5,27 @@ import (
 	"time"
 )
 
-// A ref is planned and applied by an owner that stands in for a pull request.
-// Its number is the negated id of its plan job, and its state is fixed at the
-// start. The forge is never asked about it and is owed nothing. It never stands
-// in a lock's line, and it closes, which frees its locks, as soon as it is done.
+// The API can plan and apply a git ref that has no pull request. A stand-in pull request,
+// called the ref's owner, then holds the locks and plans. Its number is the negated id of
+// its plan job, and its state is fixed at the start. The forge is never asked about it,
+// and gets no comment or status for it. It never waits for a lock. As soon as it is done
+// it closes, which releases its locks.
 
 var refOps = []opDecoder{decoder[PlanRef], decoder[ApplyRef], decoder[DiscardRef]}
 
-// MaxKeep is the longest that a ref's plan may hold its locks while it awaits an apply.
-const MaxKeep = 24 * time.Hour
+// maxKeep is the longest that a ref's plan may hold its locks while it awaits an apply.
+const maxKeep = 24 * time.Hour
 
-// IsRef reports whether p is a ref's owner, and no pull request.
+// IsRef reports whether p is a ref's owner, rather than a real pull request.
 func (p PullID) IsRef() bool { return p.Number < 0 }
 
-// RefJob is the plan job of a ref's owner, by which people know it.
+// RefJob is the plan job of a ref's owner. Its id is the plan number that people see.
 func (p PullID) RefJob() JobID { return JobID(-p.Number) }
 
 // RefEnd is how a ref's owner closed.
 type RefEnd string
 
-// The ends.
+// The ways in which it can close.
 const (
 	RefPlanned   RefEnd = "planned"
 	RefApplied   RefEnd = "applied"
@@ -42,7 +43,7 @@ type AfterPlan struct {
 	Labels Labels `json:"labels,omitempty"`
 }
 
-// RefState is what a ref's owner has beyond a pull request's record.
+// RefState has the fields of a Pull that only a ref's owner uses.
 type RefState struct {
 	AfterPlan AfterPlan `json:"sequel,omitzero"`
 	// KeptUntil is set once the plan awaits an ApplyRef.
@@ -51,7 +52,7 @@ type RefState struct {
 	End       RefEnd    `json:"end,omitempty"`
 }
 
-// RefOwner returns the owner that a job planned a ref for.
+// RefOwner returns the ref's owner whose plan job has that id.
 func (v *View) RefOwner(id JobID) (Pull, bool) {
 	job, _ := v.Job(id)
 	if !job.Pull.IsRef() || job.Pull.RefJob() != id {
@@ -78,8 +79,8 @@ func (op PlanRef) apply(tx *txn) Result {
 	switch {
 	case op.State.Head == "" || op.Repo.Name == "" || len(op.Repo.String()) > 2048:
 		return refused(Invalid, "a plan needs a repository and a commit")
-	case op.AfterPlan.Keep < 0 || op.AfterPlan.Keep > MaxKeep:
-		return refused(Invalid, "a plan can be kept for at most %.0f hours", MaxKeep.Hours())
+	case op.AfterPlan.Keep < 0 || op.AfterPlan.Keep > maxKeep:
+		return refused(Invalid, "a plan can be kept for at most %.0f hours", maxKeep.Hours())
 	case op.AfterPlan.Apply && tx.applyLocked().Given():
 		return tx.refuseApplyLocked()
 	}
@@ -157,8 +158,9 @@ func (tx *txn) applyRef(pull Pull, user string) {
 	tx.beginApply(job)
 }
 
-// refuseTogether keeps a ref's apply from doing a part: the rest could not follow later.
-func refuseTogether(targets []Target) {
+// refuseAllIfAny refuses every target if one is refused. A ref's plan can be applied only
+// once, so projects that were left out could not be applied later.
+func refuseAllIfAny(targets []Target) {
 	if !slices.ContainsFunc(targets, func(t Target) bool { return t.Refusal.Given() }) {
 		return
 	}
@@ -196,20 +198,20 @@ func (tx *txn) afterRefJob(job Job, all []Run) {
 	failed := job.Stopped.Given() || len(job.Skipped) > 0 || slices.ContainsFunc(all, func(r Run) bool {
 		return r.Kind != RunPostHooks && r.State != RunSucceeded || blockingPolicy(r.Verdicts) != ""
 	})
-	switch sequel := pull.Ref.AfterPlan; {
+	switch afterPlan := pull.Ref.AfterPlan; {
 	case !pull.State.Open:
 	case failed:
 		tx.closeRef(pull.ID, RefFailed)
 	case job.Verb == VerbApply:
 		tx.closeRef(pull.ID, RefApplied)
-	case len(tx.WorkspacesOf(pull.ID)) == 0 || !sequel.Apply && sequel.Keep == 0:
+	case len(tx.WorkspacesOf(pull.ID)) == 0 || !afterPlan.Apply && afterPlan.Keep == 0:
 		tx.closeRef(pull.ID, RefPlanned)
-	case sequel.Apply:
+	case afterPlan.Apply:
 		tx.applyRef(pull, job.User)
 	default:
-		pull.Ref.KeptUntil = tx.now.Add(sequel.Keep)
+		pull.Ref.KeptUntil = tx.now.Add(afterPlan.Keep)
 		tx.putPull(pull)
-		tx.expireAfter(sequel.Keep, pulls.name, pullKey(pull.ID))
+		tx.expireAfter(afterPlan.Keep, pulls.name, pullKey(pull.ID))
 	}
 }
 

@@ -14,10 +14,10 @@ type refRig struct {
 	now   time.Time
 }
 
-func newRefRig(t *testing.T, sequel AfterPlan) *refRig {
+func newRefRig(t *testing.T, afterPlan AfterPlan) *refRig {
 	r := &refRig{T: t, Machine: newMachine(t), now: epoch}
 	r.do(Register{Node: Node{ID: "n", Name: "n", MaxRuns: 1, MaxFormat: MaxFormat}})
-	if result := r.do(PlanRef{Repo: testRepo, State: PullState{Head: "c1"}, AfterPlan: sequel}); result.Job != 1 {
+	if result := r.do(PlanRef{Repo: testRepo, State: PullState{Head: "c1"}, AfterPlan: afterPlan}); result.Job != 1 {
 		t.Fatalf("got %+v", result)
 	}
 	return r
@@ -44,7 +44,7 @@ func (r *refRig) start(id RunID) (a Assignment) {
 	return a
 }
 
-// finish takes runs from queued to succeeded. The resolves are 1 and 3, the plan 2, and the apply 4.
+// finish takes runs from queued to succeeded. The discovery runs are 1 and 3, the plan 2, and the apply 4.
 func (r *refRig) finish(ids ...RunID) {
 	for _, id := range ids {
 		r.do(Finish{r.start(id), Outcome{
@@ -74,10 +74,10 @@ func (r *refRig) expectNoApply() {
 func TestRefAlwaysFreesItsLocks(t *testing.T) {
 	keep, apply := AfterPlan{Keep: time.Hour}, AfterPlan{Apply: true}
 	for name, c := range map[string]struct {
-		sequel AfterPlan
-		story  func(*refRig)
-		end    RefEnd
-		guards int
+		afterPlan AfterPlan
+		story     func(*refRig)
+		end       RefEnd
+		guards    int
 	}{
 		"not kept": {AfterPlan{}, func(r *refRig) { r.finish(2) }, RefPlanned, 0},
 		"applied":  {apply, func(r *refRig) { r.finish(2, 3, 4) }, RefApplied, 0},
@@ -122,7 +122,7 @@ func TestRefAlwaysFreesItsLocks(t *testing.T) {
 		}, RefDiscarded, 0},
 	} {
 		t.Run(name, func(t *testing.T) {
-			r := newRefRig(t, c.sequel)
+			r := newRefRig(t, c.afterPlan)
 			r.finish(1)
 			r.expect("", 1, 0)
 			c.story(r)

@@ -9,13 +9,13 @@ const repoRetention = 365 * 24 * time.Hour
 // KnownRepo is a repository that the cluster has heard from.
 type KnownRepo struct {
 	Repo Repo `json:"repo"`
-	// FirstSeen bounds catch-up. It is by the forge's clock.
+	// FirstSeen is the earliest time that catch-up goes back to, by the forge's clock.
 	FirstSeen time.Time `json:"first_heard"`
 	// CaughtUp is when the last whole catch-up began, by the forge's clock.
 	CaughtUp time.Time `json:"caught_up,omitzero"`
-	// Recovered is the time of the last Recover by the forge's clock, from the first event after it.
+	// Recovered is the time of the last Recover, by the forge's clock. The first event after it sets this.
 	Recovered time.Time `json:"recovered,omitzero"`
-	// LastSeen is by the leader's clock, and right to a day.
+	// LastSeen is by the leader's clock, and is updated at most once a day.
 	LastSeen time.Time `json:"last_heard"`
 }
 
@@ -34,12 +34,12 @@ func (tx *txn) noteRepo(e QueuedEvent, skew time.Duration) {
 		return
 	}
 	if !known {
-		heard := e.Enqueued
-		if !e.Received.IsZero() && e.Received.Before(heard) {
-			heard = e.Received
+		firstSeen := e.Enqueued
+		if !e.Received.IsZero() && e.Received.Before(firstSeen) {
+			firstSeen = e.Received
 		}
 		// Forges count in whole seconds.
-		r = KnownRepo{Repo: e.Pull.Repo, FirstSeen: heard.UTC().Add(skew).Truncate(time.Second)}
+		r = KnownRepo{Repo: e.Pull.Repo, FirstSeen: firstSeen.UTC().Add(skew).Truncate(time.Second)}
 		tx.expireAfter(repoRetention, repos.name, k)
 	}
 	r.LastSeen = tx.now
@@ -49,14 +49,13 @@ func (tx *txn) noteRepo(e QueuedEvent, skew time.Duration) {
 func (tx *txn) expireRepo(k key) {
 	r, _ := repos.get(&tx.View, k)
 	if _, busy := pulls.first(&tx.View, k, nil); busy || tx.now.Sub(r.LastSeen) < repoRetention {
-		tx.expireAfter(JobRetention, repos.name, k)
+		tx.expireAfter(jobRetention, repos.name, k)
 		return
 	}
 	repos.delete(tx, k)
 }
 
-// CaughtUp records that everything a repository did before At is in the queue
-// or has been through it.
+// CaughtUp records that every event of a repository from before At has been queued.
 type CaughtUp struct {
 	leaderOnly
 	Repo Repo      `json:"repo"`

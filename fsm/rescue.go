@@ -9,7 +9,7 @@ type StateFile struct {
 	Blob BlobID `json:"blob"`
 }
 
-// Rescue is a state file that may be the only copy. It has no retention: it
+// Rescue is a saved Terraform state file, which may be the only copy. It never expires: it
 // stays until a person discards it.
 type Rescue struct {
 	ID RescueID `json:"id"`

@@ -4,19 +4,19 @@ import (
 	"time"
 )
 
-// How long records stay after they have served.
+// How long records are kept once they are no longer in use.
 const (
 	resultRetention = time.Hour
 	statusRetention = time.Hour
 	// EventRetention is how long a consumed event is recognised again.
 	EventRetention = 7 * 24 * time.Hour
 	pullRetention  = EventRetention
-	// JobRetention is how long a finished job, its runs and their logs stay.
-	JobRetention = 30 * 24 * time.Hour
+	// jobRetention is how long a finished job, its runs and their logs stay.
+	jobRetention = 30 * 24 * time.Hour
 )
 
-// expiry is a date with a record. Nothing ever cancels one: the record is
-// looked at again when the date comes.
+// expiry schedules a record for deletion. It is never cancelled. Instead, when its time
+// comes, Expire checks whether the record is still needed.
 type expiry struct {
 	At    time.Time `json:"at"`
 	Table string    `json:"table"`

@@ -30,7 +30,7 @@ func (k RunKind) Mutates() bool { return k == RunApply || k == RunImport || k ==
 // RunState is where a run stands.
 type RunState string
 
-// The states of a run. The last four are its ends.
+// The states of a run. The last four are final.
 const (
 	RunQueued RunState = "queued"
 	// RunAssigned: a node is getting ready. Nothing has been executed.
@@ -39,11 +39,11 @@ const (
 	RunSucceeded RunState = "succeeded"
 	RunFailed    RunState = "failed"
 	RunCancelled RunState = "cancelled"
-	// RunInterrupted: an apply began, and Terraform was not seen to end it.
+	// RunInterrupted: an apply began, and Terraform was not seen to finish.
 	RunInterrupted RunState = "interrupted"
 )
 
-// Ended reports whether s is one of a run's ends.
+// Ended reports whether s is a final state.
 func (s RunState) Ended() bool { return s != RunQueued && s != RunAssigned && s != RunRunning }
 
 // Run is one stage of one project, on one node at a time.
@@ -55,7 +55,7 @@ type Run struct {
 	Project Project  `json:"project,omitzero"`
 	State   RunState `json:"state"`
 	ProjectSettings
-	// Urgent is set on the runs of a job that changes infrastructure, which go first.
+	// Urgent is set on the runs of a job that changes infrastructure, which are assigned first.
 	Urgent bool `json:"urgent,omitempty"`
 	// Pin is the only node that may have the run, if there is one.
 	Pin NodeID `json:"pin,omitempty"`
@@ -75,16 +75,16 @@ type Run struct {
 	Attempt int `json:"attempt,omitempty"`
 	// Stop asks the node to interrupt the run.
 	Stop bool `json:"stop,omitempty"`
-	// StoppedBy is who asked for that, if it was for this run alone.
+	// StoppedBy is the user who cancelled this run alone, as opposed to its whole job.
 	StoppedBy string `json:"stopped_by,omitempty"`
 	// InDoubt is set while an interrupted apply may still be running on its
-	// lost node. Its guard stays for as long.
+	// lost node. Its guard stays until this is cleared.
 	InDoubt bool `json:"in_doubt,omitempty"`
 	// HasOutcome is set once the node's own outcome is recorded.
 	HasOutcome bool `json:"reported,omitempty"`
-	// DoubtComment is the comment that said so.
+	// DoubtComment is the comment that told the pull request that the run is in doubt.
 	DoubtComment CommentID `json:"told,omitempty"`
-	// ResolvedBy is who confirmed that an apply in doubt is dead.
+	// ResolvedBy is who confirmed that an apply in doubt is no longer running.
 	ResolvedBy string `json:"resolved_by,omitempty"`
 
 	Reason   Reason     `json:"reason,omitzero"`
@@ -94,9 +94,10 @@ type Run struct {
 	Rescued  []RescueID `json:"rescued,omitempty"`
 	// PartialLog is the start of an apply's log, until its node reports the whole.
 	PartialLog BlobID `json:"partial_log,omitempty"`
-	// Verdicts are those on a plan, as they stood when it was made.
+	// Verdicts are a plan's policy results, as they were when the plan was made.
 	Verdicts []Verdict `json:"verdicts,omitempty"`
-	// LeftFiles are the run's files, in layers, until the job's post hooks have seen them.
+	// LeftFiles are the files that the run left in its checkout, as bundles to unpack in
+	// order. They are kept until the job's post hooks have run.
 	LeftFiles []Bundle `json:"left,omitempty"`
 
 	Created  time.Time `json:"created"`
@@ -127,7 +128,7 @@ type Output struct {
 	// Policies is what the policy checks printed.
 	Policies BlobID `json:"policies,omitempty"`
 	Log      BlobID `json:"log,omitempty"`
-	// StateLock is the id of a backend's state lock that the run left or met.
+	// StateLock is the id of a backend's state lock that the run left behind, or was blocked by.
 	StateLock string `json:"state_lock,omitempty"`
 }
 
@@ -140,15 +141,15 @@ type Summary struct {
 	Destroy int `json:"destroy,omitempty"`
 	Import  int `json:"import,omitempty"`
 	Forget  int `json:"forget,omitempty"`
-	// NoChanges is Terraform's own verdict. Zero counts do not imply it, since
-	// outputs can change.
+	// NoChanges is set if Terraform itself reported no changes. Zero counts do not imply it,
+	// since outputs can change.
 	NoChanges bool `json:"no_changes,omitempty"`
 }
 
 var (
 	runs = newTable[Run]("runs")
 
-	// The indexes of runs, which putRun keeps.
+	// The indexes of runs, which putRun maintains.
 	jobRuns   = newTable[RunID]("job_runs")
 	openRuns  = newTable[RunID]("open_runs")
 	readyRuns = newTable[RunID]("ready_runs")

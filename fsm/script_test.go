@@ -100,12 +100,12 @@ func (w *world) do(l line) {
 				o.State = RunFailed
 			}
 		})
-	case "resolves":
-		w.workResolves(id)
+	case "discover":
+		w.workDiscoveries(id)
 	case "config":
 		w.pull(id).config = l
-	case "errand":
-		w.runErrand(id, l.options["error"])
+	case "task":
+		w.runTask(id, l.options["error"])
 	case "relocate":
 		job := w.state.jobs[w.state.pulls[id].Job]
 		w.propose(Relocate{Job: job.ID, From: job.Node})
@@ -117,7 +117,7 @@ func (w *world) do(l line) {
 		}
 	case "admit":
 		w.admit(id, Reason{Cause: Cause(l.options["refuse"])})
-	case "set-aside":
+	case "dead-letter":
 		if e, ok := find(w.state.queue, func(e QueuedEvent) bool { return e.Pull == id }); ok {
 			w.propose(GiveUpEvent{Pull: id, Event: e.ID, Error: "boom"})
 		}
@@ -202,24 +202,24 @@ func (w *world) doAtForge(l line) {
 		e.Kind, e.Comment, e.Key, e.User = EventComment, w.lastComment, fmt.Sprint(w.lastComment), cmp.Or(l.options["user"], "reviewer")
 		e.Request = Request{Verb: Verb(l.word(2)), Selector: Selector{Dir: l.options["dir"], Name: l.options["name"]}, ClearApprovals: l.has("clear")}
 		e.Written = w.now
-		if w.written[e.Pull] = e; l.has("unheard") {
-			w.unheard = e
+		if w.written[e.Pull] = e; l.has("undelivered") {
+			w.undelivered = e
 		}
 	case "arrive":
-		if w.unheard.Kind != "" {
-			e = w.unheard
+		if w.undelivered.Kind != "" {
+			e = w.undelivered
 		}
 	case "redeliver":
 		if last, ok := w.written[e.Pull]; ok {
 			e = last
 		}
 	}
-	if !l.has("unheard") {
+	if !l.has("undelivered") {
 		w.deliver(e)
 	}
 }
 
-func (w *world) workResolves(id PullID) {
+func (w *world) workDiscoveries(id PullID) {
 	w.work(func(r Run) bool { return r.Pull == id && r.Kind == RunDiscover }, func(Run, *Outcome) {})
 }
 
@@ -227,7 +227,7 @@ func (w *world) workResolves(id PullID) {
 func (w *world) doToRun(l line) {
 	run, project := w.state.runs[RunID(number(l.options["run"]))], parseProject(l.word(2))
 	if l.word(2) != "" {
-		w.workResolves(l.pull())
+		w.workDiscoveries(l.pull())
 		for _, r := range w.state.runList {
 			if r.Pull == l.pull() && r.Project == project {
 				run = r
@@ -298,14 +298,14 @@ func (w *world) show(what string) {
 			return words(describeProject(g.Project), "guarded for", describePull(g.Pull))
 		}),
 		"workspaces": each(s.workspaces, func(ws Workspace) string {
-			return words(describePull(ws.Pull), describeProject(ws.Project), ws.Commit, ws.State, when(ws.Plan != nil && ws.Plan.MaybeApplied, "doubtful"))
+			return words(describePull(ws.Pull), describeProject(ws.Project), ws.Commit, ws.State, when(ws.Plan != nil && ws.Plan.MaybeApplied, "maybe applied"))
 		}),
-		"queue":   each(s.queue, func(e QueuedEvent) string { return words("queued", describePull(e.Pull), e.Kind, e.Request.Verb) }),
-		"outbox":  each(s.messages, func(m Message) string { return fmt.Sprintf("owed %s, claims: %d", s.describeMessage(m), m.Claims) }),
-		"aside":   each(s.aside, func(a DeadLetter) string { return words("set aside", describePull(a.Pull), a.Error) }),
-		"rescues": each(s.rescues, func(r Rescue) string { return words("rescue", r.ID, describeProject(r.Project), r.Path) }),
-		"blobs":   each(s.blobs, func(b BlobRef) string { return "blob " + string(b.ID) }),
-		"tables":  {strings.Join(s.tables(), " ")},
+		"queue":        each(s.queue, func(e QueuedEvent) string { return words("queued", describePull(e.Pull), e.Kind, e.Request.Verb) }),
+		"outbox":       each(s.messages, func(m Message) string { return fmt.Sprintf("unposted %s, claims: %d", s.describeMessage(m), m.Claims) }),
+		"dead-letters": each(s.deadLetters, func(a DeadLetter) string { return words("dead letter", describePull(a.Pull), a.Error) }),
+		"rescues":      each(s.rescues, func(r Rescue) string { return words("rescue", r.ID, describeProject(r.Project), r.Path) }),
+		"blobs":        each(s.blobs, func(b BlobRef) string { return "blob " + string(b.ID) }),
+		"tables":       {strings.Join(s.tables(), " ")},
 	}[what]
 	w.printf("%s", cmp.Or(strings.Join(lines, "\n"), "no "+what))
 }
@@ -368,7 +368,7 @@ func (s state) describeMessage(m Message) string {
 	if job.Verb.RunKind() == "" {
 		facts = append(facts, each(job.Projects, func(p Project) string { return describeProject(p) + " freed" })...)
 	}
-	facts = append(facts, each(job.Confirmed, func(p Project) string { return describeProject(p) + " vouched for" })...)
+	facts = append(facts, each(job.Confirmed, func(p Project) string { return describeProject(p) + " confirmed as unapplied" })...)
 	facts = append(facts, each(job.Skipped, func(s Skip) string { return words(describeProject(s.Project), "skipped", describeReason(s.Reason)) })...)
 	facts = slices.DeleteFunc(facts, func(f string) bool { return f == "" })
 	return words(describePull(m.Pull), when(m.Run != 0, "late"), job.Verb, job.State.Head) + when(len(facts) > 0, ":", strings.Join(facts, ", "))

@@ -7,7 +7,11 @@ import (
 	"time"
 )
 
-// SlotID numbers maintenance slots in the order in which they were asked for.
+// A maintenance slot is a machine's permission to go down, for example to reboot. Each
+// group of machines has a limited number. In this package, "slot" always means a
+// maintenance slot.
+
+// SlotID numbers maintenance slots in the order in which they were requested.
 type SlotID uint64
 
 // SlotPhase is how far a machine has got with its maintenance.
@@ -21,17 +25,17 @@ const (
 	SlotDraining SlotPhase = "draining"
 	// SlotBefore: the steps of Procedure.Before run.
 	SlotBefore SlotPhase = "before"
-	// SlotReady: the machine will be told to go when it next asks.
+	// SlotReady: the machine will be told to go down when it next asks.
 	SlotReady SlotPhase = "ready"
-	// SlotDown: it has been told, and has yet to report back.
+	// SlotDown: it has been told to go down, and has yet to report back.
 	SlotDown SlotPhase = "down"
-	// SlotReturning: a node catches up.
+	// SlotReturning: an Atoll node is catching up with the log.
 	SlotReturning SlotPhase = "returning"
 	// SlotAfter: the steps of Procedure.After run.
 	SlotAfter SlotPhase = "after"
 	// SlotSettling: the pause before the next machine.
 	SlotSettling SlotPhase = "settling"
-	// SlotEnded: the slot is history.
+	// SlotEnded: the slot is over, and is kept only as a record.
 	SlotEnded SlotPhase = "ended"
 )
 
@@ -63,8 +67,9 @@ type Check struct {
 	Timeout time.Duration `json:"timeout"`
 }
 
-// Procedure is what a group does around each restart. A slot keeps the one
-// that it was granted with, so that After undoes the Before that ran.
+// Procedure is what a group does before and after each restart. A slot keeps the procedure
+// that it was granted with, even if the settings change, so that its After steps undo the
+// Before steps that ran.
 type Procedure struct {
 	Before        []Check       `json:"before,omitempty"`
 	After         []Check       `json:"after,omitempty"`
@@ -73,11 +78,11 @@ type Procedure struct {
 	ReturnTimeout time.Duration `json:"return_timeout,omitempty"`
 }
 
-// SlotRef names a slot at one point of its course.
+// SlotRef names a slot at one step, so that a command meant for an earlier step is refused.
 type SlotRef struct {
 	Machine string `json:"machine"`
 	ID      SlotID `json:"id"`
-	// Turn grows whenever the leader's task changes.
+	// Turn grows whenever the slot moves to another step, or halts.
 	Turn uint64 `json:"turn"`
 }
 
@@ -87,9 +92,9 @@ type Slot struct {
 	// Alias is the name by which the machine asked.
 	Alias string `json:"alias"`
 	Group string `json:"group"`
-	// Holder tells those who may ask for one machine apart.
+	// Holder identifies who asked, since several callers may ask for the same machine.
 	Holder string `json:"holder"`
-	// IsNode is set if the machine is an Atoll node. The grant fixes it.
+	// IsNode is set if the machine is an Atoll node. It does not change after the grant.
 	IsNode    bool      `json:"is_node,omitempty"`
 	Procedure Procedure `json:"procedure,omitzero"`
 
@@ -97,17 +102,18 @@ type Slot struct {
 	Since time.Time `json:"since"`
 	// Step is an index into the checks of the phase.
 	Step int `json:"step,omitempty"`
-	// Asks counts the machine's requests. Cleared is the last one after which
-	// the leader found it safe to go down.
+	// Asks counts the machine's requests. Cleared is the number of the last request after
+	// which the leader found it safe for the machine to go down.
 	Asks    uint64 `json:"asks"`
 	Cleared uint64 `json:"cleared,omitempty"`
 	// Used is set once the machine has been told to go down.
 	Used bool `json:"used,omitempty"`
-	// Boots are those of the node when it was told to go down.
+	// Boots are the node's Boot values when it was told to go down. A new one shows that it has restarted.
 	Boots []string `json:"boots,omitempty"`
-	// Grace is how long a node that is reported back, but has not restarted, is given to.
+	// Grace is how long to wait for the restart of a node that is reported back, but has not
+	// restarted yet.
 	Grace time.Duration `json:"grace,omitempty"`
-	// Restarted is set if the node was seen to have started anew.
+	// Restarted is set if the node was seen to have restarted.
 	Restarted bool `json:"restarted,omitempty"`
 
 	// Note says what the slot waits for or has halted at, and Output what that step printed.
@@ -116,7 +122,7 @@ type Slot struct {
 	Halted bool   `json:"halted,omitempty"`
 
 	Outcome SlotOutcome `json:"outcome,omitempty"`
-	// Remarks say why the slot was cut short, and which steps it then passed over.
+	// Remarks say why the slot was cut short, and which steps it then skipped.
 	Remarks []string `json:"remarks,omitempty"`
 }
 
@@ -131,9 +137,9 @@ func (s Slot) Checks() []Check {
 	return nil
 }
 
-// HoldsNode reports whether the slot has taken an Atoll node. One that halts or
-// is cut short before its node was told to go down lets it work again.
-func (s Slot) HoldsNode() bool {
+// holdsNode reports whether the slot keeps an Atoll node out of service. If the slot halts
+// or is aborted before the node was told to go down, the node takes runs again.
+func (s Slot) holdsNode() bool {
 	switch s.Phase {
 	case SlotDraining, SlotBefore, SlotReady:
 		return s.IsNode && !s.Halted
@@ -168,7 +174,7 @@ var plainName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,252}$`)
 // PlainNameRule says what IsPlainName accepts.
 const PlainNameRule = `up to 253 letters, digits, ".", "_" and "-", starting with a letter or a digit`
 
-// IsPlainName reports whether a name means nothing to a shell or in a URL.
+// IsPlainName reports whether a name is safe to use unquoted in a shell command or a URL.
 func IsPlainName(name string) bool { return plainName.MatchString(name) }
 
 // OpenSlots lists the slots that have not ended, oldest first.
@@ -194,7 +200,7 @@ func (v *View) Slot(id SlotID) (Slot, bool) {
 // SlotOf returns the open slot of a machine, by its name or its FleetLock id.
 func (v *View) SlotOf(alias string) (Slot, bool) {
 	asked, _ := slotAliases.get(v, strKey(alias))
-	for _, name := range append(v.machinesCalled(alias), asked) {
+	for _, name := range append(v.namesForAlias(alias), asked) {
 		if s, ok := openSlots.get(v, strKey(name)); ok {
 			return s, true
 		}
@@ -202,8 +208,9 @@ func (v *View) SlotOf(alias string) (Slot, bool) {
 	return Slot{}, false
 }
 
-// machinesCalled lists the nodes that go by an alias, or else the alias itself.
-func (v *View) machinesCalled(alias string) (names []string) {
+// namesForAlias lists the names of the nodes that have alias as their name or FleetLock
+// id. If there are none, it returns the alias itself.
+func (v *View) namesForAlias(alias string) (names []string) {
 	for _, n := range v.Nodes() {
 		if n.Name == alias {
 			return []string{alias}
@@ -217,18 +224,18 @@ func (v *View) machinesCalled(alias string) (names []string) {
 	return names
 }
 
-// NodesNamed lists the records of a name. A node that was wiped has two for a while.
+// NodesNamed lists the node records with that name. A node that was wiped has two for a while.
 func (v *View) NodesNamed(name string) []Node {
 	return slices.DeleteFunc(v.Nodes(), func(n Node) bool { return n.Name != name })
 }
 
-// UnderMaintenance reports whether a maintenance slot has taken the node of that name.
+// UnderMaintenance reports whether a maintenance slot keeps the node of that name out of service.
 func (v *View) UnderMaintenance(name string) bool {
 	s, _ := openSlots.get(v, strKey(name))
-	return s.HoldsNode()
+	return s.holdsNode()
 }
 
-// Restarted reports whether a slot's node has started anew since it was told to go down.
+// Restarted reports whether a slot's node has restarted since it was told to go down.
 func (v *View) Restarted(s Slot) bool {
 	if s.Phase != SlotDown && s.Phase != SlotReturning {
 		return s.Restarted
@@ -237,7 +244,7 @@ func (v *View) Restarted(s Slot) bool {
 }
 
 func (tx *txn) putSlot(s Slot) {
-	if tx.UnderMaintenance(s.Machine) != s.HoldsNode() {
+	if tx.UnderMaintenance(s.Machine) != s.holdsNode() {
 		tx.changed(Change{Topic: TopicNodes})
 	}
 	tx.changed(Change{Topic: TopicMaintenance})
@@ -261,7 +268,7 @@ func (tx *txn) dropSlot(s Slot) {
 	tx.changed(Change{Topic: TopicMaintenance})
 }
 
-// moveSlot gives a slot a new task: that step of that phase, or the first after it that there is.
+// moveSlot moves a slot to that step of that phase, or past it if there is nothing to do there.
 func (tx *txn) moveSlot(s Slot, phase SlotPhase, step int) {
 	s.Restarted = tx.Restarted(s)
 	s.Phase, s.Step, s.Since, s.Turn = phase, step, tx.now, s.Turn+1

@@ -46,7 +46,7 @@ func (s *Snapshot) Read(fn func(*View)) error {
 	return v.err
 }
 
-// ScanDigest computes the digest anew from the snapshot's records. It differs
+// ScanDigest recomputes the digest from the snapshot's records. It differs
 // from the digest in the snapshot's Position if the file has been damaged.
 func (s *Snapshot) ScanDigest() uint64 { return scanDigest(s.tx) }
 

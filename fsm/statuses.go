@@ -14,10 +14,10 @@ const (
 	StagePostHook    Stage = "post_workflow_hook"
 )
 
-// StatusState is the colour of a status.
+// StatusState is the state of a commit status.
 type StatusState string
 
-// The colours.
+// The states of a status.
 const (
 	StatusPending StatusState = "pending"
 	StatusSuccess StatusState = "success"
@@ -51,15 +51,16 @@ type Status struct {
 	Reason  Reason  `json:"reason,omitzero"`
 	// Text is a hook's own description of how it went.
 	Text string `json:"text,omitempty"`
-	// NotBefore holds a value back, in the hope that it is replaced by then.
+	// NotBefore delays sending a value, since a newer one may replace it by then and save a request.
 	NotBefore time.Time `json:"not_before,omitzero"`
 	Revision  uint64    `json:"revision"`
 	Sent      time.Time `json:"sent,omitzero"`
 }
 
-// A status is in exactly one of these tables. A sent one stays while it is
-// pending, so that it can be ended, and a while after, so that it can be sent
-// again if an older value lands on top of it.
+// A status is in exactly one of these tables: due (in the outbox) or sent. A sent status
+// is kept while it is pending, so that it can be given a final state. It is then kept for
+// statusRetention, so that it can be sent again if a delayed request overwrites it with an
+// older value.
 var (
 	dueStatuses  = newTable[Status]("due_statuses")
 	sentStatuses = newTable[Status]("sent_statuses")
@@ -67,7 +68,7 @@ var (
 
 const lastRevision counter = "revision"
 
-// DueStatuses lists the statuses owed to a pull request, combined ones first.
+// DueStatuses lists a pull request's statuses in the outbox, combined ones first.
 func (v *View) DueStatuses(id PullID) []Status { return dueStatuses.list(v, pullKey(id)) }
 
 // Status returns the newest value of a status.
@@ -118,7 +119,7 @@ func (tx *txn) expireStatus(k key) {
 
 // StatusSent records that the forge was given one revision of a status. Any
 // node may propose it, and a deposed leader must: if the revision is not the
-// newest, the forge may now show an old value, and the newest is owed again.
+// newest, the forge may now show an old value, and the newest is queued again.
 type StatusSent struct {
 	StatusRef
 	Revision uint64 `json:"revision"`

@@ -13,8 +13,8 @@ import (
 	bolt "go.etcd.io/bbolt"
 )
 
-// key is a tuple, encoded so that bytes sort as tuples do and a tuple's
-// encoding is a prefix of exactly its extensions.
+// key is an encoded tuple. Keys sort in the same order as their tuples, and one key is a
+// prefix of another only if its tuple is a prefix of the other's.
 type key []byte
 
 // maxKey is well below bbolt's own limit, which would stop the node.
@@ -39,7 +39,7 @@ func (k key) pull(p PullID) key {
 }
 func (k key) project(p Project) key { return k.str(p.Dir).str(p.Workspace).str(p.Name) }
 
-// past sorts after every extension of k that this package makes.
+// past returns a key that sorts after every key of this package that starts with k.
 func (k key) past() key { return append(slices.Clip(k), bytes.Repeat([]byte{0xff}, 9)...) }
 
 func idKey[N ~uint64](n N) key  { return key{}.num(uint64(n)) }
@@ -68,8 +68,9 @@ type txn struct {
 	changes []Change
 	// refused is set by a write that is out of bounds.
 	refused *Refusal
-	// compared spares a command the search for the same deadlock twice.
-	compared map[[2]PullID]bool
+	// deadlockChecked has the pairs that this command has checked for a deadlock, so that none
+	// is checked twice.
+	deadlockChecked map[[2]PullID]bool
 }
 
 // write sets a key, or deletes it if value is nil.

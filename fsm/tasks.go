@@ -5,12 +5,12 @@ import (
 	"time"
 )
 
-// OutboxTask is something besides a comment or a status that the leader is to do
-// for a pull request. It is done at least once, or given up aloud.
+// OutboxTask is something besides a comment or a status that the leader is to do for a
+// pull request: a merge or a notice. It is done at least once, or its failure is reported.
 type OutboxTask struct {
 	ID   TaskID `json:"id"`
 	Pull PullID `json:"pull"`
-	// State is the pull request as the job had it, and User the job's.
+	// State and User are copied from the job that added the task.
 	State   PullState `json:"state"`
 	User    string    `json:"user,omitempty"`
 	Created time.Time `json:"created"`
@@ -53,48 +53,49 @@ var tasks = newTable[OutboxTask]("errands")
 
 const lastTask counter = "errand"
 
-func (e OutboxTask) key() key { return pullKey(e.Pull).num(uint64(e.ID)) }
+func (task OutboxTask) key() key { return pullKey(task.Pull).num(uint64(task.ID)) }
 
-// Tasks lists a pull request's errands, oldest first.
+// Tasks lists a pull request's outbox tasks, oldest first.
 func (v *View) Tasks(id PullID) []OutboxTask { return tasks.list(v, pullKey(id)) }
 
-// PullsWithTasks lists the pull requests that have any.
+// PullsWithTasks lists the pull requests that have outbox tasks.
 func (v *View) PullsWithTasks() []PullID {
-	return distinctPulls(v, tasks, func(e OutboxTask) PullID { return e.Pull })
+	return distinctPulls(v, tasks, func(task OutboxTask) PullID { return task.Pull })
 }
 
-func (tx *txn) addTask(job Job, e OutboxTask) {
-	e.ID, e.Pull, e.State, e.User, e.Created = TaskID(lastTask.next(tx)), job.Pull, job.State, job.User, tx.now
-	tasks.put(tx, e.key(), e)
+func (tx *txn) addTask(job Job, task OutboxTask) {
+	task.ID, task.Pull, task.State, task.User, task.Created = TaskID(lastTask.next(tx)), job.Pull, job.State, job.User, tx.now
+	tasks.put(tx, task.key(), task)
 	outboxDepth.add(tx, 1)
-	tx.changed(Change{Topic: TopicTasks, Pull: e.Pull})
+	tx.changed(Change{Topic: TopicTasks, Pull: task.Pull})
 }
 
-func (tx *txn) dropTask(e OutboxTask) {
-	tasks.delete(tx, e.key())
+func (tx *txn) dropTask(task OutboxTask) {
+	tasks.delete(tx, task.key())
 	outboxDepth.add(tx, -1)
 }
 
-// wakeTasks follows whatever leaves a pull request's queue or outbox, for which a merge waits.
+// wakeTasks is called whenever something leaves a pull request's queue or outbox, because
+// a merge waits for those.
 func (tx *txn) wakeTasks(id PullID) {
 	if _, some := tasks.first(&tx.View, pullKey(id), nil); some {
 		tx.changed(Change{Topic: TopicTasks, Pull: id})
 	}
 }
 
-// dropMerges calls off the automerges that have yet to happen, and counts them.
+// dropMerges cancels the automerges that have yet to happen, and counts them.
 func (tx *txn) dropMerges(id PullID) (n int) {
-	for _, e := range tx.Tasks(id) {
-		if e.Merge != nil {
-			tx.dropTask(e)
+	for _, task := range tx.Tasks(id) {
+		if task.Merge != nil {
+			tx.dropTask(task)
 			n++
 		}
 	}
 	return n
 }
 
-// shouldAutomerge reports whether an apply job did something, did all of it, and
-// left no project of the head unapplied.
+// shouldAutomerge reports whether an apply job ends in a merge: it applied at least one
+// project, all its runs succeeded, and no project of the head is left unapplied.
 func (tx *txn) shouldAutomerge(job Job, all []Run) bool {
 	merge := job.Config.Automerge
 	if merge == nil || job.NoAutomerge || job.KeepOpen || job.Stopped.Given() || len(all) < 2 ||
@@ -110,8 +111,8 @@ func (tx *txn) shouldAutomerge(job Job, all []Run) bool {
 	return !slices.ContainsFunc(merge.Changed, func(p Project) bool { return !done[p] })
 }
 
-// TaskDone ends an errand. With an error, the pull request is told of a
-// merge, and a notice is set aside.
+// TaskDone removes a task from the outbox. If Error is set, a failed merge is reported in
+// a comment, and a failed notice becomes a dead letter.
 type TaskDone struct {
 	Pull  PullID `json:"pull"`
 	ID    TaskID `json:"id"`
@@ -121,18 +122,18 @@ type TaskDone struct {
 func (TaskDone) name() string { return "errand_done" }
 
 func (op TaskDone) apply(tx *txn) Result {
-	e, ok := tasks.get(&tx.View, OutboxTask{Pull: op.Pull, ID: op.ID}.key())
+	task, ok := tasks.get(&tx.View, OutboxTask{Pull: op.Pull, ID: op.ID}.key())
 	if !ok {
 		return refused(NotFound, "there is no task %d in the outbox", op.ID)
 	}
-	tx.dropTask(e)
+	tx.dropTask(task)
 	switch {
 	case op.Error == "":
-	case e.Merge != nil:
+	case task.Merge != nil:
 		request := Request{Verb: VerbMerge, Refusal: Reason{Cause: CauseError, Text: op.Error}}
-		tx.finishAndComment(tx.newJob(QueuedEvent{Event: Event{Kind: EventSync, Pull: e.Pull, Request: request}}))
+		tx.finishAndComment(tx.newJob(QueuedEvent{Event: Event{Kind: EventSync, Pull: task.Pull, Request: request}}))
 	default:
-		tx.putDeadLetter(DeadLetter{Pull: e.Pull, Error: op.Error, Task: &e})
+		tx.putDeadLetter(DeadLetter{Pull: task.Pull, Error: op.Error, Task: &task})
 	}
 	return Result{}
 }

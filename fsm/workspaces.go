@@ -19,7 +19,7 @@ const (
 	// WorkspaceBehind holds its lock, and awaits an update of its branch.
 	WorkspaceBehind WorkspaceState = "behind"
 	// WorkspaceDiscarded lost its plan to an unlock, an import or a state rm.
-	// It stays, so that the pull request does not pass for applied.
+	// It stays, so that the pull request is not taken to be fully applied.
 	WorkspaceDiscarded WorkspaceState = "discarded"
 )
 
@@ -36,8 +36,8 @@ type Workspace struct {
 	// Run is the last run that set State.
 	Run  RunID `json:"run,omitempty"`
 	Plan *Plan `json:"plan,omitempty"`
-	// Verdicts are those on the last plan that was made. They outlive it, for
-	// the sake of sticky approvals.
+	// Verdicts are the policy results of the last plan that was made. They are kept after that
+	// plan is gone, so that sticky approvals can carry over.
 	Verdicts []Verdict `json:"verdicts,omitempty"`
 	Updated  time.Time `json:"updated"`
 }
@@ -54,26 +54,27 @@ type Plan struct {
 	NoChanges bool   `json:"no_changes,omitempty"`
 	// Shown is the comment that showed the plan, or 0 until there is one.
 	Shown CommentID `json:"shown,omitempty"`
-	// ShownAt stands in for Shown where comments are silenced: it is the time of
-	// the project's status, by the forge's clock.
+	// ShownAt is used instead of Shown where comments are silenced. It is the time of the
+	// project's status, by the forge's clock.
 	ShownAt time.Time `json:"shown_at,omitzero"`
-	// MaybeApplied is set on a plan from before a Recover, which the lost cluster may
-	// have applied. Vouched is the resolve comment that cleared it.
+	// MaybeApplied is set on a plan from before a Recover, which the lost cluster may have
+	// applied. ConfirmedBy is the resolve comment that cleared it.
 	MaybeApplied bool      `json:"doubtful,omitempty"`
 	ConfirmedBy  CommentID `json:"vouched,omitempty"`
 	// Lost is set if a Recover found some of its files missing.
 	Lost bool `json:"lost,omitempty"`
 }
 
-// shownBefore reports whether a job's author can have seen the plan. Forges
-// count whole seconds, so the same second is too late. A ref has only one plan,
-// which its apply names.
+// shownBefore reports whether a job's author can have seen the plan. Forges count whole
+// seconds, so a plan that was shown in the same second does not count. A ref's plan always
+// counts, since a ref has only one and its apply names it.
 func (p Plan) shownBefore(job Job) bool {
 	return job.Pull.IsRef() || p.Shown != 0 && p.Shown < job.Comment ||
 		!p.ShownAt.IsZero() && p.ShownAt.Before(job.Written.Truncate(time.Second))
 }
 
-// Artifact is everything that an apply needs of its plan, and must match.
+// Artifact is what an apply needs from its plan: the files, and the path, platform and
+// tool that must match.
 type Artifact struct {
 	Bundle Bundle `json:"bundle"`
 	Site   Site   `json:"site"`
@@ -89,7 +90,7 @@ type Site struct {
 	Platform string `json:"platform"`
 }
 
-// Distribution is a maker's line of Terraform.
+// Distribution is Terraform or OpenTofu.
 type Distribution string
 
 // The distributions.
@@ -111,14 +112,14 @@ func (v *View) Workspace(id PullID, p Project) (Workspace, bool) {
 	return workspaces.get(v, pullKey(id).project(p))
 }
 
-// Workspaces lists the registry, by pull request and project.
+// Workspaces lists all workspaces, by pull request and project.
 func (v *View) Workspaces(p Page) Listing[Workspace] { return workspaces.page(v, p.Scope.key(), p) }
 
 // WorkspacesOf lists a pull request's workspaces.
 func (v *View) WorkspacesOf(id PullID) []Workspace { return workspaces.list(v, pullKey(id)) }
 
-// ProjectsOf lists the projects that a command on a pull request can find on
-// record: its workspaces', its locks', and those that are guarded in its repository.
+// ProjectsOf lists the known projects that a command on a pull request can select: those
+// of its workspaces and its locks, and those that are guarded in its repository.
 func (v *View) ProjectsOf(id PullID) (projects []Project) {
 	for _, ws := range v.WorkspacesOf(id) {
 		projects = append(projects, ws.Project)

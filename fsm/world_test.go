@@ -26,12 +26,12 @@ type world struct {
 	lastComment CommentID
 	// written is the last comment that a person wrote on each pull request.
 	written map[PullID]Event
-	// unheard is the last comment whose webhook was lost.
-	unheard Event
+	// undelivered is the last comment whose webhook was lost.
+	undelivered Event
 	// given is the last assignment that each node was given for a run. It
 	// stays after the leader has taken the run away.
 	given map[Placement]Assignment
-	// paused names the leader's loops that wait to be stepped: admit, post, send and errands.
+	// paused names the leader's loops that wait to be stepped: admit, post, send and tasks.
 	paused map[string]bool
 	// unchecked is set if commands may make no sense, so that the invariants need not hold.
 	unchecked bool
@@ -143,8 +143,8 @@ func (w *world) lead() {
 			if !w.paused["send"] {
 				w.send(id, "")
 			}
-			if !w.paused["errands"] {
-				w.runErrand(id, "")
+			if !w.paused["tasks"] {
+				w.runTask(id, "")
 			}
 		}
 	}
@@ -154,16 +154,16 @@ func (w *world) admit(id PullID, refusal Reason) {
 	if events := w.state.admissible[id]; len(events) > 0 {
 		e, _ := find(w.state.queue, func(e QueuedEvent) bool { return e.ID == events[0] })
 		config := w.pull(id).config
-		manner := JobOptions{QuietIfEmpty: config.has("quiet"), NoEmptyStatus: config.has("quiet"), Owns: []string{e.User[:min(len(e.User), 1)]}}
+		options := JobOptions{QuietIfEmpty: config.has("quiet"), NoEmptyStatus: config.has("quiet"), Owns: []string{e.User[:min(len(e.User), 1)]}}
 		w.propose(Admit{
-			Pull: id, Event: e.ID, State: w.pull(id).PullState, Refusal: refusal, Options: manner,
+			Pull: id, Event: e.ID, State: w.pull(id).PullState, Refusal: refusal, Options: options,
 			Ignore: e.Kind == EventSync && (config.has("no-autoplan") || refusal.Cause == CauseForbidden),
 		})
 	}
 }
 
-func (w *world) runErrand(id PullID, failure string) {
-	if e, ok := find(w.state.errands, func(e OutboxTask) bool { return e.Pull == id }); ok {
+func (w *world) runTask(id PullID, failure string) {
+	if e, ok := find(w.state.tasks, func(e OutboxTask) bool { return e.Pull == id }); ok {
 		if e.Merge != nil {
 			w.printf("%s merge %s", describePull(id), e.State.Head)
 		} else {
@@ -220,7 +220,7 @@ func (w *world) start(run Run, node NodeID) bool {
 	return w.propose(Start{w.assign(run, node)}).Started
 }
 
-// outcome is a node's report of success, to be spoilt at will.
+// outcome is a node's report of success. Callers alter it to simulate failures.
 func (w *world) outcome(run Run) Outcome {
 	o := Outcome{State: RunSucceeded, Output: Output{Log: BlobID(fmt.Sprint("log", run.ID%7))}}
 	job, p := w.state.jobs[run.Job], w.pull(run.Pull)
@@ -239,24 +239,24 @@ func (w *world) outcome(run Run) Outcome {
 	case run.Kind == RunDiscover && p.projects == nil:
 		o.State, o.Error = RunFailed, "broken config"
 	case run.Kind == RunDiscover:
-		o.Targets, o.Config = p.resolve(job)
+		o.Targets, o.Config = p.discover(job)
 	}
 	return o
 }
 
-// resolve is what a runner would make of the pull request's configs.
-func (p *forgePull) resolve(job Job) (targets []Target, course JobConfig) {
+// discover returns what a discovery run would find in the pull request's configs.
+func (p *forgePull) discover(job Job) (targets []Target, jobConfig JobConfig) {
 	config, projects := p.config, p.projects
-	course = JobConfig{
+	jobConfig = JobConfig{
 		Inputs: Inputs{Spec: BlobID(fmt.Sprint("spec", job.ID%3))}, Pinned: config.has("hooks"),
 		Parallel: int(number(config.options["parallel"])), AbortOnFailure: config.has("abort"), Notify: config.has("notify"),
 	}
-	if course.Pinned {
-		course.PostHooks = []string{"post"}
+	if jobConfig.Pinned {
+		jobConfig.PostHooks = []string{"post"}
 	}
 	if job.Verb == VerbApply {
-		if projects, course.Parallel = job.Projects, cmp.Or(course.Parallel, 1); config.has("automerge") {
-			course.Automerge = &Automerge{Changed: p.projects}
+		if projects, jobConfig.Parallel = job.Projects, cmp.Or(jobConfig.Parallel, 1); config.has("automerge") {
+			jobConfig.Automerge = &Automerge{Changed: p.projects}
 		}
 	}
 	for _, project := range projects {
@@ -288,11 +288,11 @@ func (p *forgePull) resolve(job Job) (targets []Target, course JobConfig) {
 		}
 	}
 	slices.SortStableFunc(targets, func(a, b Target) int { return cmp.Or(a.Group-b.Group, a.Depth-b.Depth) })
-	return targets, course
+	return targets, jobConfig
 }
 
 // work executes the runs that it is allowed to, until there are none.
-func (w *world) work(allowed func(Run) bool, spoil func(Run, *Outcome)) {
+func (w *world) work(allowed func(Run) bool, alter func(Run, *Outcome)) {
 	for {
 		run, ok := find(w.state.runList, func(r Run) bool { return !r.State.Ended() && !r.Held && allowed(r) })
 		if !ok {
@@ -301,7 +301,7 @@ func (w *world) work(allowed func(Run) bool, spoil func(Run, *Outcome)) {
 		node := cmp.Or(run.Node, run.Pin, NodeID(strings.TrimPrefix(strings.Join(run.Labels, ""), "name=")), "a")
 		if run.State == RunRunning || w.start(run, node) {
 			o := w.outcome(run)
-			spoil(run, &o)
+			alter(run, &o)
 			w.propose(Finish{w.state.runs[run.ID].Assignment(), o})
 		}
 		if !w.state.runs[run.ID].State.Ended() {
