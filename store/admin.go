@@ -17,10 +17,10 @@ import (
 	"github.com/atoll/atoll/internal/workqueue"
 )
 
-// ErrRemoved is the cause of a Store's end when an operator has removed the node.
+// ErrRemoved is why a Store stops when an operator has removed the node.
 var ErrRemoved = errors.New("an operator has removed this node from the cluster; to join again, empty its data directory")
 
-// removedName is the file that marks a removed node's directory. The chart looks for it too.
+// removedName is the file that marks a removed node's directory. The Helm chart looks for it too.
 const removedName = "removed"
 
 // markRemoved stops this node, which an operator has removed, and keeps it from starting again.
@@ -35,7 +35,7 @@ func refuse(code fsm.RefusalCode, format string, args ...any) error {
 	return &fsm.Refusal{Code: code, Message: fmt.Sprintf(format, args...)}
 }
 
-// adminRequest is an operator's request that only the leader can judge. One field is set.
+// adminRequest is an operator's request that only the leader can decide. One field is set.
 type adminRequest struct {
 	Voters   int      `json:"voters,omitempty"`
 	Remove   string   `json:"remove,omitempty"`
@@ -54,7 +54,7 @@ func (s *Store) SetVoters(ctx context.Context, n int) error {
 }
 
 // RemoveNode removes a member, named by its name or id, for good. With force it
-// does so even if the node is away and may have the last copy of a blob.
+// does so even if the node is unreachable and may have the last copy of a blob.
 func (s *Store) RemoveNode(ctx context.Context, name string, force bool) error {
 	return s.sendAdminRequest(ctx, adminRequest{Remove: name, Force: force})
 }
@@ -64,20 +64,21 @@ func (s *Store) TransferLeader(ctx context.Context, to string) error {
 	return s.sendAdminRequest(ctx, adminRequest{HandOver: &to})
 }
 
-// CanTakeDown is Leader.CanTakeDown from any node. Its no is a *fsm.Refusal.
-func (s *Store) CanTakeDown(ctx context.Context, spared ...string) error {
-	return s.sendAdminRequest(ctx, adminRequest{TakeDown: spared})
+// CanTakeDown is Leader.CanTakeDown from any node. If they may not, it returns a *fsm.Refusal.
+func (s *Store) CanTakeDown(ctx context.Context, goingDown ...string) error {
+	return s.sendAdminRequest(ctx, adminRequest{TakeDown: goingDown})
 }
 
-func (s *Store) sendAdminRequest(ctx context.Context, o adminRequest) error {
+func (s *Store) sendAdminRequest(ctx context.Context, req adminRequest) error {
 	var result fsm.Result
 	var first fsm.NodeID
 	err := s.atLeader(ctx, func(ctx context.Context, leader fsm.NodeID) error {
-		// An attempt ends when the leader changes, which is what a hand-over is for.
-		if first = cmp.Or(first, leader); o.HandOver != nil && *o.HandOver == "" && leader != first {
+		// An attempt is cancelled when the leader changes. For a hand-over to any voter, that
+		// change means that it has succeeded.
+		if first = cmp.Or(first, leader); req.HandOver != nil && *req.HandOver == "" && leader != first {
 			return nil
 		}
-		body, err := json.Marshal(o)
+		body, err := json.Marshal(req)
 		if err == nil && leader == s.ID() {
 			result, err = s.serveAdminRequest(ctx, body)
 		} else if err == nil {
@@ -90,26 +91,26 @@ func (s *Store) sendAdminRequest(ctx context.Context, o adminRequest) error {
 }
 
 func (s *Store) serveAdminRequest(ctx context.Context, body []byte) (fsm.Result, error) {
-	var o adminRequest
+	var req adminRequest
 	l := s.leading.Load()
-	if err := json.Unmarshal(body, &o); err != nil || l == nil {
+	if err := json.Unmarshal(body, &req); err != nil || l == nil {
 		return fsm.Result{}, cmp.Or(err, raft.ErrNotLeader)
 	}
-	l.adminMu.Lock() // two removals must not each count on the other's node
+	l.adminMu.Lock() // or two removals could each count the other's node towards the quorum
 	defer l.adminMu.Unlock()
 	g, err := l.confirmedMembership(ctx)
 	switch {
 	case err != nil:
-	case o.HandOver != nil:
-		err = l.HandOver(ctx, *o.HandOver)
-	case len(o.TakeDown) > 0:
-		if err = l.CanTakeDown(ctx, o.TakeDown...); err != nil {
+	case req.HandOver != nil:
+		err = l.HandOver(ctx, *req.HandOver)
+	case len(req.TakeDown) > 0:
+		if err = l.CanTakeDown(ctx, req.TakeDown...); err != nil {
 			err = refuse(fsm.Conflict, "%v", err)
 		}
-	case o.Voters > 0:
-		err = l.setVoters(ctx, g, o.Voters)
+	case req.Voters > 0:
+		err = l.setVoters(ctx, g, req.Voters)
 	default:
-		err = l.expel(ctx, g, o.Remove, o.Force)
+		err = l.expel(ctx, g, req.Remove, req.Force)
 	}
 	if refusal, ok := errors.AsType[*fsm.Refusal](err); ok && refusal.Code != fsm.Fenced {
 		return fsm.Result{Refusal: refusal}, nil
@@ -126,9 +127,9 @@ func (l *Leader) setVoters(ctx context.Context, g membership, n int) error {
 	return err
 }
 
-func names(seats []member) string {
+func names(members []member) string {
 	var list []string
-	for _, s := range seats {
+	for _, s := range members {
 		list = append(list, s.Name)
 	}
 	slices.Sort(list)
@@ -166,10 +167,10 @@ func (l *Leader) expel(ctx context.Context, g membership, name string, force boo
 	case busy && node.inTouch:
 		return refuse(fsm.Conflict, "%s is running an apply: `atoll nodes drain %[1]s` waits for it", node.Name)
 	}
-	if stranded, err := l.catchUp(ctx, staying, true); err != nil && !force {
+	if unreachable, err := l.catchUp(ctx, staying, true); err != nil && !force {
 		return refuse(fsm.Conflict, "%s may have the last copy of a plan, since %v", node.Name, err)
-	} else if stranded > 0 && !node.inTouch && !force {
-		return refuse(fsm.Conflict, "%s may have the last copy of %d files of plans or logs: start it so that they are copied, or give them up with --force", node.Name, stranded)
+	} else if unreachable > 0 && !node.inTouch && !force {
+		return refuse(fsm.Conflict, "%s may have the last copy of %d files of plans or logs: start it so that they are copied, or give them up with --force", node.Name, unreachable)
 	}
 	_, err = l.Propose(ctx, fsm.Expel{Node: node.ID})
 	return err
@@ -177,21 +178,22 @@ func (l *Leader) expel(ctx context.Context, g membership, name string, force boo
 
 // CanTakeDown returns nil if the nodes of those names may be down together: the
 // other voters are a quorum, and hold the log and every blob.
-func (l *Leader) CanTakeDown(ctx context.Context, spared ...string) error {
+func (l *Leader) CanTakeDown(ctx context.Context, goingDown ...string) error {
 	g, err := l.settledMembership(ctx)
 	if err != nil {
 		return err
 	}
-	staying := g.liveVoters(func(s member) bool { return s.expelled || slices.Contains(spared, s.Name) })
+	staying := g.liveVoters(func(s member) bool { return s.expelled || slices.Contains(goingDown, s.Name) })
 	if quorum := len(g.voters())/2 + 1; len(staying) < quorum {
-		return fmt.Errorf("a quorum is %d of the %d voters, and without %s these would be up: %s", quorum, len(g.voters()), strings.Join(spared, " and "), names(staying))
+		return fmt.Errorf("a quorum is %d of the %d voters, and without %s these would be up: %s", quorum, len(g.voters()), strings.Join(goingDown, " and "), names(staying))
 	}
 	_, err = l.catchUp(ctx, staying, false)
 	return err
 }
 
-// AwaitCaughtUp returns once a node of that name is in touch, and holds the log
-// and every blob. If it has returned with an empty disk, it also has its seat back.
+// AwaitCaughtUp returns once a node of that name is answering heartbeats, and holds the
+// log and every blob. If a voter has come back with an empty disk, it also waits for its
+// promotion.
 func (l *Leader) AwaitCaughtUp(ctx context.Context, name string) error {
 	for {
 		g, err := l.membership()
@@ -217,12 +219,12 @@ func (l *Leader) AwaitCaughtUp(ctx context.Context, name string) error {
 	}
 }
 
-// successors lists the voters that could well lead instead of this node.
+// successors lists the voters that are fit to take over the leadership from this node.
 func (l *Leader) successors(g membership) []member {
 	return g.liveVoters(func(s member) bool { return s.ID == l.store.ID() || s.cordoned || s.expelled })
 }
 
-// shouldStepDown reports whether this leader is on its way out, and has an heir.
+// shouldStepDown reports whether this leader is draining, and has a successor.
 func (l *Leader) shouldStepDown(g membership) (leaving bool) {
 	_ = l.store.View(func(v *fsm.View) { // an error ends the term
 		self, _ := v.Node(l.store.ID())
@@ -231,8 +233,9 @@ func (l *Leader) shouldStepDown(g membership) (leaving bool) {
 	return leaving && len(l.successors(g)) > 0
 }
 
-// HandOver moves the leadership to the node of that name, or with none to the
-// healthy voter that is furthest ahead. The library's own choice may be a dead one.
+// HandOver moves the leadership to the node of that name. Without a name it picks the
+// healthy voter with the longest log, since the Raft library's own choice may be a dead
+// node.
 func (l *Leader) HandOver(ctx context.Context, to string) error {
 	g, err := l.settledMembership(ctx)
 	if err != nil {
@@ -240,30 +243,30 @@ func (l *Leader) HandOver(ctx context.Context, to string) error {
 	} else if to == "" {
 		return l.handOver(ctx, l.successors(g))
 	}
-	switch heir, err := g.find(to); {
-	case err != nil || heir.ID == l.store.ID():
+	switch successor, err := g.find(to); {
+	case err != nil || successor.ID == l.store.ID():
 		return err
-	case !heir.voter:
+	case !successor.voter:
 		return refuse(fsm.Conflict, "%s is not a voter", to)
-	case !heir.inTouch || heir.Stopping:
+	case !successor.inTouch || successor.Stopping:
 		return refuse(fsm.Conflict, "%s is down, or stopping", to)
-	case heir.cordoned:
+	case successor.cordoned:
 		return refuse(fsm.Conflict, "%s is cordoned", to)
 	default:
-		return l.handOver(ctx, []member{heir})
+		return l.handOver(ctx, []member{successor})
 	}
 }
 
-func (l *Leader) handOver(ctx context.Context, heirs []member) error {
+func (l *Leader) handOver(ctx context.Context, successors []member) error {
 	s := l.store
-	if len(heirs) == 0 {
+	if len(successors) == 0 {
 		return refuse(fsm.Conflict, "no other voter is up and uncordoned")
 	}
-	heir := slices.MaxFunc(heirs, func(a, b member) int {
+	successor := slices.MaxFunc(successors, func(a, b member) int {
 		return cmp.Or(cmp.Compare(s.raftNet.Progress(a.ID).Index, s.raftNet.Progress(b.ID).Index), byName(b, a))
 	})
-	s.log.Info("handing over the leadership", "to", heir.Name)
-	err := s.await(ctx, s.raft.Load().LeadershipTransferToServer(raft.ServerID(heir.ID), raft.ServerAddress(heir.ID)))
+	s.log.Info("handing over the leadership", "to", successor.Name)
+	err := s.await(ctx, s.raft.Load().LeadershipTransferToServer(raft.ServerID(successor.ID), raft.ServerAddress(successor.ID)))
 	if !s.leadsIn(l.term) {
 		return nil
 	}

@@ -16,13 +16,13 @@ import (
 
 const (
 	membershipInterval = time.Second
-	// catchUpSlice is how long one wait for a node may hold up other changes.
-	// What the node has fetched stays, so the next wait gets further.
-	catchUpSlice = 30 * time.Second
+	// catchUpTimeout limits one wait for a node to catch up, since other changes are held up
+	// meanwhile. The node keeps what it has fetched, so the next wait gets further.
+	catchUpTimeout = 30 * time.Second
 )
 
-// manageMembers takes in the nodes that gossip finds, as non-voters, keeps
-// the voters as they should be, and raises the format when every member offers the next.
+// manageMembers adds the nodes that gossip finds as non-voters, promotes, demotes and
+// removes members, and raises the format when every member offers the next.
 func manageMembers(ctx context.Context, l *Leader) {
 	s := l.store
 	s.leading.Store(l)
@@ -34,10 +34,10 @@ func manageMembers(ctx context.Context, l *Leader) {
 			s.quiet.Warn("cannot update the membership", "error", err)
 		}
 	}
-	// Reseating waits for nodes to catch up, so it runs beside the rest.
-	var reseating sync.WaitGroup
-	defer reseating.Wait()
-	idle := make(chan struct{}, 1)
+	// Promotions and demotions wait for nodes to catch up, so they run in their own goroutine.
+	var reconciling sync.WaitGroup
+	defer reconciling.Wait()
+	reconcileRunning := make(chan struct{}, 1)
 	for tick := time.NewTicker(membershipInterval); ctx.Err() == nil; {
 		warn(l.addNeighbours(ctx))
 		warn(l.recordMembers(ctx))
@@ -45,10 +45,10 @@ func manageMembers(ctx context.Context, l *Leader) {
 		g, err := l.membership()
 		if _, due := g.next(); err == nil && (due || l.shouldStepDown(g)) {
 			select {
-			case idle <- struct{}{}:
-				reseating.Go(func() {
+			case reconcileRunning <- struct{}{}:
+				reconciling.Go(func() {
 					warn(l.reconcileMembers(ctx))
-					<-idle
+					<-reconcileRunning
 				})
 			default:
 			}
@@ -97,7 +97,7 @@ func (l *Leader) addNeighbours(ctx context.Context) error {
 		if s.isMember(n.ID) {
 			continue
 		}
-		// Gossip remembers the dead for a while, and knows nothing of clusters.
+		// Probe it first: gossip lists dead nodes for a while, and does not know which cluster a node is in.
 		if peer, err := s.net.Probe(ctx, n.Addr); err != nil || peer.ID != n.ID || peer.MaxFormat < s.Format() {
 			continue
 		}
@@ -105,7 +105,7 @@ func (l *Leader) addNeighbours(ctx context.Context) error {
 		if err := s.View(func(v *fsm.View) { expelled = v.Expelled(n.ID) }); err != nil {
 			return err
 		} else if expelled {
-			_, _ = call[struct{}](ctx, s, n.ID, removedPath, nil) // if it fails, there is a next round
+			_, _ = call[struct{}](ctx, s, n.ID, removedPath, nil) // if it fails, the next round tries again
 			continue
 		}
 		if err := s.await(ctx, s.raft.Load().AddNonvoter(raft.ServerID(n.ID), raft.ServerAddress(n.ID), 0, callTimeout)); err != nil {
@@ -128,7 +128,7 @@ func (l *Leader) membership() (membership, error) {
 			m.Node, _ = v.Node(id)
 			m.ID, m.cordoned, m.inMaintenance = id, v.Cordoned(m.Name), v.UnderMaintenance(m.Name)
 			failed, _ := l.catchUpFailures.Load(id)
-			m.busy, m.lagging = m.expelled && v.Busy(id), failed != nil && time.Since(failed.(time.Time)) < 4*catchUpSlice
+			m.busy, m.lagging = m.expelled && v.Busy(id), failed != nil && time.Since(failed.(time.Time)) < 4*catchUpTimeout
 			m.silence, _ = l.Silence(id)
 			m.stable = id == s.ID() || m.inTouch && time.Since(s.raftNet.AnsweringSince(id)) >= stableAfter
 			g.members = append(g.members, m)
@@ -140,13 +140,14 @@ func (l *Leader) membership() (membership, error) {
 	return g, err
 }
 
-// confirmedMembership is seating once every member has answered anew or gone silent. A node
-// that died a moment ago still seems in touch, and a quorum must not count on it.
+// confirmedMembership returns the membership once every member has either answered a new
+// heartbeat or timed out. A node that died a moment ago still seems reachable, and must
+// not be counted towards a quorum.
 func (l *Leader) confirmedMembership(ctx context.Context) (membership, error) {
 	return l.membershipAfter(ctx, time.Now())
 }
 
-// settledMembership gives a new leader's members time to answer it.
+// settledMembership returns the membership, after giving the members time to answer a new leader.
 func (l *Leader) settledMembership(ctx context.Context) (membership, error) {
 	return l.membershipAfter(ctx, time.Time{})
 }
@@ -186,8 +187,8 @@ func (l *Leader) reconcileMembers(ctx context.Context) error {
 		if c.member.ID == l.store.ID() {
 			return l.handOver(ctx, g.liveVoters(c.member.is))
 		}
-		slice, cancel := context.WithTimeout(ctx, catchUpSlice)
-		_, err = l.catchUp(slice, c.ready, true)
+		limited, cancel := context.WithTimeout(ctx, catchUpTimeout)
+		_, err = l.catchUp(limited, c.ready, true)
 		cancel()
 		if err == nil {
 			err = l.applyChange(ctx, c)
@@ -198,7 +199,7 @@ func (l *Leader) reconcileMembers(ctx context.Context) error {
 	}
 }
 
-// applyChange makes a change, unless the wait for it has made it stale.
+// applyChange makes a change, unless it is no longer due after the wait for nodes to catch up.
 func (l *Leader) applyChange(ctx context.Context, c change) error {
 	s := l.store
 	g, err := l.confirmedMembership(ctx)
@@ -219,23 +220,24 @@ func (l *Leader) applyChange(ctx context.Context, c change) error {
 		return fmt.Errorf("%s was to be %s: %w", c.member.Name, c.action, err)
 	}
 	s.log.Info("node "+string(c.action), "name", c.member.Name, "id", c.member.ID, "reason", c.why)
-	if c.action == promote { // blobs may have come since it caught up, and before it voted
-		slice, cancel := context.WithTimeout(ctx, catchUpSlice)
+	if c.action == promote { // blobs may have been added between its catching up and its promotion
+		limited, cancel := context.WithTimeout(ctx, catchUpTimeout)
 		defer cancel()
-		_, err = l.catchUp(slice, c.ready, false)
+		_, err = l.catchUp(limited, c.ready, false)
 	}
 	return err
 }
 
-// caughtUp is a node's answer once it holds the log and every blob that can be had.
+// caughtUp is a node's answer once it holds the log and every blob that it can fetch.
 type caughtUp struct {
-	// Unreachable counts the blobs that only nodes which are away may have.
+	// Unreachable counts the blobs that it could not fetch, but that an unreachable node may have.
 	Unreachable int `json:"stranded,omitempty"`
 }
 
-// catchUp returns once the nodes have caught up, or one of them has gone silent.
-// Unless it is thorough, they trust their earlier looks at their blobs.
-func (l *Leader) catchUp(ctx context.Context, nodes []member, thorough bool) (stranded int, err error) {
+// catchUp returns once the nodes have caught up, or one of them stops answering. If
+// thorough is set, they check all their blobs. Otherwise they check only those added since
+// their last check.
+func (l *Leader) catchUp(ctx context.Context, nodes []member, thorough bool) (unreachable int, err error) {
 	ctx, cancel := context.WithCancel(ctx)
 	var watcher sync.WaitGroup
 	defer watcher.Wait()
@@ -257,9 +259,9 @@ func (l *Leader) catchUp(ctx context.Context, nodes []member, thorough bool) (st
 			l.catchUpFailures.Store(n.ID, time.Now())
 			return 0, fmt.Errorf("%s has not caught up: %w", n.Name, err)
 		}
-		stranded = max(stranded, reply.Unreachable)
+		unreachable = max(unreachable, reply.Unreachable)
 	}
-	return stranded, nil
+	return unreachable, nil
 }
 
 func (s *Store) catchUp(ctx context.Context, thorough bool) (caughtUp, error) {
@@ -270,6 +272,6 @@ func (s *Store) catchUp(ctx context.Context, thorough bool) (caughtUp, error) {
 	if thorough {
 		from = 0
 	}
-	_, stranded, err := s.blobs.pull(ctx, from)
-	return caughtUp{stranded}, err
+	_, unreachable, err := s.blobs.pull(ctx, from)
+	return caughtUp{unreachable}, err
 }

@@ -53,7 +53,7 @@ func TestAllNodesMayMoveAtOnce(t *testing.T) {
 func TestRemovalIsRefusedWhereItWouldCostTheQuorum(t *testing.T) {
 	c := startCluster(t, 3)
 	a, b := c.nodes[0], c.nodes[1]
-	stop(c.nodes[2]) // too lately to have been missed
+	stop(c.nodes[2]) // so recently that the leader has not noticed
 	wantRefusal(t, a.RemoveNode(patient(t), "b", true), "would cost the quorum")
 	wantRefusal(t, a.RemoveNode(patient(t), "x", false), "the nodes are a, b, c")
 	wantRefusal(t, a.SetVoters(patient(t), 5), "there are 2: a, b")
@@ -80,7 +80,7 @@ func TestRemovalWaitsForAVoterThatHasJustDied(t *testing.T) {
 	dead, leaving := others[0], others[1]
 	gone := dead.ID()
 	stop(dead)
-	c.awaitAtLeader("the order", func(l *Leader) bool {
+	c.awaitAtLeader("the expulsion to be committed", func(l *Leader) bool {
 		_, err := l.Propose(patient(t), fsm.Expel{Node: leaving.ID()})
 		return err == nil
 	})

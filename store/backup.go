@@ -23,9 +23,9 @@ const statePart = "state"
 // backupQuorumTimeout is how long a backup waits for a leader.
 const backupQuorumTimeout = 5 * time.Second
 
-// Backup writes a state that has everything committed before the call, and the
-// blobs that it refers to, less any that are lost. It holds up no write to the
-// cluster. What it has written before an error never passes for a backup.
+// Backup writes a state that has everything committed before the call, and the blobs that
+// it refers to, except any that are lost. It does not block writes to the cluster. If it
+// fails, the partial output does not verify as a backup.
 func (s *Store) Backup(ctx context.Context, to io.Writer) error {
 	s.blobs.backups.Add(1)
 	defer s.blobs.backups.Add(-1)
@@ -88,8 +88,8 @@ func referredBlobs(v *fsm.View) (ids []fsm.BlobID) {
 	return ids
 }
 
-// gather fetches the blobs that this node lacks, and passes over lost ones.
-// Asking for them all at the start keeps them from the other nodes' next sweeps.
+// gather fetches the blobs that this node lacks, and skips lost ones. It first asks every
+// node about all of them, which stops those nodes' next sweeps from deleting them.
 func (b *Blobs) gather(ctx context.Context, ids []fsm.BlobID) error {
 	missing := slices.DeleteFunc(slices.Clone(ids), b.local.Has)
 	if len(missing) == 0 {
@@ -112,7 +112,7 @@ func (b *Blobs) gather(ctx context.Context, ids []fsm.BlobID) error {
 	return nil
 }
 
-// backUp verifies a blob first, since a part cannot be taken back.
+// backUp verifies a blob first, since a part cannot be removed once it is written.
 func (b *Blobs) backUp(ctx context.Context, w *backup.Writer, id fsm.BlobID) error {
 	if b.local.Verify(id) != nil {
 		if err := b.fetch(ctx, id); err != nil {

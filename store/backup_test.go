@@ -53,12 +53,12 @@ func TestBackupIsOneMomentWithEveryBlob(t *testing.T) {
 	leader, others := c.roles()
 	n := others[0]
 	leader.enqueue(1, 3)
-	discarded, absent, rotten, lost := leader.refer("discarded"), leader.refer("absent"), leader.refer("rotten"), leader.refer("lost")
-	for _, id := range []fsm.BlobID{discarded, absent, rotten, lost} {
+	discarded, absent, corrupted, lost := leader.refer("discarded"), leader.refer("absent"), leader.refer("corrupted"), leader.refer("lost")
+	for _, id := range []fsm.BlobID{discarded, absent, corrupted, lost} {
 		c.awaitEverywhere(id)
 	}
 	check(t, os.Remove(n.path("blobs", string(absent))))
-	n.rot(rotten)
+	n.corrupt(corrupted)
 	for _, each := range c.nodes {
 		check(t, os.Remove(each.path("blobs", string(lost))))
 	}
@@ -73,10 +73,10 @@ func TestBackupIsOneMomentWithEveryBlob(t *testing.T) {
 	check(t, n.Backup(patient(t), file))
 
 	wipe(c.nodes...)
-	seed, err := restoreFile(n.config.Dir, file.Bytes(), c.keys)
+	recovered, err := restoreFile(n.config.Dir, file.Bytes(), c.keys)
 	check(t, err)
-	if seed.Voters != 3 || seed.LostBlobs != 1 || seed.LostStates != 1 {
-		t.Errorf("restored %+v", seed)
+	if recovered.Voters != 3 || recovered.LostBlobs != 1 || recovered.LostStates != 1 {
+		t.Errorf("restored %+v", recovered)
 	}
 	start(n)
 	n.wantQueue(3)
@@ -85,7 +85,7 @@ func TestBackupIsOneMomentWithEveryBlob(t *testing.T) {
 		each.awaitMembers("a b c")
 		each.wantQueue(3)
 	}
-	for id, content := range map[fsm.BlobID]string{discarded: "discarded", absent: "absent", rotten: "rotten"} {
+	for id, content := range map[fsm.BlobID]string{discarded: "discarded", absent: "absent", corrupted: "corrupted"} {
 		leader.wantBlob(id, content)
 	}
 }
@@ -99,8 +99,8 @@ func TestRestoreRefusesBadFiles(t *testing.T) {
 		other[at] ^= 1
 		return other
 	}
-	// resummed is a file whose checksum was made to fit.
-	resummed := func(file []byte) []byte {
+	// withNewChecksum is a file whose checksum was made to fit.
+	withNewChecksum := func(file []byte) []byte {
 		rest := bytes.Clone(file[:len(file)-2*sha256.Size-1])
 		return fmt.Appendf(rest, "%x\n", sha256.Sum256(rest))
 	}
@@ -121,9 +121,9 @@ func TestRestoreRefusesBadFiles(t *testing.T) {
 	refuses("cut by a byte", file[:len(file)-1], c.keys, backup.ErrDamaged)
 	refuses("doubled", slices.Concat(file, file), c.keys, backup.ErrDamaged)
 	refuses("altered", altered(len(file)-200), c.keys, backup.ErrDamaged)
-	refuses("altered with its checksum", resummed(altered(len(file)-200)), c.keys, backup.ErrDamaged)
-	refuses("another header", resummed(replaced(`"index":`, `"index":1`)), c.keys, backup.ErrDamaged)
-	refuses("another end", resummed(replaced("lost=0000000000", "lost=0000000001")), c.keys, backup.ErrDamaged)
+	refuses("altered with its checksum", withNewChecksum(altered(len(file)-200)), c.keys, backup.ErrDamaged)
+	refuses("another header", withNewChecksum(replaced(`"index":`, `"index":1`)), c.keys, backup.ErrDamaged)
+	refuses("another end", withNewChecksum(replaced("lost=0000000000", "lost=0000000001")), c.keys, backup.ErrDamaged)
 
 	verify := func(file []byte) error {
 		r, err := backup.NewReader(bytes.NewReader(file))
@@ -146,7 +146,7 @@ func TestInterruptedRestoreIsRunAgain(t *testing.T) {
 	id := n.refer("content")
 	file := n.backUp()
 	if stop(n); CheckEmpty(n.config.Dir) == nil {
-		t.Error("a node's directory passes for empty")
+		t.Error("a node's directory counts as empty")
 	}
 	wipe(n)
 	_, err := restoreFile(n.config.Dir, file, c.keys)
@@ -197,7 +197,7 @@ func TestRecoverKeepsTheLogAndShutsOutOldMembers(t *testing.T) {
 	start(survivor, others[0])
 	survivor.wantQueue(22)
 	survivor.wantBlob(id, "content")
-	others[0].awaitObstacle("belongs to another cluster")
+	others[0].awaitWhyNoLeader("belongs to another cluster")
 	if got := survivor.members(); got != survivor.name || survivor.ID() != self {
 		t.Errorf("the members are %s, and the survivor is %s, once %s", got, survivor.ID(), self)
 	}

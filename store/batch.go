@@ -33,9 +33,10 @@ func (s *Store) enqueue(ctx context.Context, e fsm.Event, size int) (Receipt, er
 	}
 }
 
-// proposeBatches has one Enqueue under way at a time. A log entry costs every
-// node several times what one more event in it does, so a burst is worth a wait:
-// those just answered are likely to send again. On a quiet node an event waits for nothing.
+// proposeBatches proposes one Enqueue at a time. A log entry costs every node several
+// times as much as one more event in an entry does. So during a burst it waits briefly for
+// more events, since the senders that were just answered are likely to send again. On a
+// quiet node an event does not wait.
 func (s *Store) proposeBatches() {
 	var batch []*submission
 	var took time.Duration
@@ -54,7 +55,7 @@ const maxLinger = 10 * time.Millisecond
 // gather takes the submissions that are waiting, and waits for expected more
 // until linger has passed. It returns at least one, unless ctx has ended.
 func gather(ctx context.Context, from <-chan *submission, expected int, linger time.Duration) (batch []*submission) {
-	patience := time.After(linger)
+	timeout := time.After(linger)
 	for size, waited := 0, false; size < batchSize; {
 		var sub *submission
 		select {
@@ -66,7 +67,7 @@ func gather(ctx context.Context, from <-chan *submission, expected int, linger t
 			waited = true
 			select {
 			case sub = <-from:
-			case <-patience:
+			case <-timeout:
 				expected = 0
 				continue
 			case <-ctx.Done():

@@ -42,7 +42,7 @@ func (b *Blobs) PutFile(_ context.Context, path string) (fsm.BlobID, error) {
 
 // Open returns a blob, which it first fetches if this node lacks it. The error
 // wraps blob.ErrNotFound if the blob is lost, and ErrUnavailable if nodes that
-// may have it are away. After blob.ErrCorrupt from the reader, open it again.
+// may have it are unreachable. After blob.ErrCorrupt from the reader, open it again.
 func (b *Blobs) Open(ctx context.Context, id fsm.BlobID) (io.ReadCloser, error) {
 	r, err := b.local.Open(id)
 	if err == nil {
@@ -116,8 +116,8 @@ func (b *Blobs) fetchFromAny(id fsm.BlobID) error {
 	return err
 }
 
-// lacking asks a node which of the blobs it does not have. It keeps the others
-// from its next sweep.
+// lacking asks a node which of the blobs it does not have. The node marks the others as
+// just used, so that its next sweep keeps them.
 func (b *Blobs) lacking(ctx context.Context, node fsm.NodeID, ids []fsm.BlobID) ([]fsm.BlobID, error) {
 	body, err := json.Marshal(ids)
 	if err != nil {
@@ -137,8 +137,9 @@ func (b *Blobs) download(ctx context.Context, from fsm.NodeID, id fsm.BlobID) er
 	return b.local.Import(id, io.TeeReader(r, progress))
 }
 
-// uploadOnce joins an upload that is under way, since plans that end together
-// all bring the same provider. Another caller's failure is not this one's.
+// uploadOnce shares an upload of the same blob that is under way, since plans that end
+// together all include the same provider. If another caller's upload fails, it tries
+// again.
 func (b *Blobs) uploadOnce(ctx context.Context, to fsm.NodeID, id fsm.BlobID) error {
 	for {
 		own := false

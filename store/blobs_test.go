@@ -39,7 +39,7 @@ func (n *node) wantBlob(id fsm.BlobID, want string) {
 	}
 }
 
-func (n *node) rot(id fsm.BlobID) {
+func (n *node) corrupt(id fsm.BlobID) {
 	data, err := os.ReadFile(n.path("blobs", string(id)))
 	check(n.t, err)
 	data[len(data)-1]++
@@ -84,8 +84,8 @@ func TestCorruptBlobIsFetchedAgain(t *testing.T) {
 	a, b := c.nodes[0], c.nodes[1]
 	id := a.refer("a plan")
 	c.awaitEverywhere(id)
-	a.rot(id)
-	b.rot(id)
+	a.corrupt(id)
+	b.corrupt(id)
 	a.wantBlob(id, "a plan") // whichever peer answers first
 
 	check(t, b.Blobs().Scrub(patient(t)))
@@ -93,20 +93,20 @@ func TestCorruptBlobIsFetchedAgain(t *testing.T) {
 	check(t, errors.Join(err, b.blobs.local.Verify(id)))
 }
 
-func TestSweepSparesWhatIsOrMayBeReferredTo(t *testing.T) {
+func TestSweepKeepsWhatIsOrMayBeReferredTo(t *testing.T) {
 	a := startCluster(t, 1).nodes[0]
 	aged := func(id fsm.BlobID, age time.Duration) fsm.BlobID {
 		check(t, os.Chtimes(a.path("blobs", string(id)), time.Time{}, time.Now().Add(-age)))
 		return id
 	}
-	spared := map[string]fsm.BlobID{
+	kept := map[string]fsm.BlobID{
 		"referred to":   aged(a.refer("referred to"), 9*time.Hour),
 		"reused":        aged(a.put("reused"), 9*time.Hour),
 		"in the margin": aged(a.put("in the margin"), 30*time.Minute),
 		"of a run":      aged(a.put("of a run"), 3*time.Hour),
 	}
 	garbage := aged(a.put("garbage"), 9*time.Hour)
-	check(t, a.Blobs().Replicate(patient(t), []fsm.BlobID{spared["reused"]}))
+	check(t, a.Blobs().Replicate(patient(t), []fsm.BlobID{kept["reused"]}))
 
 	stop(a)
 	a.config.Now = func() time.Time { return time.Now().Add(-4 * time.Hour) }
@@ -120,7 +120,7 @@ func TestSweepSparesWhatIsOrMayBeReferredTo(t *testing.T) {
 	if err != nil || removed != 1 || a.blobs.local.Has(garbage) {
 		t.Errorf("removed %d with error %v, want only the garbage", removed, err)
 	}
-	for content, id := range spared {
+	for content, id := range kept {
 		a.wantBlob(id, content)
 	}
 }
@@ -172,13 +172,13 @@ func TestKeysRotateOneNodeAtATime(t *testing.T) {
 	b.wantBlob(id, "a plan")
 }
 
-func TestVitalsCountABlobUntilItsCopyIsThere(t *testing.T) {
+func TestStatsCountAMissingBlobUntilItIsFetched(t *testing.T) {
 	c := startCluster(t, 1)
 	n := c.nodes[0]
 	lacking := func() int {
-		vitals, err := n.Stats()
+		stats, err := n.Stats()
 		check(t, err)
-		return vitals.LackingBlobs
+		return stats.LackingBlobs
 	}
 	check(t, os.Remove(n.path("blobs", string(n.refer("a plan")))))
 	_, err := n.Blobs().Sweep(patient(t), time.Now(), time.Hour)

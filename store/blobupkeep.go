@@ -40,37 +40,37 @@ func (b *Blobs) pullForever() {
 	}
 }
 
-// pull fetches the blobs referred to after seq that this node lacks, and
-// returns the seq up to which it has them all. It passes over lost ones, and
-// counts those of them that a node which is away may still have.
-func (b *Blobs) pull(ctx context.Context, seq uint64) (_ uint64, stranded int, _ error) {
+// pull fetches the blobs referred to after seq that this node lacks, and returns the seq
+// up to which it has them all. It skips lost ones, and counts how many of those an
+// unreachable node may still have.
+func (b *Blobs) pull(ctx context.Context, seq uint64) (_ uint64, unreachable int, _ error) {
 	defer func() { b.pulled.Store(seq) }()
 	for ctx.Err() == nil {
 		var refs []fsm.BlobRef
 		if err := b.store.View(func(v *fsm.View) { refs = v.BlobsAfter(seq, 256) }); err != nil || len(refs) == 0 {
-			return seq, stranded, err
+			return seq, unreachable, err
 		}
 		for _, ref := range refs {
 			if !b.local.Has(ref.ID) {
 				err := b.fetch(ctx, ref.ID)
 				if b.unfetched.set(ref.ID, err != nil); errors.Is(err, blob.ErrNotFound) {
 					b.store.quiet.Warn("a blob is lost", "error", err)
-					stranded += rank(errors.Is(err, ErrUnavailable))
+					unreachable += rank(errors.Is(err, ErrUnavailable))
 				} else if err != nil {
-					return seq, stranded, err
+					return seq, unreachable, err
 				}
 			}
 			seq = ref.Seq
 		}
 	}
-	return seq, stranded, ctx.Err()
+	return seq, unreachable, ctx.Err()
 }
 
-// Sweep removes this node's copies of the blobs that nothing refers to, and
-// fetches those that a voter lacks. It spares what was written or reused since
-// spareSince, or within margin before the oldest unfinished run began: those
-// may be on their way to being referred to.
-func (b *Blobs) Sweep(ctx context.Context, spareSince time.Time, margin time.Duration) (removed int, err error) {
+// Sweep removes this node's copies of the blobs that nothing refers to. On a voter, it
+// also fetches the blobs that are missing. It keeps any blob that was written or reused
+// later than margin before keepSince, or before the start of the oldest unfinished run,
+// since a command may be about to refer to it.
+func (b *Blobs) Sweep(ctx context.Context, keepSince time.Time, margin time.Duration) (removed int, err error) {
 	s := b.store
 	began := time.Now()
 	ids, err := b.local.List()
@@ -89,11 +89,11 @@ func (b *Blobs) Sweep(ctx context.Context, spareSince time.Time, margin time.Dur
 	if err != nil {
 		return 0, err
 	}
-	if oldest := began.Add(-age); oldest.Before(spareSince) {
-		spareSince = oldest
+	if oldest := began.Add(-age); oldest.Before(keepSince) {
+		keepSince = oldest
 	}
 	for _, id := range ids {
-		if b.backups.Load() == 0 && b.local.Remove(id, spareSince.Add(-margin)) {
+		if b.backups.Load() == 0 && b.local.Remove(id, keepSince.Add(-margin)) {
 			removed++
 		}
 	}
@@ -103,8 +103,8 @@ func (b *Blobs) Sweep(ctx context.Context, spareSince time.Time, margin time.Dur
 	return removed, err
 }
 
-// Scrub reads every local blob, and removes those that have rotted. The next
-// Sweep or Open fetches them again. It also moves blobs to the first key: once
+// Scrub reads every local blob, and removes those that are corrupt. The next
+// Sweep or Open fetches them again. It also re-encrypts blobs under the first key: once
 // every node has scrubbed, the other keys can be dropped.
 func (b *Blobs) Scrub(ctx context.Context) error {
 	ids, err := b.local.List()

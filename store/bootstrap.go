@@ -16,8 +16,8 @@ import (
 	"github.com/atoll/atoll/transport"
 )
 
-// rejoinInterval is how often a node with a leader calls on its --join
-// addresses. Gossip alone does not mend a long partition.
+// rejoinInterval is how often a node with a leader contacts its --join addresses. Gossip
+// alone does not recover from a long partition.
 const rejoinInterval = 15 * time.Second
 
 // WhyNoLeader says why this node has no leader, as far as it can tell, or is empty.
@@ -31,19 +31,19 @@ func (s *Store) WhyNoLeader() string {
 	return "a majority of the voters must be up and able to reach each other"
 }
 
-// findPeers calls on the --join addresses for ever, and forms the cluster if
-// that falls to this node.
+// findPeers keeps contacting the --join addresses, and bootstraps the cluster if this node
+// is one of its first voters.
 func (s *Store) findPeers() {
 	for pause := 50 * time.Millisecond; s.ctx.Err() == nil; pause = min(pause*3/2, time.Second) {
 		changed := s.leadership.wait()
 		peers, err := s.visitJoinAddresses()
-		mistaken := errors.Is(err, transport.ErrWrongKey) || errors.Is(err, transport.ErrOtherCluster)
-		if mistaken {
+		misconfigured := errors.Is(err, transport.ErrWrongKey) || errors.Is(err, transport.ErrOtherCluster)
+		if misconfigured {
 			s.quiet.Error("a --join address refuses this node", "error", err)
 		}
 		if s.raft.Load().LastIndex() > 0 {
-			if !mistaken {
-				err = nil // peers that are down are no news
+			if !misconfigured {
+				err = nil // a peer that is down is not worth reporting
 			}
 		} else if err == nil {
 			err = s.bootstrap(peers)
@@ -74,7 +74,7 @@ func (s *Store) noteWhyNoLeader(err error) {
 }
 
 // visitJoinAddresses gossips with whoever answers at the --join addresses,
-// resolved anew. The error names those that did not.
+// which it resolves each time. The error names those that did not.
 func (s *Store) visitJoinAddresses() (peers []fsm.NodeID, err error) {
 	var mu sync.Mutex
 	var errs []error
@@ -110,11 +110,11 @@ func (s *Store) visitJoinAddresses() (peers []fsm.NodeID, err error) {
 	return peers, errors.Join(errs...)
 }
 
-// bootstrapView is a node's view of a cluster to be.
+// bootstrapView is a node's view of a cluster that has yet to be bootstrapped.
 type bootstrapView struct {
 	Cluster transport.ClusterID `json:"cluster,omitempty"`
 	Expect  int                 `json:"expect,omitempty"`
-	// Founders are the live nodes that carry --bootstrap-expect, in order.
+	// Founders are the first voters: the live nodes that have --bootstrap-expect, sorted by id.
 	Founders []fsm.NodeID `json:"founders"`
 }
 
@@ -132,10 +132,10 @@ func (s *Store) bootstrapView() bootstrapView {
 	return f
 }
 
-// bootstrap forms a cluster, or says why not. Every founder must name the same
-// founders, and every peer must be empty. The cluster's id is a hash of that
-// list, so founders that get here together write the same first entry, and a
-// peer that has this id has only been quicker.
+// bootstrap forms a cluster, or says why not. Every founder must list the same founders,
+// and no peer may be in a cluster already. The cluster's id is a hash of that list, so
+// founders that get here together write the same first entry. A peer that already has this
+// id is fine: it has just bootstrapped first.
 func (s *Store) bootstrap(peers []fsm.NodeID) error {
 	own := s.bootstrapView()
 	if own.Expect == 0 {

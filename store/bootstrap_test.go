@@ -28,7 +28,7 @@ func TestSingleNodeIsAClusterOfOne(t *testing.T) {
 	start(a)
 	a.wantQueue(3)
 	if a.ID() != id || a.members() != "a" || a.WhyNoLeader() != "" {
-		t.Errorf("restarted as %s among %q with obstacle %q, want %s alone", a.ID(), a.members(), a.WhyNoLeader(), id)
+		t.Errorf("restarted as %s among %q with no leader because %q, want %s alone", a.ID(), a.members(), a.WhyNoLeader(), id)
 	}
 }
 
@@ -40,11 +40,11 @@ func TestFoundersWaitForEveryJoinAddress(t *testing.T) {
 		n := c.nodes[i]
 		n.config.Transport.Join = []string{c.join[0], c.join[1], c.join[2], standby.addr()}
 		start(n)
-		n.awaitObstacle(standby.addr())
+		n.awaitWhyNoLeader(standby.addr())
 	}
 	for _, n := range c.nodes[:3] {
 		c.await("the founders to meet", func() bool { return len(n.net.Neighbours()) == 3 })
-		n.awaitObstacle(standby.addr())
+		n.awaitWhyNoLeader(standby.addr())
 	}
 	wantEmpty(t, c.nodes[:3]...)
 	start(standby)
@@ -78,8 +78,8 @@ func TestNoClusterOfTheWrongFounders(t *testing.T) {
 				n.config.Transport.Meta.Expect = tt.expect[i]
 			}
 			start(c.nodes...)
-			c.nodes[0].awaitObstacle(tt.want)
-			c.nodes[1].awaitObstacle(tt.want)
+			c.nodes[0].awaitWhyNoLeader(tt.want)
+			c.nodes[1].awaitWhyNoLeader(tt.want)
 			wantEmpty(t, c.nodes...)
 		})
 	}
@@ -92,7 +92,7 @@ func TestWipedNodesFormNoClusterBesideASurvivor(t *testing.T) {
 	wipe(wiped...)
 	start(wiped...)
 	for _, n := range wiped {
-		n.awaitObstacle(survivor.addr())
+		n.awaitWhyNoLeader(survivor.addr())
 	}
 	start(survivor)
 	for _, n := range wiped {
@@ -100,7 +100,7 @@ func TestWipedNodesFormNoClusterBesideASurvivor(t *testing.T) {
 		if err := n.bootstrap(nil); err == nil {
 			t.Errorf("%s founded a cluster", n.name)
 		}
-		n.awaitObstacle("is part of a cluster already")
+		n.awaitWhyNoLeader("is part of a cluster already")
 	}
 	wantEmpty(t, wiped...)
 	if _, err := survivor.Propose(brief(t), fsm.SetVoters{Voters: 1}); !errors.Is(err, ErrUnavailable) {
@@ -113,7 +113,7 @@ func TestWrongKeyIsToldWhy(t *testing.T) {
 	a, stranger := c.nodes[0], c.add()
 	stranger.config.Transport.Keys = transport.Keyring{transport.GenerateKey()}
 	start(stranger)
-	stranger.awaitObstacle("give every node the same --cluster-key")
+	stranger.awaitWhyNoLeader("give every node the same --cluster-key")
 	c.await("the member's warning", func() bool { return strings.Contains(c.log.String(), "a peer has another cluster key") })
 	wantEmpty(t, stranger)
 	if a.members() != "a" || len(a.net.Neighbours()) != 1 {
@@ -152,7 +152,7 @@ func TestStandbyDoesNotVote(t *testing.T) {
 	})
 	check(t, l.reconcileMembers(patient(t)))
 	if got := a.members(); got != "a (b)" {
-		t.Errorf("members are %q, though no seat was empty", got)
+		t.Errorf("members are %q, though there were enough voters", got)
 	}
 	a.propose(fsm.SetVoters{Voters: 2})
 	standby.awaitMembers("a b")

@@ -17,8 +17,8 @@ import (
 // Checkpoints exist from format 2 on.
 const checkpointMark = "checkpoint"
 
-// DefaultCheckpointInterval is Config.CheckpointInterval's default.
-const DefaultCheckpointInterval = time.Minute
+// defaultCheckpointInterval is Config.CheckpointInterval's default.
+const defaultCheckpointInterval = time.Minute
 
 func isCheckpoint(e *raft.Log) bool { return string(e.Extensions) == checkpointMark }
 

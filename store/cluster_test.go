@@ -191,8 +191,8 @@ func (n *node) wantQueue(last int) {
 	}
 }
 
-// awaitObstacle waits until the node gives a reason for being in no cluster.
-func (n *node) awaitObstacle(reason string) {
+// awaitWhyNoLeader waits until the node gives a reason for being in no cluster.
+func (n *node) awaitWhyNoLeader(reason string) {
 	n.t.Helper()
 	harness.Eventually(n.t, fmt.Sprintf("%s to say %q", n.name, reason), func() bool { return strings.Contains(n.WhyNoLeader(), reason) })
 }
@@ -228,7 +228,7 @@ func comment(i int) fsm.Event {
 	return fsm.Event{Kind: fsm.EventComment, Pull: pull, Key: fmt.Sprint(i), Comment: fsm.CommentID(i)}
 }
 
-// patient bounds what should succeed, and brief what should not.
+// patient is the context for what should succeed, and brief for what should time out.
 func patient(t *testing.T) context.Context { return within(t, harness.Patience) }
 func brief(t *testing.T) context.Context   { return within(t, 300*time.Millisecond) }
 

@@ -88,11 +88,11 @@ func TestDivergedNodeServesNothing(t *testing.T) {
 	leader.enqueue(2, 3)
 	_, proposeErr := victim.Propose(brief(t), fsm.Enqueue{Events: []fsm.Event{comment(4)}})
 	for what, err := range map[string]error{"a proposal": proposeErr, "a read": victim.Sync(brief(t))} {
-		if !errors.Is(err, ErrDiverged) || !errors.Is(err, ErrUnavailable) {
+		if !errors.Is(err, errDiverged) || !errors.Is(err, ErrUnavailable) {
 			t.Errorf("%s ended with %v", what, err)
 		}
 	}
-	if _, err := victim.machine.Snapshot(); !errors.Is(err, ErrDiverged) {
+	if _, err := victim.machine.Snapshot(); !errors.Is(err, errDiverged) {
 		t.Errorf("a snapshot ended with %v", err)
 	}
 

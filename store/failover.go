@@ -14,29 +14,31 @@ import (
 )
 
 const (
-	// electionTimeout is the library's, which sends five to ten heartbeats in it.
-	// Its elections are the fallback for those of watchLeader.
+	// electionTimeout is the Raft library's timeout, within which it sends five to ten
+	// heartbeats. The library's own elections are the fallback if watchLeader does not start
+	// one earlier.
 	electionTimeout = 2 * time.Second
-	// silentAfter is how long a node may be silent, and count as merely busy.
+	// silentAfter is how long a node may go without answering before it counts as unreachable.
 	// It is also the leader's lease.
 	silentAfter = 1500 * time.Millisecond
-	// electionTime is left to an election that is under way.
+	// electionTime is how long an election that is under way is given to finish.
 	electionTime = time.Second
 	// pollTimeout is how long a silent voter can delay an early election.
 	pollTimeout = 200 * time.Millisecond
 )
 
-// watchLeader calls an election as soon as a majority is without a leader, if
-// this node is the one to win it. Only the timing is at stake: the votes are Raft's own.
+// watchLeader starts an election as soon as a majority has lost the leader, if this node
+// is the best candidate. That changes only when the election starts: the voting is Raft's
+// own, so safety is not affected.
 func (s *Store) watchLeader() {
 	const firstPause = 5 * time.Millisecond
 	for pause := firstPause; s.ctx.Err() == nil; {
-		changed, refused := s.leadership.wait(), s.refusal.wait()
+		changed, refused := s.leadership.wait(), s.leaderRefused.wait()
 		wait := s.leaderTimeLeft()
 		if wait > 0 {
 			pause = firstPause
 		} else {
-			if slices.Contains(s.voters(), s.ID()) && successor(s.pollVoters()) == s.ID() {
+			if slices.Contains(s.voters(), s.ID()) && bestCandidate(s.pollVoters()) == s.ID() {
 				s.campaign()
 			}
 			wait, pause = pause, min(2*pause, electionTime/4)
@@ -50,11 +52,11 @@ func (s *Store) watchLeader() {
 	}
 }
 
-// leaderTimeLeft is how much longer this node will wait to hear from a leader. It has
-// none for one whose port refuses connections.
+// leaderTimeLeft is how much longer this node will wait to hear from a leader. It is zero
+// if the leader's port refuses connections.
 func (s *Store) leaderTimeLeft() time.Duration {
-	quiet := time.Since(s.raft.Load().LastContact()) // a vote that was granted counts
-	switch leader, refusing := s.Leader(), s.refusing.Load(); {
+	quiet := time.Since(s.raft.Load().LastContact()) // granting a vote counts as contact
+	switch leader, refusing := s.Leader(), s.refusingLeader.Load(); {
 	case leader == s.ID():
 		return time.Hour
 	case leader == "":
@@ -65,22 +67,22 @@ func (s *Store) leaderTimeLeft() time.Duration {
 	return silentAfter - quiet
 }
 
-// voterStatus is a voter's word on whether an election is due.
+// voterStatus is what a voter reports when it is asked whether an election is needed.
 type voterStatus struct {
 	Node       fsm.NodeID `json:"node"`
 	Leaderless bool       `json:"orphaned"`
 	// Campaigning is set while its own early election is under way.
 	Campaigning bool `json:"standing"`
-	// Candidate is set if the library is canvassing, and so cannot be hurried.
+	// Candidate is set if the voter is already a Raft candidate, and so cannot start an early election.
 	Candidate bool   `json:"candidate"`
 	LastTerm  uint64 `json:"last_term"`
 	LastIndex uint64 `json:"last_index"`
 }
 
 func (s *Store) voterStatus() voterStatus {
-	r, stood := s.raft.Load(), s.campaigned.Load()
+	r, campaigned := s.raft.Load(), s.campaigned.Load()
 	t := voterStatus{
-		Node: s.ID(), Leaderless: s.leaderTimeLeft() <= 0, Campaigning: stood != nil && time.Since(*stood) < electionTime,
+		Node: s.ID(), Leaderless: s.leaderTimeLeft() <= 0, Campaigning: campaigned != nil && time.Since(*campaigned) < electionTime,
 		Candidate: r.State() == raft.Candidate, LastIndex: r.LastIndex(),
 	}
 	stats := r.Stats()
@@ -91,34 +93,34 @@ func (s *Store) voterStatus() voterStatus {
 	return t
 }
 
-// pollVoters returns a testimony for each voter, which is empty if it gave none.
+// pollVoters returns each voter's status, which is empty if the voter did not answer.
 func (s *Store) pollVoters() []voterStatus {
 	ctx, cancel := context.WithTimeout(s.ctx, pollTimeout)
 	defer cancel()
 	voters := s.voters()
-	heard := make([]voterStatus, len(voters))
+	statuses := make([]voterStatus, len(voters))
 	var calls sync.WaitGroup
 	for i, voter := range voters {
 		if voter != s.ID() {
-			calls.Go(func() { heard[i], _ = longCall[voterStatus](ctx, s, voter, voterStatusPath, nil) })
+			calls.Go(func() { statuses[i], _ = longCall[voterStatus](ctx, s, voter, voterStatusPath, nil) })
 		}
 	}
 	calls.Wait()
 	if i := slices.Index(voters, s.ID()); i >= 0 {
-		heard[i] = s.voterStatus() // last, in case a leader has turned up meanwhile
+		statuses[i] = s.voterStatus() // last, in case a leader has turned up meanwhile
 	}
-	return heard
+	return statuses
 }
 
-// successor names the voter with the best log, if a majority has no leader. That
-// stands in for the pre-vote, which an early election skips: a node that is cut
+// bestCandidate names the voter with the most up-to-date log, if a majority has no leader.
+// That condition replaces the pre-vote, which an early election skips: a node that is cut
 // off must not depose a leader that the others follow.
-func successor(heard []voterStatus) fsm.NodeID {
-	orphans := slices.DeleteFunc(slices.Clone(heard), func(t voterStatus) bool { return !t.Leaderless })
-	if len(orphans) <= len(heard)/2 || slices.ContainsFunc(heard, func(t voterStatus) bool { return t.Campaigning }) {
+func bestCandidate(statuses []voterStatus) fsm.NodeID {
+	leaderless := slices.DeleteFunc(slices.Clone(statuses), func(t voterStatus) bool { return !t.Leaderless })
+	if len(leaderless) <= len(statuses)/2 || slices.ContainsFunc(statuses, func(t voterStatus) bool { return t.Campaigning }) {
 		return ""
 	}
-	return slices.MaxFunc(orphans, func(a, b voterStatus) int {
+	return slices.MaxFunc(leaderless, func(a, b voterStatus) int {
 		return cmp.Or(cmp.Compare(a.LastTerm, b.LastTerm), cmp.Compare(a.LastIndex, b.LastIndex),
 			rank(b.Candidate)-rank(a.Candidate), cmp.Compare(a.Node, b.Node))
 	}).Node

@@ -6,25 +6,25 @@ import (
 	"github.com/atoll/atoll/fsm"
 )
 
-func TestWhoStandsInAnEarlyElection(t *testing.T) {
-	orphan := func(node fsm.NodeID, term, index uint64) voterStatus {
+func TestWhichVoterCampaignsInAnEarlyElection(t *testing.T) {
+	leaderless := func(node fsm.NodeID, term, index uint64) voterStatus {
 		return voterStatus{Node: node, Leaderless: true, LastTerm: term, LastIndex: index}
 	}
-	canvassing, standing := orphan("c", 2, 9), orphan("a", 2, 8)
-	canvassing.Candidate, standing.Campaigning = true, true
+	candidate, campaigning := leaderless("c", 2, 9), leaderless("a", 2, 8)
+	candidate.Candidate, campaigning.Campaigning = true, true
 	for name, tt := range map[string]struct {
 		heard []voterStatus
 		want  fsm.NodeID
 	}{
-		"a node alone":                 {[]voterStatus{orphan("a", 1, 1)}, "a"},
-		"the longest log":              {[]voterStatus{orphan("a", 2, 9), orphan("b", 2, 8), {}}, "a"},
-		"the later term before that":   {[]voterStatus{orphan("a", 2, 9), orphan("b", 3, 8), {}}, "b"},
-		"one that can be hurried":      {[]voterStatus{orphan("a", 2, 9), canvassing, {}}, "a"},
-		"nobody, if one alone is deaf": {[]voterStatus{orphan("a", 2, 9), {Node: "b"}, {Node: "c"}}, ""},
-		"nobody, in a minority":        {[]voterStatus{orphan("a", 2, 9), orphan("b", 2, 9), {}, {}, {}}, ""},
-		"nobody, during a ballot":      {[]voterStatus{standing, orphan("b", 2, 9), {}}, ""},
+		"a node alone":                            {[]voterStatus{leaderless("a", 1, 1)}, "a"},
+		"the longest log":                         {[]voterStatus{leaderless("a", 2, 9), leaderless("b", 2, 8), {}}, "a"},
+		"the later term before that":              {[]voterStatus{leaderless("a", 2, 9), leaderless("b", 3, 8), {}}, "b"},
+		"a follower before a candidate":           {[]voterStatus{leaderless("a", 2, 9), candidate, {}}, "a"},
+		"nobody, if only one has lost the leader": {[]voterStatus{leaderless("a", 2, 9), {Node: "b"}, {Node: "c"}}, ""},
+		"nobody, in a minority":                   {[]voterStatus{leaderless("a", 2, 9), leaderless("b", 2, 9), {}, {}, {}}, ""},
+		"nobody, during an election":              {[]voterStatus{campaigning, leaderless("b", 2, 9), {}}, ""},
 	} {
-		if got := successor(tt.heard); got != tt.want {
+		if got := bestCandidate(tt.heard); got != tt.want {
 			t.Errorf("%s: got %q, want %q", name, got, tt.want)
 		}
 	}

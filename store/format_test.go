@@ -88,7 +88,7 @@ func TestNodeThatOffersTooLittleIsKeptOut(t *testing.T) {
 	a, old := c.nodes[0], c.add()
 	old.config.MaxFormat = fsm.Format1
 	start(old)
-	old.awaitObstacle("the cluster has format 2, and this node offers only format 1")
+	old.awaitWhyNoLeader("the cluster has format 2, and this node offers only format 1")
 	c.await("the refusal to be on record", func() bool { return len(a.TooOld()) == 1 && a.TooOld()[0].ID == old.ID() })
 	c.awaitAtLeader("a round of the leader's", func(l *Leader) bool {
 		_ = l.store.net.Join(old.net.Addr()) // as if gossip had found it

@@ -14,7 +14,7 @@ import (
 const keepaliveTime = 3 * time.Second
 
 func (s *Store) serveKeepalive(ctx context.Context, caller fsm.NodeID) {
-	s.callers.Store(caller, time.Now())
+	s.lastKeepalive.Store(caller, time.Now())
 	workqueue.Sleep(ctx, keepaliveTime)
 }
 
@@ -25,14 +25,14 @@ func (l *Leader) Absence(id fsm.NodeID) time.Duration {
 		return 0
 	}
 	last := l.since
-	if called, ok := l.store.callers.Load(id); ok && called.(time.Time).After(last) {
+	if called, ok := l.store.lastKeepalive.Load(id); ok && called.(time.Time).After(last) {
 		last = called.(time.Time)
 	}
 	return max(time.Since(last)-keepaliveTime, 0)
 }
 
-// keepLeaderConnection keeps a call open to the leader, to learn of its death at once,
-// and to show it that this node can reach it.
+// keepLeaderConnection keeps a call open to the leader. That tells this node at once if
+// the leader dies, and shows the leader that this node can reach it.
 func (s *Store) keepLeaderConnection() {
 	for s.ctx.Err() == nil {
 		ctx, cancel := until(s.ctx, s.leadership.wait())
@@ -45,15 +45,15 @@ func (s *Store) keepLeaderConnection() {
 }
 
 func (s *Store) keepCalling(ctx context.Context, leader fsm.NodeID) {
-	defer s.refusing.Store(nil)
+	defer s.refusingLeader.Store(nil)
 	for failures := 0; ctx.Err() == nil; {
-		hold, cancel := context.WithTimeout(ctx, keepaliveTime+silentAfter)
-		_, err := longCall[struct{}](hold, s, leader, keepalivePath, []byte(s.ID()))
+		attempt, cancel := context.WithTimeout(ctx, keepaliveTime+silentAfter)
+		_, err := longCall[struct{}](attempt, s, leader, keepalivePath, []byte(s.ID()))
 		cancel()
 		if !errors.Is(err, syscall.ECONNREFUSED) {
-			s.refusing.Store(nil)
-		} else if s.refusing.Swap(&leader) == nil {
-			s.refusal.fire()
+			s.refusingLeader.Store(nil)
+		} else if s.refusingLeader.Swap(&leader) == nil {
+			s.leaderRefused.fire()
 		}
 		if failures++; err == nil {
 			failures = 0

@@ -17,7 +17,7 @@ type Leader struct {
 	store *Store
 	term  uint64
 	since time.Time
-	// adminMu is held while an operator's request is judged.
+	// adminMu is held while an operator's request is checked and carried out.
 	adminMu sync.Mutex
 	// catchUpFailures has the time at which each node last failed to catch up.
 	catchUpFailures sync.Map
@@ -29,8 +29,9 @@ func (s *Store) Leader() fsm.NodeID {
 	return fsm.NodeID(id)
 }
 
-// leadsIn asks for the leader's id as well as the state, since the id is what
-// the leadership signal announces, and the library changes it first.
+// leadsIn reports whether this node is the leader in that term. It checks the leader's id
+// as well as the Raft state, because the leadership signal fires when the id changes, and
+// the library changes the id first.
 func (s *Store) leadsIn(term uint64) bool {
 	r := s.raft.Load()
 	return r != nil && s.Leader() == s.ID() && r.State() == raft.Leader && r.CurrentTerm() == term

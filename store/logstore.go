@@ -82,9 +82,9 @@ func (l *logStore) identify(dir string) error {
 	return nil
 }
 
-// follows checks that no entry is missing between the newest snapshot and the
-// log. The library would panic.
-func (l *logStore) follows(snapshots raft.SnapshotStore) error {
+// checkNoGap checks that no entry is missing between the newest snapshot and the log. The
+// library would panic.
+func (l *logStore) checkNoGap(snapshots raft.SnapshotStore) error {
 	first, err := l.FirstIndex()
 	if err != nil || first <= 1 {
 		return err

@@ -124,10 +124,10 @@ func entryOf(e *raft.Log) fsm.Entry {
 	return entry
 }
 
-// refusal says why the state may be neither changed nor saved, if that is so.
-func (m *machine) refusal() error {
+// unusable says why the state may be neither changed nor saved, if that is so.
+func (m *machine) unusable() error {
 	if m.broken == nil && m.diverged.Load() {
-		return ErrDiverged
+		return errDiverged
 	}
 	return m.broken
 }
@@ -152,7 +152,7 @@ func (m *machine) ApplyBatch(batch []*raft.Log) (responses []any) {
 			continue
 		}
 		var results []fsm.Result
-		err := m.refusal()
+		err := m.unusable()
 		if err == nil {
 			if results, err = m.apply(part); err != nil {
 				m.broken = err
@@ -199,7 +199,7 @@ func (m *machine) apply(batch []*raft.Log) ([]fsm.Result, error) {
 func (m *machine) Snapshot() (raft.FSMSnapshot, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if err := m.refusal(); err != nil {
+	if err := m.unusable(); err != nil {
 		return nil, err
 	}
 	snap, err := m.state.Snapshot()

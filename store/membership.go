@@ -9,18 +9,18 @@ import (
 )
 
 const (
-	// stableAfter is how long a node must be in touch before it may vote, and
-	// how long one must be silent before its namesake is taken to be its
-	// machine, back with an empty disk.
+	// stableAfter is how long a node must answer heartbeats before it may be promoted. It is
+	// also how long a member must be silent before a new node with its name is taken to be the
+	// same machine, back with an empty disk.
 	stableAfter = 3 * time.Second
-	// fewestVoters is the least that the removal of the dead leaves. Two voters
-	// survive no more than three with one dead, and that one may yet return.
-	fewestVoters = 3
+	// minVoters is the fewest voters that pruning dead nodes may leave. Two voters tolerate no
+	// more failures than three of which one is dead, and the dead one may still return.
+	minVoters = 3
 )
 
 // Autopilot says how long the leader waits for a silent member. Zero is for ever.
 type Autopilot struct {
-	// ReplaceAfter is the silence after which a standby takes a voter's seat.
+	// ReplaceAfter is the silence after which a standby, which is a non-voter, replaces a voter.
 	ReplaceAfter time.Duration
 	// RemoveAfter is the silence after which a member is removed.
 	RemoveAfter time.Duration
@@ -30,12 +30,12 @@ type Autopilot struct {
 type member struct {
 	fsm.Node
 	voter, inTouch bool
-	// stable is set if it has been in touch for stableAfter.
+	// stable is set if it has been answering heartbeats for stableAfter.
 	stable  bool
 	silence time.Duration
-	// cordoned includes inMaintenance, which is set while a maintenance slot has it.
+	// cordoned includes inMaintenance, which is set while the node is in a maintenance slot.
 	cordoned, inMaintenance bool
-	// busy is set while it has an apply, and lagging if it lately failed to catch up.
+	// busy is set while it has an apply, and lagging if it has recently failed to catch up.
 	busy, lagging bool
 	expelled      bool
 }
@@ -55,7 +55,7 @@ const (
 	remove  action = "removed"
 )
 
-// change is one step of Raft's configuration.
+// change is one change to Raft's configuration.
 type change struct {
 	action action
 	member member
@@ -70,9 +70,9 @@ func (g membership) where(keep func(member) bool) []member {
 
 func (g membership) voters() []member { return g.where(func(s member) bool { return s.voter }) }
 
-// liveVoters lists those that are in touch and mean to stay, but for some.
-func (g membership) liveVoters(but func(member) bool) []member {
-	return g.where(func(s member) bool { return s.voter && s.inTouch && !s.Stopping && !but(s) })
+// liveVoters lists the voters that are answering and are not stopping, except those that match.
+func (g membership) liveVoters(except func(member) bool) []member {
+	return g.where(func(s member) bool { return s.voter && s.inTouch && !s.Stopping && !except(s) })
 }
 
 func (s member) is(other member) bool { return s.ID == other.ID }
@@ -99,8 +99,8 @@ func rank(b bool) int {
 	return 0
 }
 
-// standbys lists the nodes that could vote, the best first. Of one that has
-// no record yet it is not known whether it may.
+// standbys lists the non-voters that could be promoted, the best first. It leaves out a
+// node that has no record yet, since that node may be one that never votes.
 func (g membership) standbys() []member {
 	list := g.where(func(s member) bool {
 		return !s.voter && s.stable && s.Name != "" && !s.NeverVotes && !s.Stopping && !s.expelled &&
@@ -135,10 +135,10 @@ func (g membership) removeExpelled() (changes []change) {
 // Removing before promoting never raises the quorum while a voter is dead.
 func (g membership) removeReplaced() (changes []change) {
 	for _, old := range g.where(func(s member) bool { return s.Name != "" && s.silence >= stableAfter }) {
-		if heirs := g.where(func(s member) bool { return s.Name == old.Name && s.stable }); len(heirs) > 0 {
+		if successors := g.where(func(s member) bool { return s.Name == old.Name && s.stable }); len(successors) > 0 {
 			c := change{action: remove, member: old, why: "a new node has its name"}
 			if old.voter {
-				c.ready = heirs[:1]
+				c.ready = successors[:1]
 			}
 			changes = append(changes, c)
 		}
@@ -146,8 +146,9 @@ func (g membership) removeReplaced() (changes []change) {
 	return changes
 }
 
-// noVoterInMaintenance reports whether no voter is under maintenance. A slot was granted on
-// the strength of the voters as they were, so they must not be thinned meanwhile.
+// noVoterInMaintenance reports whether no voter is under maintenance. A maintenance slot
+// is granted because enough other voters are up, so their number must not fall until it
+// ends.
 func (g membership) noVoterInMaintenance() bool {
 	return !slices.ContainsFunc(g.voters(), func(s member) bool { return s.inMaintenance })
 }
@@ -164,7 +165,7 @@ func (g membership) demoteSurplus() []change {
 	if len(voters) <= g.wanted && (!worst.NeverVotes || len(g.standbys()) == 0) {
 		return nil
 	}
-	return []change{{demote, worst, "its vote is not wanted", g.liveVoters(worst.is)}}
+	return []change{{demote, worst, "it is not needed as a voter", g.liveVoters(worst.is)}}
 }
 
 func (g membership) promoteStandby() []change {
@@ -172,14 +173,14 @@ func (g membership) promoteStandby() []change {
 	if len(g.voters()) >= g.wanted || len(standbys) == 0 {
 		return nil
 	}
-	return []change{{promote, standbys[0], "a seat was empty", standbys[:1]}}
+	return []change{{promote, standbys[0], "there were too few voters", standbys[:1]}}
 }
 
 func (g membership) silentFor(d time.Duration) []member {
 	return g.where(func(s member) bool { return d > 0 && !s.inTouch && s.silence >= d && !s.inMaintenance })
 }
 
-// demoteDead empties a dead voter's seat, which fill then gives to the standby.
+// demoteDead demotes a dead voter if there is a standby, which promoteStandby then promotes.
 func (g membership) demoteDead() (changes []change) {
 	standbys := g.standbys()
 	for _, dead := range g.silentFor(g.ReplaceAfter) {
@@ -192,15 +193,15 @@ func (g membership) demoteDead() (changes []change) {
 
 func (g membership) pruneDead() (changes []change) {
 	for _, dead := range g.silentFor(g.RemoveAfter) {
-		if !dead.voter || g.noVoterInMaintenance() && len(g.voters()) > max(fewestVoters, g.wanted/2+1) {
+		if !dead.voter || g.noVoterInMaintenance() && len(g.voters()) > max(minVoters, g.wanted/2+1) {
 			changes = append(changes, change{action: remove, member: dead, why: "it has been silent for --dead-node-timeout"})
 		}
 	}
 	return changes
 }
 
-// balanceZones adds a voter in a zone that has too few, and shrink then takes one
-// from the zone that has most.
+// balanceZones promotes a standby in a zone that has too few voters. demoteSurplus then
+// demotes a voter in the zone that has most.
 func (g membership) balanceZones() []change {
 	voters := g.voters()
 	if len(voters) != g.wanted || !g.noVoterInMaintenance() || slices.ContainsFunc(voters, func(s member) bool { return !s.stable || s.Stopping || s.Zone == "" }) {

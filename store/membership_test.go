@@ -12,8 +12,8 @@ import (
 	"github.com/atoll/atoll/fsm"
 )
 
-// seatsOf reads members such as "a:voter b:voter,silent=40s c:zone=z1".
-func seatsOf(text string, wanted int) membership {
+// parseMembership reads members such as "a:voter b:voter,silent=40s c:zone=z1".
+func parseMembership(text string, wanted int) membership {
 	g := membership{wanted: wanted, Autopilot: Autopilot{ReplaceAfter: 30 * time.Second, RemoveAfter: time.Hour}}
 	for i, field := range strings.Fields(text) {
 		name, traits, _ := strings.Cut(field, ":")
@@ -63,7 +63,7 @@ func (g *membership) settle(t rapid.TB, each func(change)) {
 	t.Fatalf("the membership never settles: %+v", g)
 }
 
-func TestSeating(t *testing.T) {
+func TestMembershipChanges(t *testing.T) {
 	const two = "a:voter b:voter "
 	for _, tt := range []struct {
 		name, members string
@@ -72,16 +72,16 @@ func TestSeating(t *testing.T) {
 	}{
 		{"a standby stands by", two + "c:voter d", 3, ""},
 		{"growing", "a:voter b c", 3, "+b +c"},
-		{"a newcomer must be steady", two + "c:new", 3, ""},
+		{"a new node must be stable first", two + "c:new", 3, ""},
 		{"a worker never votes", two + "c:worker", 3, ""},
 		{"shrinking keeps the first pods", "n-8:voter n-9:voter n-10:voter n-11:voter n-7:voter", 3, "-n-11 -n-10"},
 		{"shrinking drops the dead first", "a:voter,silent=5s b:voter c:voter d:voter e:voter", 3, "-a -e"},
 		{"no shrinking during maintenance", two + "c:voter,maintained d:voter e:voter", 3, ""},
-		{"a restart keeps its seat", two + "c:voter,silent=10s d", 3, ""},
+		{"a voter that restarts stays a voter", two + "c:voter,silent=10s d", 3, ""},
 		{"a standby replaces the dead", two + "c:voter,silent=40s d", 3, "-c +d"},
-		{"but not the maintained", two + "c:voter,silent=2h,maintained d", 3, ""},
-		{"a wiped disk takes its old seat", two + "c:voter,silent=4s,maintained c:maintained", 3, "xc +c"},
-		{"two live namesakes", two + "c:voter c", 5, ""},
+		{"but not one under maintenance", two + "c:voter,silent=2h,maintained d", 3, ""},
+		{"a wiped node replaces its former self", two + "c:voter,silent=4s,maintained c:maintained", 3, "xc +c"},
+		{"two live nodes with one name", two + "c:voter c", 5, ""},
 		{"the dead are removed", two + "c:voter d:silent=2h", 3, "xd"},
 		{"but never below three voters", two + "c:voter,silent=2h", 3, ""},
 		{"nor below the quorum of five", two + "c:voter d:voter,silent=2h e:voter,silent=2h", 5, "xd xe"},
@@ -91,7 +91,7 @@ func TestSeating(t *testing.T) {
 		{"zones", "a:voter,zone=1 b:voter,zone=1 c:voter,zone=2 d:zone=2 e:zone=3", 3, "+e -b"},
 	} {
 		var got []string
-		g := seatsOf(tt.members, tt.wanted)
+		g := parseMembership(tt.members, tt.wanted)
 		g.settle(t, func(c change) {
 			got = append(got, map[action]string{promote: "+", demote: "-", remove: "x"}[c.action]+c.member.Name)
 		})
@@ -101,7 +101,7 @@ func TestSeating(t *testing.T) {
 	}
 }
 
-func TestNoChangeOfSeatsCostsTheQuorum(t *testing.T) {
+func TestNoMembershipChangeCostsTheQuorum(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		traits := rapid.SampledFrom([]string{"", "", "silent=5s", "silent=40s", "silent=2h", "new", "maintained", "maintained,silent=2h", "worker", "expelled"})
 		members := "z:voter,zone=1"
@@ -109,7 +109,7 @@ func TestNoChangeOfSeatsCostsTheQuorum(t *testing.T) {
 			members += fmt.Sprintf(" %s:%s,%s,zone=%d", rapid.StringMatching("[a-h]").Draw(t, "name"),
 				rapid.SampledFrom([]string{"", "voter"}).Draw(t, "role"), traits.Draw(t, "trait"), rapid.IntRange(1, 3).Draw(t, "zone"))
 		}
-		g := seatsOf(members, rapid.SampledFrom([]int{1, 3, 5}).Draw(t, "wanted"))
+		g := parseMembership(members, rapid.SampledFrom([]int{1, 3, 5}).Draw(t, "wanted"))
 		quorate := func() bool { return len(g.liveVoters(func(member) bool { return false })) > len(g.voters())/2 }
 		if !quorate() {
 			t.Skip("there would be no leader")

@@ -54,89 +54,95 @@ type Recovered struct {
 	Format fsm.Format
 	// Voters is the number that the cluster should have.
 	Voters int
-	// Plans are all doubtful. LostPlans counts those of them that lack files.
+	// Plans counts the plans, any of which may already have been applied. LostPlans counts
+	// those of them that lack files.
 	Plans, LostPlans int
 	// InDoubt counts the applies that may still be running.
 	InDoubt int
-	// LostBlobs are referred to and missing. LostStates of them are rescued state files.
+	// LostBlobs counts the blobs that are referred to but missing. LostStates counts the
+	// rescued state files among them.
 	LostBlobs, LostStates int
 }
 
 // buildRaftDir turns the state that fill makes into a Raft directory at path, for the
 // only voter of a new cluster. The node gets a new id if it is given none.
-func buildRaftDir(path string, node fsm.NodeID, local *blob.Store, fill func(*fsm.Machine) error) (seed Recovered, err error) {
+func buildRaftDir(path string, node fsm.NodeID, local *blob.Store, fill func(*fsm.Machine) error) (recovered Recovered, err error) {
 	log, err := openLogStore(path, func(error) {})
 	if err != nil {
-		return seed, err
+		return recovered, err
 	}
 	defer func() { err = errors.Join(err, log.Close(), disk.SyncDir(path)) }()
 	state, err := fsm.Open(filepath.Join(path, stateFile))
 	if err != nil {
-		return seed, err
+		return recovered, err
 	}
 	defer func() { err = errors.Join(err, state.Close()) }()
 	if err := fill(state); err != nil {
-		return seed, err
+		return recovered, err
 	}
-	if seed, err = recoverState(state, local); err != nil {
-		return seed, err
+	if recovered, err = recoverState(state, local); err != nil {
+		return recovered, err
 	}
 	if node == "" {
 		node = log.Node()
 	}
 	// With a snapshot and no log, every node that joins is sent the snapshot.
 	const term = 1
-	err = errors.Join(log.Set(nodeKey, []byte(node)), log.Adopt(seed.Cluster), log.SetUint64([]byte("CurrentTerm"), term))
+	err = errors.Join(log.Set(nodeKey, []byte(node)), log.Adopt(recovered.Cluster), log.SetUint64([]byte("CurrentTerm"), term))
 	if err != nil {
-		return seed, err
+		return recovered, err
 	}
-	return seed, writeSnapshot(path, state, seed.Index+1, term, raft.Server{ID: raft.ServerID(node), Address: raft.ServerAddress(node)})
+	return recovered, writeSnapshot(path, state, recovered.Index+1, term, raft.Server{ID: raft.ServerID(node), Address: raft.ServerAddress(node)})
 }
 
 // recoverState applies fsm.Recover as the state's next entry.
 func recoverState(state *fsm.Machine, local *blob.Store) (Recovered, error) {
 	id := make([]byte, 8)
 	_, _ = rand.Read(id) // never fails
-	seed := Recovered{Cluster: transport.ClusterID(hex.EncodeToString(id))}
+	recovered := Recovered{Cluster: transport.ClusterID(hex.EncodeToString(id))}
 	var ids []fsm.BlobID
-	if err := state.Read(func(v *fsm.View) { seed.Index, seed.Format, ids = v.Position().Index, v.Format(), referredBlobs(v) }); err != nil {
-		return seed, err
+	if err := state.Read(func(v *fsm.View) {
+		recovered.Index, recovered.Format, ids = v.Position().Index, v.Format(), referredBlobs(v)
+	}); err != nil {
+		return recovered, err
 	}
 	lost, err := lostBlobs(local, ids)
 	if err != nil {
-		return seed, err
+		return recovered, err
 	}
-	command, err := fsm.Command{Format: seed.Format, Key: "recover-" + string(seed.Cluster), Time: time.Now(), Op: fsm.Recover{Lost: lost}}.Encode()
+	command, err := fsm.Command{Format: recovered.Format, Key: "recover-" + string(recovered.Cluster), Time: time.Now(), Op: fsm.Recover{Lost: lost}}.Encode()
 	if err != nil {
-		return seed, err
+		return recovered, err
 	}
-	results, _, err := state.Apply([]fsm.Entry{{Index: seed.Index + 1, Command: command}})
+	results, _, err := state.Apply([]fsm.Entry{{Index: recovered.Index + 1, Command: command}})
 	if err != nil {
-		return seed, err
+		return recovered, err
 	} else if refusal := results[0].Refusal; refusal != nil {
-		return seed, refusal
+		return recovered, refusal
 	}
-	seed.LostBlobs = len(lost)
-	err = state.Read(func(v *fsm.View) { seed.count(v, local) })
-	return seed, err
+	recovered.LostBlobs = len(lost)
+	err = state.Read(func(v *fsm.View) { recovered.count(v, local) })
+	return recovered, err
 }
 
-// lostBlobs takes blobs that no key opens for lost, unless that is true of all.
+// lostBlobs lists the blobs that are missing, corrupt, or under an unknown key. If a key
+// is unknown and no blob at all can be read, it returns an error instead, since the given
+// keys are probably wrong.
 func lostBlobs(local *blob.Store, ids []fsm.BlobID) (lost []fsm.BlobID, err error) {
-	var locked error
+	var keyErr error
 	for _, id := range ids {
 		switch err := local.Verify(id); {
 		case err == nil:
 			continue
 		case errors.Is(err, blob.ErrUnknownKey):
-			locked = err
+			keyErr = err
 		case !errors.Is(err, blob.ErrNotFound) && !errors.Is(err, blob.ErrCorrupt):
 			return nil, err
 		}
 		lost = append(lost, id)
 	}
-	if locked != nil && len(lost) == len(ids) {
-		return nil, locked
+	if keyErr != nil && len(lost) == len(ids) {
+		return nil, keyErr
 	}
 	return lost, nil
 }

@@ -13,7 +13,7 @@ import (
 )
 
 // ErrUnavailable means that no leader with a quorum answered in time. A
-// proposal that ends so may or may not take effect.
+// proposal that fails with it may or may not take effect.
 var ErrUnavailable = errors.New("the cluster has no quorum")
 
 // maxEntry bounds a command, since Raft's batches and caches count entries, not bytes.
@@ -103,7 +103,8 @@ func (s *Store) append(ctx context.Context, c fsm.Command) (fsm.Result, error) {
 // enqueueTimeout bounds the wait for room in Raft's own queue, which no context can end.
 const enqueueTimeout = 250 * time.Millisecond
 
-// await gives a future a deadline. One that is made around a shutdown never resolves.
+// await waits for a future, until ctx ends or the node stops. A future that is created
+// during Raft's shutdown may never resolve.
 func (s *Store) await(ctx context.Context, f raft.Future) error {
 	done := make(chan error, 1)
 	go func() { done <- f.Error() }()
@@ -119,7 +120,7 @@ func (s *Store) await(ctx context.Context, f raft.Future) error {
 
 // Sync returns once this node has applied everything that was committed
 // before the call. It goes through the log, because Raft's VerifyLeader
-// accepts the word of non-voters.
+// also counts the answers of non-voters.
 func (s *Store) Sync(ctx context.Context) error {
 	var index uint64
 	err := s.atLeader(ctx, func(ctx context.Context, leader fsm.NodeID) (err error) {
@@ -153,7 +154,7 @@ func (s *Store) barrier(ctx context.Context) (uint64, error) {
 	if err := s.await(ctx, s.raft.Load().Barrier(enqueueTimeout)); err != nil {
 		return 0, err
 	}
-	// A barrier also passes a state machine that has stopped.
+	// A barrier also succeeds if the state machine has stopped, so check for that.
 	return s.machine.applied.Load(), cmp.Or(s.Err(), s.Diverged())
 }
 

@@ -17,8 +17,8 @@ import (
 	"github.com/atoll/atoll/internal/workqueue"
 )
 
-// ErrDiverged means that this node's state is known to be wrong, and is being rebuilt.
-var ErrDiverged = errors.New("this node's state differs from the majority's, and is being rebuilt")
+// errDiverged means that this node's state is known to be wrong, and is being rebuilt.
+var errDiverged = errors.New("this node's state differs from the majority's, and is being rebuilt")
 
 const (
 	// rebuildTimeout is how long a node tries to rebuild before it stops.
@@ -27,17 +27,17 @@ const (
 	stateCopyTimeout = 2 * time.Minute
 )
 
-// Diverged returns ErrDiverged while the state is being rebuilt. Meanwhile the
+// Diverged returns errDiverged while the state is being rebuilt. Meanwhile the
 // node does no leader's work, and its proposals and consistent reads wait. It
 // still votes and stores entries, because its log is not in doubt.
 func (s *Store) Diverged() error {
 	if s.machine.diverged.Load() {
-		return ErrDiverged
+		return errDiverged
 	}
 	return nil
 }
 
-// rebuild replaces this node's state with that of one of the voters in majority, by choice the leader.
+// rebuild replaces this node's state with that of one of the voters in majority, preferably the leader.
 func (s *Store) rebuild(majority []fsm.NodeID) error {
 	s.machine.diverged.Store(true)
 	s.leadership.fire()

@@ -22,7 +22,7 @@ func CheckRecoverable(dir string) error {
 	return nil
 }
 
-// Recover makes a stopped node, whose directory the caller has to itself, the
+// Recover makes a stopped node, whose directory the caller has locked, the
 // only voter of a new cluster. Until confirm returns nil, the node stays as it
 // was. It keeps its id, so that it can still report on the runs that it has.
 func Recover(dir string, keys transport.Keyring, confirm func(Recovered) error) (Recovered, error) {
@@ -35,46 +35,46 @@ func Recover(dir string, keys transport.Keyring, confirm func(Recovered) error) 
 	if err := errors.Join(disk.RemoveAll(former), makeEmpty(next)); err != nil {
 		return Recovered{}, err
 	}
-	seed, err := buildRaftDirFromLog(dir, keys)
+	recovered, err := buildRaftDirFromLog(dir, keys)
 	if err == nil {
-		err = confirm(seed)
+		err = confirm(recovered)
 	}
 	if err == nil { // it was the lost cluster that removed the node
 		err = disk.RemoveAll(filepath.Join(dir, removedName))
 	}
 	if err != nil {
-		return seed, errors.Join(err, disk.RemoveAll(next))
+		return recovered, errors.Join(err, disk.RemoveAll(next))
 	}
 	if err := rename(dir, raftName, formerName); err != nil {
-		return seed, err
+		return recovered, err
 	}
 	if err := rename(dir, recoveringName, raftName); err != nil {
-		return seed, err
+		return recovered, err
 	}
-	return seed, disk.RemoveAll(former)
+	return recovered, disk.RemoveAll(former)
 }
 
 // buildRaftDirFromLog leaves the node's state file alone: after a crash it cannot be
 // trusted, and it must not see entries that the old cluster never committed.
-func buildRaftDirFromLog(dir string, keys transport.Keyring) (seed Recovered, err error) {
+func buildRaftDirFromLog(dir string, keys transport.Keyring) (recovered Recovered, err error) {
 	current := filepath.Join(dir, raftName)
 	log, err := openLogStore(current, func(error) {})
 	if err != nil {
-		return seed, err
+		return recovered, err
 	}
 	defer func() { err = errors.Join(err, log.Close()) }()
 	snapshots, err := raft.NewFileSnapshotStore(current, 2, io.Discard)
 	if err != nil {
-		return seed, err
+		return recovered, err
 	}
 	if member, err := raft.HasExistingState(log, log, snapshots); err != nil {
-		return seed, err
+		return recovered, err
 	} else if !member {
-		return seed, fmt.Errorf("the node in %s has never been part of a cluster: recover another, or use `atoll restore`", dir)
+		return recovered, fmt.Errorf("the node in %s has never been part of a cluster: recover another, or use `atoll restore`", dir)
 	}
 	local, err := blob.Open(filepath.Join(dir, blobsName), keys)
 	if err != nil {
-		return seed, err
+		return recovered, err
 	}
 	return buildRaftDir(filepath.Join(dir, recoveringName), log.Node(), local, func(state *fsm.Machine) error { return replay(state, snapshots, log) })
 }
@@ -106,7 +106,7 @@ func replay(state *fsm.Machine, snapshots raft.SnapshotStore, log raft.LogStore)
 		if err := log.GetLog(index, &e); err != nil {
 			return fmt.Errorf("read entry %d of the Raft log: %w", index, err)
 		}
-		if e.Term < term { // a deposed leader's, which a later leader's snapshot has overtaken
+		if e.Term < term { // a deposed leader's entry, which a later leader's snapshot has superseded
 			break
 		}
 		term = e.Term

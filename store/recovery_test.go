@@ -37,7 +37,7 @@ func TestNoLostEventWhenAllRestart(t *testing.T) {
 	c.nodes[0].enqueue(1, 5)
 	stop(c.nodes...)
 	start(c.nodes[2])
-	c.nodes[2].awaitObstacle("a majority of the voters must be up")
+	c.nodes[2].awaitWhyNoLeader("a majority of the voters must be up")
 	start(c.nodes[:2]...)
 	c.nodes[1].enqueue(1, 6) // five of them again
 	for _, n := range c.nodes {

@@ -34,21 +34,22 @@ func CheckEmpty(dir string, except ...string) error {
 	return nil
 }
 
-// Restore makes dir, which passes CheckEmpty and is the caller's alone, that of a new
-// cluster's only voter. After an error nothing of the backup is left in it.
+// Restore turns dir into the data directory of a new cluster's only voter. The caller must
+// have locked dir, and it must pass CheckEmpty. After an error nothing of the backup is
+// left in it.
 func Restore(dir string, from *backup.Reader, keys transport.Keyring) (Recovered, error) {
 	next, blobs := filepath.Join(dir, restoringName), filepath.Join(dir, blobsName)
-	seed, err := unpackBackup(next, blobs, from, keys)
+	recovered, err := unpackBackup(next, blobs, from, keys)
 	if err == nil {
-		err = writeFormat(dir, seed.Format)
+		err = writeFormat(dir, recovered.Format)
 	}
 	if err == nil {
-		return seed, rename(dir, restoringName, raftName)
+		return recovered, rename(dir, restoringName, raftName)
 	}
 	if cleanup := disk.RemoveAll(blobs); cleanup != nil {
-		return seed, errors.Join(err, cleanup)
+		return recovered, errors.Join(err, cleanup)
 	}
-	return seed, errors.Join(err, disk.RemoveAll(next))
+	return recovered, errors.Join(err, disk.RemoveAll(next))
 }
 
 func unpackBackup(next, blobs string, from *backup.Reader, keys transport.Keyring) (Recovered, error) {

@@ -7,8 +7,9 @@ import (
 	"github.com/atoll/atoll/transport"
 )
 
-// commitTimeout is how soon a follower hears of a commit that no entry follows.
-// It can be this short because the transport does not repeat old news.
+// commitTimeout is how soon a follower hears of a commit that no entry follows. It can be
+// this short because the transport holds back a message that would tell the follower
+// nothing new.
 const commitTimeout = 5 * time.Millisecond
 
 // sender answers the Raft transport's questions about this node as a leader.
@@ -19,10 +20,10 @@ func (s sender) Replicating(to fsm.NodeID, term uint64) bool {
 	return s.leadsIn(term) && s.isMember(to)
 }
 
-// AwaitNews implements transport.Sender.
-func (s sender) AwaitNews(told transport.Progress) {
-	patience := time.NewTimer(5 * time.Second)
-	defer patience.Stop()
+// AwaitProgress implements transport.Sender.
+func (s sender) AwaitProgress(told transport.Progress) {
+	timeout := time.NewTimer(5 * time.Second)
+	defer timeout.Stop()
 	for {
 		appended, applied, changed := s.logStore.appended.wait(), s.machine.advanced.wait(), s.leadership.wait()
 		last, err := s.logStore.LastIndex()
@@ -33,7 +34,7 @@ func (s sender) AwaitNews(told transport.Progress) {
 		case <-appended:
 		case <-applied:
 		case <-changed:
-		case <-patience.C:
+		case <-timeout.C:
 			return
 		case <-s.ctx.Done():
 			return

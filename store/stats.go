@@ -12,7 +12,7 @@ import (
 // Stats are this node's own numbers. Reading them needs no quorum.
 type Stats struct {
 	Term, Committed, Applied uint64
-	// LackingBlobs counts those that are referred to, and that this node has tried in vain to fetch.
+	// LackingBlobs counts those that are referred to, and that this node has failed to fetch.
 	LackingBlobs int
 	// Agreed is when a checkpoint last showed that this node has the majority's state,
 	// and Differed when one last showed that it has not, or may not have.

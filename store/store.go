@@ -37,7 +37,7 @@ const DefaultSnapshotThreshold = 8192
 type Config struct {
 	// Dir is the data directory, which the caller has to itself.
 	Dir string
-	// Transport configures the peer port, less its Identity, formats and
+	// Transport configures the peer port, apart from its Identity, formats and
 	// Log. With neither Join nor Meta.Expect, an empty node forms a cluster of one.
 	Transport transport.Config
 	// SnapshotThreshold is how many entries lie between snapshots, and how
@@ -82,17 +82,18 @@ type Store struct {
 
 	submissions chan *submission
 	leadership  signal
-	// leading manages the members, while this node leads.
+	// leading is set while this node is the leader. It is the Leader that manages the members.
 	leading atomic.Pointer[Leader]
-	// refusing is the leader, while its port refuses connections. refusal announces it.
-	refusing atomic.Pointer[fsm.NodeID]
-	refusal  signal
+	// refusingLeader is the leader, while its port refuses connections. leaderRefused fires
+	// when that begins.
+	refusingLeader atomic.Pointer[fsm.NodeID]
+	leaderRefused  signal
 	// campaigned is when this node last called an election early.
 	campaigned atomic.Pointer[time.Time]
-	// callers has the time of each node's last hold call.
-	callers     sync.Map
-	whyNoLeader atomic.Pointer[string]
-	spoolError  atomic.Pointer[error]
+	// lastKeepalive has the time of each node's last keepalive call.
+	lastKeepalive sync.Map
+	whyNoLeader   atomic.Pointer[string]
+	spoolError    atomic.Pointer[error]
 
 	ctx       context.Context
 	stop      context.CancelCauseFunc
@@ -110,7 +111,7 @@ func Open(cfg Config) (*Store, error) {
 		cfg.Now = time.Now
 	}
 	cfg.SnapshotThreshold = cmp.Or(cfg.SnapshotThreshold, DefaultSnapshotThreshold)
-	cfg.CheckpointInterval = cmp.Or(cfg.CheckpointInterval, DefaultCheckpointInterval)
+	cfg.CheckpointInterval = cmp.Or(cfg.CheckpointInterval, defaultCheckpointInterval)
 	cfg.MaxFormat = cmp.Or(cfg.MaxFormat, fsm.MaxFormat)
 	s := &Store{cfg: cfg, log: cfg.Log, quiet: logs.Quiet(cfg.Log), session: rand.Text()[:16], submissions: make(chan *submission)}
 	s.ctx, s.stop = context.WithCancelCause(context.Background())
@@ -158,7 +159,7 @@ func (s *Store) open() (err error) {
 	if err != nil {
 		return err
 	}
-	if err := s.logStore.follows(snapshots); err != nil {
+	if err := s.logStore.checkNoGap(snapshots); err != nil {
 		return fmt.Errorf("open the Raft log in %s: %w", raftDir, err)
 	}
 	s.machine = &machine{fail: s.stop, onFormat: s.noteFormat}
@@ -229,7 +230,7 @@ func (s *Store) Done() <-chan struct{} { return s.ctx.Done() }
 // Err says why the node stopped, once it has.
 func (s *Store) Err() error { return context.Cause(s.ctx) }
 
-// ID is this node's.
+// ID is this node's id.
 func (s *Store) ID() fsm.NodeID { return s.logStore.Node() }
 
 // Now is this node's clock.

@@ -104,7 +104,7 @@ func TestNoLostEventAndNoneTwiceWhenTheLeaderDies(t *testing.T) {
 	}
 }
 
-func TestNoReadOrWriteOnTheWordOfAStandby(t *testing.T) {
+func TestStandbyDoesNotCountTowardsAQuorum(t *testing.T) {
 	c := startCluster(t, 3)
 	standby := c.add()
 	start(standby)
@@ -116,7 +116,7 @@ func TestNoReadOrWriteOnTheWordOfAStandby(t *testing.T) {
 			t.Errorf("a read on %s ended with %v, want ErrUnavailable", n.name, err)
 		}
 	}
-	leader.awaitObstacle("a majority of the voters must be up")
+	leader.awaitWhyNoLeader("a majority of the voters must be up")
 }
 
 func TestLeaderDispatchesOnlyInItsTerm(t *testing.T) {

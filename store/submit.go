@@ -24,19 +24,19 @@ const (
 	Spooled
 )
 
-// submitTimeout outlasts the election after a crash, and leaves time to spool
-// within two seconds.
+// submitTimeout is longer than the election after a crash takes, and still leaves time to
+// spool the event and answer within two seconds.
 const submitTimeout = time.Second
 
-// Events are proposed in batches that pass batchSize by at most one event. Each
-// must fit an entry, or the spool's first would hold up the rest for ever.
+// Events are proposed in batches that exceed batchSize by at most one event. Every batch
+// must fit in a log entry, or the first one in the spool would block the rest for ever.
 const (
 	batchSize = maxEntry / 2
 	maxEvent  = maxEntry / 4
 )
 
-// Submit stores an event durably, or fails. An event that was proposed in vain
-// may also be committed; events are safe to repeat.
+// Submit stores an event durably, or fails. A proposal that timed out may still be
+// committed, so an event can be queued twice. Events are safe to repeat.
 func (s *Store) Submit(ctx context.Context, e fsm.Event) (Receipt, error) {
 	if !e.Valid() {
 		return 0, fmt.Errorf("an event of kind %q for %.200s cannot be queued", e.Kind, e.Pull)
@@ -47,7 +47,7 @@ func (s *Store) Submit(ctx context.Context, e fsm.Event) (Receipt, error) {
 	} else if len(data) > maxEvent {
 		return 0, fmt.Errorf("an event of %d KiB is over the limit of %d KiB", len(data)>>10, maxEvent>>10)
 	}
-	if s.spool.Len() == 0 { // else it would overtake those
+	if s.spool.Len() == 0 { // otherwise it would overtake the spooled events
 		if receipt, err := s.enqueue(ctx, e, len(data)); !errors.Is(err, ErrUnavailable) {
 			return receipt, err
 		}
@@ -69,7 +69,8 @@ func (s *Store) Accepting() error {
 	if last == nil || *last == nil || s.Leader() != "" && s.spool.Len() == 0 {
 		return nil
 	}
-	// A load balancer sends nothing to an unhealthy node, so look for ourselves.
+	// A load balancer sends nothing to an unhealthy node, so no Submit would clear the error.
+	// Test the spool here instead.
 	err := s.spool.Check()
 	s.spoolError.Store(&err)
 	return err

@@ -23,7 +23,7 @@ func TestNoLostEventWithAQuorum(t *testing.T) {
 	a.submit(comment(1), Queued)
 	a.submit(comment(1), Duplicate)
 	if _, err := a.Submit(patient(t), fsm.Event{Kind: fsm.EventGrant, Pull: pull}); err == nil {
-		t.Error("an event of the state machine's own was taken")
+		t.Error("an event that only the state machine may queue was accepted")
 	}
 	a.wantQueue(1)
 }

@@ -15,11 +15,11 @@ import (
 	"github.com/atoll/atoll/internal/workqueue"
 )
 
-// tailInterval is how often a followed log is looked at. Its writer is another
-// process, which announces nothing.
+// tailInterval is how often a followed log is polled. Another process writes it, and sends
+// no notification.
 const tailInterval = 100 * time.Millisecond
 
-// LogRequest asks for the log of a run that has not been reported.
+// LogRequest asks for the log of a run whose outcome has not been recorded.
 type LogRequest struct {
 	fsm.Assignment
 	Offset int64 `json:"offset"`

@@ -34,8 +34,8 @@ func (s *signal) fire() {
 	}
 }
 
-// Watch gathers the changes to some topics of this node's state. It never
-// holds up the state machine: changes that are not taken merge.
+// Watch collects the changes to some topics of this node's state. It never blocks the
+// state machine: until they are taken, equal changes are merged.
 type Watch struct {
 	owner  *watches
 	topics []fsm.Topic
@@ -84,8 +84,9 @@ func (w *Watch) wake() {
 	}
 }
 
-// Follow calls visit with each change to a topic until ctx ends. When anything
-// may have changed, it visits what everything lists instead.
+// Follow calls visit with each change to a topic until ctx ends. At the start and after a
+// snapshot is installed, anything may have changed, so it visits the changes that the
+// function everything returns.
 func (s *Store) Follow(ctx context.Context, topic fsm.Topic, everything func(*fsm.View) []fsm.Change, visit func(fsm.Change)) {
 	w := s.Watch(topic)
 	defer w.Close()

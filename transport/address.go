@@ -44,8 +44,9 @@ func advertised(cfg Config, bound netip.AddrPort) (netip.AddrPort, error) {
 	return netip.AddrPortFrom(ip, bound.Port()), nil
 }
 
-// routeTo returns the local address from which peers would be reached. That is
-// loopback only if all of them are: a host's own name often resolves to it.
+// routeTo returns the local address from which peers would be reached. It returns a
+// loopback address only if every peer is on loopback, because a host's own name often
+// resolves to loopback.
 func routeTo(ctx context.Context, peers []string) (netip.Addr, bool) {
 	var local netip.Addr
 	allLoopback := len(peers) > 0
@@ -88,8 +89,8 @@ func Resolve(ctx context.Context, hostPort string) ([]netip.AddrPort, error) {
 	return addrs, nil
 }
 
-// addressBook remembers where nodes were last known to be. A node's own word
-// comes first, since gossip takes seconds to accept that it has moved.
+// addressBook remembers the last known addresses of nodes. The address that a node gave in
+// its own hello is tried first, since gossip takes seconds to learn that a node has moved.
 type addressBook struct {
 	mu      sync.Mutex
 	entries map[fsm.NodeID][2]netip.AddrPort
@@ -98,8 +99,8 @@ type addressBook struct {
 type source int
 
 const (
-	firstHand source = iota
-	byGossip
+	fromPeer source = iota
+	fromGossip
 )
 
 func (b *addressBook) learn(id fsm.NodeID, addr netip.AddrPort, from source) {

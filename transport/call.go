@@ -30,13 +30,13 @@ func (t *Transport) setUpCalls() {
 // Handle serves a peer call. The pattern is http.ServeMux's.
 func (t *Transport) Handle(pattern string, handler http.HandlerFunc) { t.mux.Handle(pattern, handler) }
 
-// CallError is a peer's answer other than 200.
-type CallError struct {
+// callError is a peer's answer other than 200.
+type callError struct {
 	Status  int
 	Message string
 }
 
-func (e *CallError) Error() string { return fmt.Sprintf("%s (%d)", e.Message, e.Status) }
+func (e *callError) Error() string { return fmt.Sprintf("%s (%d)", e.Message, e.Status) }
 
 // Call makes a peer call, and returns the body of a 200 for the caller to close.
 func (t *Transport) Call(ctx context.Context, to fsm.NodeID, method, path string, body io.Reader) (io.ReadCloser, error) {
@@ -51,7 +51,7 @@ func (t *Transport) Call(ctx context.Context, to fsm.NodeID, method, path string
 	if resp.StatusCode != http.StatusOK {
 		message, _ := io.ReadAll(io.LimitReader(resp.Body, 4096))
 		_ = resp.Body.Close()
-		return nil, fmt.Errorf("node %s: %w", to, &CallError{resp.StatusCode, strings.TrimSpace(string(message))})
+		return nil, fmt.Errorf("node %s: %w", to, &callError{resp.StatusCode, strings.TrimSpace(string(message))})
 	}
 	return resp.Body, nil
 }

@@ -86,11 +86,11 @@ func (t *Transport) identifyPeer(conn *tls.Conn, h hello) (Peer, error) {
 	if own := t.cfg.Identity.Cluster(); own != "" && peer.Cluster != "" && own != peer.Cluster {
 		return peer, ErrOtherCluster
 	}
-	t.book.learn(peer.ID, h.Addr, firstHand)
+	t.book.learn(peer.ID, h.Addr, fromPeer)
 	return peer, nil
 }
 
-// peerConn closes without TLS's goodbye, which can block on a silent peer.
+// peerConn closes without TLS's close_notify, which can block on a silent peer.
 // Every protocol on it frames its own messages.
 type peerConn struct{ *tls.Conn }
 
@@ -134,7 +134,7 @@ func (t *Transport) checkHello(conn *tls.Conn, h hello) error {
 	case h.To != "" && h.To != self:
 		return fmt.Errorf("this is node %s, not %s", self, h.To)
 	case h.Channel == raftChannel && h.Cluster != "":
-		// Raft calls only members, so a cluster has taken this node in.
+		// Raft connects only to members, so that cluster has added this node.
 		return t.cfg.Identity.Adopt(h.Cluster)
 	case h.Channel != probeChannel && t.listeners[h.Channel] == nil:
 		return fmt.Errorf("this node does not speak %q: upgrade it", h.Channel)
@@ -147,7 +147,7 @@ func refusedOurCertificate(err error) bool {
 	return strings.Contains(err.Error(), "remote error: tls: bad certificate")
 }
 
-// dial connects to addr, where node to, if that is not empty, must answer.
+// dial connects to addr. If to is set, the node that answers must have that id.
 func (t *Transport) dial(ctx context.Context, addr string, to fsm.NodeID, c channel) (net.Conn, Peer, error) {
 	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
 	defer cancel()

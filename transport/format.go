@@ -8,7 +8,7 @@ import (
 	"time"
 )
 
-// refusalRetention outlasts the pauses between a refused node's attempts.
+// refusalRetention is longer than the pauses between a refused node's attempts.
 const refusalRetention = time.Minute
 
 // refusedPeers remembers which nodes were refused for their format, and when.
@@ -26,7 +26,7 @@ func (t *Transport) checkFormat(peer Peer) error {
 		t.tooOld.forget(peer)
 		return nil
 	}
-	if peer.Addr.IsValid() { // else it is no node, but `atoll doctor`
+	if peer.Addr.IsValid() { // otherwise it is `atoll doctor`, not a node
 		t.tooOld.add(peer)
 	}
 	t.log.Warn("refused a node that cannot read the cluster's format", "addr", peer.Addr.String(), "max_format", peer.MaxFormat)

@@ -27,7 +27,7 @@ type Meta struct {
 	Expect int `json:"expect,omitempty"`
 }
 
-// Neighbour is a node that gossip holds to be alive. It need not be a member.
+// Neighbour is a node that gossip reports as alive. It need not be a member.
 type Neighbour struct {
 	ID   fsm.NodeID
 	Addr netip.AddrPort
@@ -76,7 +76,8 @@ func (t *Transport) startGossip() error {
 	return nil
 }
 
-// neighbours copies memberlist's events, whose own records are not safe to read.
+// neighbours keeps a copy of the live nodes, built from memberlist's events, because
+// memberlist's own records are not safe to read concurrently.
 type neighbours struct {
 	book *addressBook
 
@@ -90,7 +91,7 @@ func (n *neighbours) NotifyJoin(node *memberlist.Node) {
 	if json.Unmarshal(node.Meta, &nb.Meta) != nil {
 		return
 	}
-	n.book.learn(nb.ID, nb.Addr, byGossip)
+	n.book.learn(nb.ID, nb.Addr, fromGossip)
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.alive[nb.ID] = nb

@@ -20,7 +20,7 @@ func Probe(ctx context.Context, keys Keyring, hostPort string) (err error) {
 	return conn.Close()
 }
 
-// anonymous is no node, and never becomes one.
+// anonymous is the Identity of a caller that is not a node, and never joins a cluster.
 type anonymous struct{}
 
 func (anonymous) Node() fsm.NodeID      { return "visitor" }

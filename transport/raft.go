@@ -17,7 +17,7 @@ import (
 
 const (
 	raftPool = 3
-	// streakGap is the silence that ends a peer's streak of answers.
+	// streakGap is how long a peer may be silent before its run of consecutive answers counts as broken.
 	streakGap = 2 * time.Second
 )
 
@@ -31,8 +31,8 @@ type Progress struct {
 type Sender interface {
 	// Replicating reports whether it still leads in a term, with that node as a member.
 	Replicating(to fsm.NodeID, term uint64) bool
-	// AwaitNews returns when it has more to tell than that, or after some seconds.
-	AwaitNews(told Progress)
+	// AwaitProgress returns once the log or the commit index is past told, or after some seconds.
+	AwaitProgress(told Progress)
 }
 
 // Raft is the Raft library's transport, in which a node's id is its address.
@@ -103,15 +103,16 @@ func (r *Raft) Progress(id fsm.NodeID) Progress {
 	return r.told[id]
 }
 
-// AppendEntries implements raft.Transport. The library repeats its commit index
-// on a timer, news or not. Holding a repeat back lets that timer be short, so
-// that followers hear of commits at once, while an idle cluster stays quiet.
+// AppendEntries implements raft.Transport. The library resends its commit index on a
+// timer, even if it has not changed. This method holds such a repeat back until there is
+// something new. So the timer can be short, and followers hear of commits at once, while
+// an idle cluster stays quiet.
 func (r *Raft) AppendEntries(id raft.ServerID, target raft.ServerAddress, req *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse) error {
 	node := fsm.NodeID(id)
-	telling := Progress{req.Term, req.PrevLogEntry + uint64(len(req.Entries)), req.LeaderCommitIndex}
-	heartbeat := telling.Index == 0 && telling.Commit == 0
-	if !heartbeat && len(req.Entries) == 0 && telling == r.Progress(node) {
-		r.sender.AwaitNews(telling)
+	sending := Progress{req.Term, req.PrevLogEntry + uint64(len(req.Entries)), req.LeaderCommitIndex}
+	heartbeat := sending.Index == 0 && sending.Commit == 0
+	if !heartbeat && len(req.Entries) == 0 && sending == r.Progress(node) {
+		r.sender.AwaitProgress(sending)
 	}
 	sent := time.Now()
 	if err := r.NetworkTransport.AppendEntries(id, target, req, resp); err != nil {
@@ -119,7 +120,7 @@ func (r *Raft) AppendEntries(id raft.ServerID, target raft.ServerAddress, req *r
 		delete(r.streaks, node)
 		r.mu.Unlock()
 		if !heartbeat {
-			r.awaitReturn(node, req.Term)
+			r.awaitReconnect(node, req.Term)
 		}
 		return err
 	}
@@ -133,7 +134,7 @@ func (r *Raft) AppendEntries(id raft.ServerID, target raft.ServerAddress, req *r
 		r.asked[node] = sent
 	}
 	if !heartbeat && resp.Success {
-		r.told[node] = telling
+		r.told[node] = sending
 	}
 	return nil
 }
@@ -149,15 +150,15 @@ func (r *Raft) Campaign() error {
 func (r *Raft) InstallSnapshot(id raft.ServerID, target raft.ServerAddress, req *raft.InstallSnapshotRequest, resp *raft.InstallSnapshotResponse, data io.Reader) error {
 	err := r.NetworkTransport.InstallSnapshot(id, target, req, resp, data)
 	if err != nil {
-		r.awaitReturn(fsm.NodeID(id), req.Term)
+		r.awaitReconnect(fsm.NodeID(id), req.Term)
 	}
 	return err
 }
 
-// awaitReturn holds back a replication error until the peer answers a
-// heartbeat. The library backs off further with each error, to 10 s, and would
-// leave a follower that has returned unfed, and useless for quorum, that long.
-func (r *Raft) awaitReturn(id fsm.NodeID, term uint64) {
+// awaitReconnect delays a replication error until the peer answers a heartbeat. The
+// library backs off further with each error, up to 10 s. A follower that has come back
+// would otherwise get no entries for that long, and so could not help to commit any.
+func (r *Raft) awaitReconnect(id fsm.NodeID, term uint64) {
 	for failed := time.Now(); !r.IsShutdown() && r.sender.Replicating(id, term) && r.LastAnswer(id).Before(failed); {
 		time.Sleep(50 * time.Millisecond)
 	}
@@ -165,17 +166,17 @@ func (r *Raft) awaitReturn(id fsm.NodeID, term uint64) {
 
 // RequestVote implements raft.Transport.
 func (r *Raft) RequestVote(id raft.ServerID, target raft.ServerAddress, req *raft.RequestVoteRequest, resp *raft.RequestVoteResponse) error {
-	return pastStaleConns(func() error { return r.NetworkTransport.RequestVote(id, target, req, resp) })
+	return retryOnStaleConn(func() error { return r.NetworkTransport.RequestVote(id, target, req, resp) })
 }
 
 // RequestPreVote implements raft.WithPreVote.
 func (r *Raft) RequestPreVote(id raft.ServerID, target raft.ServerAddress, req *raft.RequestPreVoteRequest, resp *raft.RequestPreVoteResponse) error {
-	return pastStaleConns(func() error { return r.NetworkTransport.RequestPreVote(id, target, req, resp) })
+	return retryOnStaleConn(func() error { return r.NetworkTransport.RequestPreVote(id, target, req, resp) })
 }
 
-// pastStaleConns repeats a call that met a pooled connection to a process
-// that has since ended, which would otherwise cost a whole election round.
-func pastStaleConns(call func() error) (err error) {
+// retryOnStaleConn repeats a call that used a pooled connection to a process that has
+// since exited. The failure would otherwise cost a whole election round.
+func retryOnStaleConn(call func() error) (err error) {
 	for range raftPool + 1 {
 		err = call()
 		if !errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF) && !errors.Is(err, syscall.ECONNRESET) && !errors.Is(err, syscall.EPIPE) {
@@ -213,8 +214,7 @@ func (s raftStream) Accept() (net.Conn, error) {
 	return s.bind(conn), nil
 }
 
-// bind makes a connection end with the stream layer, which the library does
-// not see to.
+// bind closes a connection when the stream layer closes, which the library does not do.
 func (s raftStream) bind(conn net.Conn) net.Conn {
 	return boundConn{conn, context.AfterFunc(s.ctx, func() { _ = conn.Close() })}
 }

@@ -22,7 +22,7 @@ func (k Key) authority() ed25519.PrivateKey { return ed25519.NewKeyFromSeed(k.De
 
 // peerTLS makes a fresh certificate for the node, and a configuration for both
 // ends of a connection. Trust is a signature by a cluster key's authority and
-// nothing else: no host name, which may change, and no dates, since clocks err.
+// nothing else: no host name, which may change, and no dates, since clocks can be wrong.
 func peerTLS(id fsm.NodeID, ring Keyring) (*tls.Config, error) {
 	public, private, err := ed25519.GenerateKey(rand.Reader)
 	if err != nil {

@@ -4,7 +4,7 @@
 //
 // Peers are named by node id, never by address. Each connection proves the
 // ids of both ends and compares their clusters, so an address that has passed
-// to another node, or to another cluster, leads nowhere.
+// to another node, or to another cluster, is refused.
 package transport
 
 import (
@@ -149,7 +149,7 @@ func (t *Transport) Close() error {
 		return nil
 	}
 	if t.gossip != nil {
-		_ = t.gossip.Leave(500 * time.Millisecond) // a courtesy: the others notice anyway
+		_ = t.gossip.Leave(500 * time.Millisecond) // best effort: the others notice anyway
 		_ = t.gossip.Shutdown()
 	}
 	t.cancel()

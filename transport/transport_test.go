@@ -105,7 +105,7 @@ func TestPeersFindAndCallEachOtherByID(t *testing.T) {
 		t.Errorf("the call gave %q, %v", got, err)
 	}
 	_, err := a.Call(t.Context(), "c", http.MethodGet, "/absent", nil)
-	if e, ok := errors.AsType[*CallError](err); !ok || e.Status != http.StatusNotFound {
+	if e, ok := errors.AsType[*callError](err); !ok || e.Status != http.StatusNotFound {
 		t.Errorf("an unknown call ended with %v, want a 404", err)
 	}
 	check(t, c.Close())
@@ -134,7 +134,7 @@ func TestWhoMayConnect(t *testing.T) {
 					t.Errorf("a probe ended with %v, want %v", err, tt.want)
 				}
 				id := to.cfg.Identity.Node()
-				from.book.learn(id, to.Addr(), byGossip)
+				from.book.learn(id, to.Addr(), fromGossip)
 				if _, err := echo(t, from, id); !errors.Is(err, tt.want) {
 					t.Errorf("a call ended with %v, want %v", err, tt.want)
 				}
@@ -185,7 +185,7 @@ func TestNoHelloWithoutTheKey(t *testing.T) {
 func TestAddressThatChangedHandsLeadsNowhere(t *testing.T) {
 	t.Parallel()
 	a, successor := serve(t, config("a", "x", key)), serve(t, config("successor", "", key))
-	a.book.learn("gone", successor.Addr(), firstHand)
+	a.book.learn("gone", successor.Addr(), fromPeer)
 	if _, err := a.dialNode(t.Context(), "gone", raftChannel); err == nil || !strings.Contains(err.Error(), "successor is there now") {
 		t.Errorf("dialling ended with %v", err)
 	}
@@ -211,7 +211,7 @@ func TestVoteGetsPastConnectionsToAnEndedProcess(t *testing.T) {
 	for range 2 {
 		b := serve(t, config("b", "x", key))
 		voter := b.Raft(nil)
-		a.book.learn("b", b.Addr(), firstHand)
+		a.book.learn("b", b.Addr(), fromPeer)
 		var voting sync.WaitGroup
 		voting.Go(func() {
 			select {
@@ -232,13 +232,13 @@ func TestVoteGetsPastConnectionsToAnEndedProcess(t *testing.T) {
 func TestListenNamesTheFlagAtFault(t *testing.T) {
 	t.Parallel()
 	taken := serve(t, config("a", "", key)).Addr().Port()
-	for flag, spoil := range map[string]func(*Config){
+	for flag, misconfigure := range map[string]func(*Config){
 		"--cluster-port":   func(c *Config) { c.Port = int(taken) },
 		"--advertise-addr": func(c *Config) { c.Advertise = "127.0.0.1:http" },
 		"--node-name":      func(c *Config) { c.Meta.Name = strings.Repeat("n", 600) },
 	} {
 		cfg := config("b", "", key)
-		spoil(&cfg)
+		misconfigure(&cfg)
 		if _, err := Listen(cfg); err == nil || !strings.Contains(err.Error(), flag) {
 			t.Errorf("Listen ended with %v, want %s named", err, flag)
 		}

@@ -21,7 +21,7 @@ const Format = 1
 
 const (
 	magic = "atoll-backup "
-	// The checksum covers all before it.
+	// The checksum covers everything before it.
 	endFormat, sumFormat = "\nend lost=%010d sha256=", "%x\n"
 	endSize, sumSize     = len("\nend lost=0123456789 sha256="), 2*sha256.Size + 1
 	nameField            = "Name"
@@ -46,8 +46,8 @@ type Summary struct {
 	Lost int
 }
 
-// boundary separates the parts. As a hash of the text before them, it also
-// brings that text under the encryption's proof.
+// boundary separates the parts. It is a hash of the unencrypted header, so the encryption
+// also authenticates that header.
 func boundary(text []byte) string { return fmt.Sprintf("%x", sha256.Sum256(text)) }
 
 // Writer writes a backup.
@@ -87,7 +87,7 @@ func (w *Writer) Add(name string, content io.Reader) error {
 	return err
 }
 
-// Finish makes the backup whole. After an error it must not be called.
+// Finish writes the end of the backup. After an error it must not be called.
 func (w *Writer) Finish(lost int) error {
 	if err := w.parts.Close(); err != nil {
 		return err

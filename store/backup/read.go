@@ -18,14 +18,14 @@ import (
 )
 
 var (
-	// ErrForeign means that a file is something else.
+	// ErrForeign means that a file is not a backup.
 	ErrForeign = errors.New("it is not a backup of Atoll's")
 	// ErrDamaged means that a file is not what was written.
 	ErrDamaged = errors.New("the backup is damaged")
 	// ErrWrongKey means that none of the keys opens a backup.
 	ErrWrongKey = errors.New("--cluster-key does not list it")
 
-	errCut = fmt.Errorf("%w: it is cut short, or something follows its end", ErrDamaged)
+	errTruncated = fmt.Errorf("%w: it is cut short, or something follows its end", ErrDamaged)
 )
 
 // Reader reads a backup once, with Verify or with Parts.
@@ -72,7 +72,7 @@ func (r *Reader) Verify() (Summary, error) {
 	}
 	last, _ := r.body.from.Peek(endSize + sumSize)
 	if _, err := fmt.Sscanf(string(last), endFormat, &s.Lost); err != nil || len(last) != endSize+sumSize {
-		return s, errCut
+		return s, errTruncated
 	}
 	r.body.sum.Write(last[:endSize])
 	if string(last[endSize:]) != fmt.Sprintf(sumFormat, r.body.sum.Sum(nil)) {
@@ -90,13 +90,13 @@ func (r *Reader) Opens(keys transport.Keyring) error {
 }
 
 // Parts is Verify that also decrypts, and calls fn with each part in order.
-// Only a nil error says that those were all.
+// The parts are complete only if it returns no error.
 func (r *Reader) Parts(keys transport.Keyring, fn func(name string, content io.Reader) error) (Summary, error) {
 	if err := r.Opens(keys); err != nil {
 		return Summary{}, err
 	}
 	err := r.eachPart(keys, fn)
-	// The checksum names damage better than whatever stumbled over it.
+	// If the file is damaged, the checksum's error is clearer than the one that a reader ran into.
 	s, damage := r.Verify()
 	if damage != nil {
 		return s, damage
@@ -135,7 +135,7 @@ type body struct {
 func (b *body) line() ([]byte, error) {
 	line, err := b.from.ReadSlice('\n')
 	if errors.Is(err, io.EOF) || errors.Is(err, bufio.ErrBufferFull) {
-		return nil, errCut
+		return nil, errTruncated
 	}
 	b.sum.Write(line)
 	return bytes.Clone(line), err

@@ -37,7 +37,8 @@ type Store struct {
 	keys  keyring
 	known knownFiles
 
-	// sweeping keeps Remove from taking a blob between its reuse and its touch.
+	// sweeping keeps Remove from deleting a blob after it has been found or rewritten, but
+	// before its time has been updated.
 	sweeping sync.RWMutex
 }
 
@@ -172,7 +173,7 @@ func (s *Store) write(fill func(io.Writer) (fsm.BlobID, error)) (fsm.BlobID, err
 func (s *Store) Export(id fsm.BlobID) (io.ReadCloser, error) { return s.open(id) }
 
 // Open returns a blob's content. If the file turns out corrupt, reading fails
-// with ErrCorrupt and the file is removed, so that it is fetched anew.
+// with ErrCorrupt and the file is removed, so that it is fetched again.
 func (s *Store) Open(id fsm.BlobID) (io.ReadCloser, error) {
 	r, err := s.open(id)
 	if err != nil {
@@ -215,7 +216,7 @@ func (s *Store) Verify(id fsm.BlobID) error {
 	return errors.Join(err, r.Close())
 }
 
-// Renew is Verify that also stores a blob anew if it is not under the first
+// Renew is Verify that also re-encrypts a blob if it is not under the first
 // key, so that the other keys can be dropped.
 func (s *Store) Renew(id fsm.BlobID) error {
 	if err := s.Verify(id); err != nil || s.HasUnder(s.keys[0], id) {

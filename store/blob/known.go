@@ -23,7 +23,7 @@ type knownFiles struct {
 
 const (
 	maxKnownFiles = 4096
-	// clockTick is longer than the kernel's clock for files stands still.
+	// clockTick is longer than one tick of the clock that the kernel uses for file times.
 	clockTick = 20 * time.Millisecond
 )
 

@@ -30,7 +30,7 @@ func (r *reader) Read(p []byte) (int, error) {
 }
 
 func (r *reader) discard(cause error) error {
-	// The name may by now be that of a sound copy.
+	// Another goroutine may have replaced the file with a good copy by now.
 	opened, _ := r.file.Stat()
 	if named, err := os.Stat(r.file.Name()); err == nil && os.SameFile(opened, named) {
 		_ = os.Remove(r.file.Name())

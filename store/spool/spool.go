@@ -1,5 +1,5 @@
-// Package spool keeps events on one node's disk while the cluster cannot take
-// them. Each is a file, so one that is torn or unreadable costs no other.
+// Package spool keeps events on one node's disk while the cluster cannot take them. Each
+// event has its own file, so a torn or unreadable one does not affect the others.
 package spool
 
 import (
@@ -19,8 +19,8 @@ import (
 	"github.com/atoll/atoll/internal/disk"
 )
 
-// ErrFull means that the spool holds as many events as the queue may.
-var ErrFull = fmt.Errorf("the spool is at its limit of %d waiting events", fsm.MaxQueue)
+// errFull means that the spool holds as many events as the queue may.
+var errFull = fmt.Errorf("the spool is at its limit of %d waiting events", fsm.MaxQueue)
 
 const suffix = ".event"
 
@@ -60,7 +60,7 @@ func Open(dir string) (*Spool, error) {
 		}
 		stem, _, _ := strings.Cut(e.Name(), ".")
 		if n, err := strconv.ParseUint(stem, 10, 64); err == nil {
-			if s.last = n; e.Name() == stem+suffix { // not one that was set aside
+			if s.last = n; e.Name() == stem+suffix { // not one that was renamed as unreadable
 				s.waiting = append(s.waiting, n)
 			}
 		}
@@ -91,7 +91,7 @@ func (s *Spool) Add(e fsm.Event) error {
 	n, full := s.last, len(s.waiting) >= fsm.MaxQueue
 	s.mu.Unlock()
 	if full {
-		return ErrFull
+		return errFull
 	}
 	if err := disk.WriteFile(s.path(n), data); err != nil {
 		return fmt.Errorf("write to the spool: %w", err)
@@ -110,7 +110,7 @@ func (s *Spool) Add(e fsm.Event) error {
 // Check returns why an Add would fail now, if it would.
 func (s *Spool) Check() error {
 	if s.Len() >= fsm.MaxQueue {
-		return ErrFull
+		return errFull
 	}
 	probe := filepath.Join(s.dir, ".probe")
 	defer func() { _ = os.Remove(probe) }()
@@ -137,11 +137,11 @@ func (s *Spool) Forward(maxBytes int, send func([]fsm.Event) error) error {
 		data, err := os.ReadFile(s.path(n))
 		if errors.Is(err, fs.ErrNotExist) {
 			if _, err := os.Stat(s.dir); err != nil {
-				return err // the file may be back with its directory
+				return err // the whole directory is missing, and may come back
 			}
 			continue
 		} else if errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE) || errors.Is(err, syscall.ENOMEM) {
-			return err // no fault of the file's
+			return err // the file itself may be fine
 		}
 		maxBytes -= len(data)
 		var r record
@@ -151,7 +151,7 @@ func (s *Spool) Forward(maxBytes int, send func([]fsm.Event) error) error {
 		if r.Format > format {
 			return fmt.Errorf("%s: %w", s.path(n), fsm.ErrNewerFormat)
 		} else if err != nil || !r.Event.Valid() {
-			bad = append(bad, fmt.Errorf("%s is unreadable, and set aside", s.path(n)), os.Rename(s.path(n), s.path(n)+".bad"))
+			bad = append(bad, fmt.Errorf("%s is unreadable, so it gets the suffix .bad and is skipped", s.path(n)), os.Rename(s.path(n), s.path(n)+".bad"))
 			continue
 		}
 		events = append(events, r.Event)

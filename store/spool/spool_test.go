@@ -96,7 +96,7 @@ func TestNewerFormatIsKept(t *testing.T) {
 func TestFullSpoolRefuses(t *testing.T) {
 	s := open(t, t.TempDir())
 	s.waiting = make([]uint64, fsm.MaxQueue)
-	if !errors.Is(s.Add(event(1)), ErrFull) || !errors.Is(s.Check(), ErrFull) {
+	if !errors.Is(s.Add(event(1)), errFull) || !errors.Is(s.Check(), errFull) {
 		t.Error("the limit was passed")
 	}
 }
@@ -119,7 +119,7 @@ func TestUnreadableFileCostsNoOther(t *testing.T) {
 	s := open(t, dir, 1, 2, 3)
 	check(t, errors.Join(os.Truncate(s.path(1), 5), os.Remove(s.path(2)), os.Mkdir(s.path(2), 0o700)))
 	err := s.Forward(1<<20, func([]fsm.Event) error { return errDown })
-	if !errors.Is(err, errDown) || strings.Count(err.Error(), "set aside") != 2 {
+	if !errors.Is(err, errDown) || strings.Count(err.Error(), "is unreadable") != 2 {
 		t.Errorf("Forward ended with %v, want both files reported", err)
 	}
 	if ids, err := forward(s, 1<<20); err != nil || !slices.Equal(ids, []fsm.CommentID{3}) {
