@@ -32,8 +32,8 @@ type Config struct {
 	// TLS, if set, is for the HTTP port.
 	TLS *tls.Config
 
-	// Keys is empty on a single node, which makes its own. It then has no
-	// peers, so its peer port is a free one on loopback.
+	// Keys is empty on a single node, which generates its own key. It then has no peers, so it
+	// listens for peers on a free loopback port.
 	Keys            transport.Keyring
 	ClusterPort     int
 	AdvertiseAddr   string
@@ -81,8 +81,9 @@ type Config struct {
 	Log     *slog.Logger
 }
 
-// digest covers what decides how a job goes, which should not depend on the
-// node that happens to lead or to find its projects.
+// digest hashes the settings that decide how a job goes. All nodes should have the same
+// digest, or a job's result would depend on which node is the leader or finds its
+// projects.
 func (c Config) digest() string {
 	gate, rules := c.Gate, c.Rules
 	gate.Repos, gate.Env, rules.Repos = nil, nil, nil

@@ -24,11 +24,12 @@ import (
 	"github.com/atoll/atoll/transport"
 )
 
-// maxSkew is half of what GitHub allows the clock that signs for an App.
+// maxSkew is half of the clock error that GitHub allows when an App signs its tokens.
 const maxSkew = 30 * time.Second
 
-// Examine checks what a node with these settings would need, and the forges'
-// rights on repos. It starts no node, and leaves nothing behind.
+// Examine checks what a node with these settings would need, and that the forge
+// credentials have the needed rights on repos. It starts no node, and leaves nothing
+// behind.
 func Examine(ctx context.Context, cfg Config, repos []fsm.Repo) []forge.Finding {
 	d := &doctor{Config: cfg}
 	d.directory("data-dir", cfg.DataDir)
@@ -64,7 +65,7 @@ func (d *doctor) report(check, seen, remedy string) {
 	d.findings = append(d.findings, forge.Finding{Check: check, Seen: seen, Remedy: remedy})
 }
 
-func (d *doctor) judge(check, fine string, err error, remedy string) {
+func (d *doctor) reportResult(check, fine string, err error, remedy string) {
 	if err != nil {
 		d.report(check, err.Error(), remedy)
 	} else {
@@ -88,7 +89,7 @@ func (d *doctor) directory(flag, path string) {
 	if err == nil && free < d.MinFreeDisk {
 		err = fmt.Errorf("%s has %d MiB free, so the node would take no runs", path, free>>20)
 	}
-	d.judge("--"+flag, fmt.Sprintf("%s has %d MiB free", path, free>>20), err, "Free some space, or lower --min-free-disk.")
+	d.reportResult("--"+flag, fmt.Sprintf("%s has %d MiB free", path, free>>20), err, "Free some space, or lower --min-free-disk.")
 }
 
 func (d *doctor) git(ctx context.Context) {
@@ -105,7 +106,7 @@ func (d *doctor) git(ctx context.Context) {
 			err = fmt.Errorf("%s is too old", said)
 		}
 	}
-	d.judge("git", said, err, "Install git "+need+" or later on the PATH.")
+	d.reportResult("git", said, err, "Install git "+need+" or later on the PATH.")
 }
 
 // binaries downloads what the node would, but into a directory of its own.
@@ -122,15 +123,15 @@ func (d *doctor) binaries(ctx context.Context) {
 	}
 	b := &workflow.Binaries{Env: d.RunEnv, Dir: dir, Download: d.Download, DownloadURL: d.DownloadURL, ConftestURL: d.ConftestURL, Log: d.Log}
 	binary, err := b.Select(ctx, workflow.Choice{Distribution: d.Distribution, Default: d.Rules.DefaultVersion})
-	d.judge("Terraform", fmt.Sprint(binary.Tool.Distribution, " ", binary.Tool.Version), err,
+	d.reportResult("Terraform", fmt.Sprint(binary.Tool.Distribution, " ", binary.Tool.Version), err,
 		"Put it on the PATH, check --default-tf-distribution, or name a --default-tf-version that this machine can download.")
 	if policies := d.Rules.Repos.Policies(); d.Rules.Policies {
 		_, err := b.Conftest(ctx, policies.ConftestVersion)
-		d.judge("conftest", "it can be run", err, "Put it on the PATH, or name a conftest_version in repos.yaml. Only custom policy checks can do without.")
+		d.reportResult("conftest", "it can be run", err, "Put it on the PATH, or name a conftest_version in repos.yaml. Only custom policy checks can do without.")
 		for _, set := range policies.Sets {
 			if filepath.IsAbs(set.Path) {
 				_, err := os.Stat(set.Path)
-				d.judge("policy set "+set.Name, set.Path+" is there", err, "Put the policies at that path on every node.")
+				d.reportResult("policy set "+set.Name, set.Path+" is there", err, "Put the policies at that path on every node.")
 			}
 		}
 	}
@@ -155,7 +156,7 @@ func (d *doctor) port(flag string, port int, networks ...string) {
 		d.report("--"+flag, "it is in use, and so is the data directory: this node is running", "")
 		return
 	}
-	d.judge("--"+flag, addr+" is free", err, "Stop what uses the port, choose another, or check --listen-addr.")
+	d.reportResult("--"+flag, addr+" is free", err, "Stop what uses the port, choose another, or check --listen-addr.")
 }
 
 func (d *doctor) running() bool {
@@ -170,7 +171,8 @@ func (d *doctor) running() bool {
 	return errors.Is(err, disk.ErrLocked)
 }
 
-// peers takes a refused connection for a peer that has yet to be started.
+// peers checks the --join addresses. A refused connection is taken to mean that the peer
+// has not been started yet.
 func (d *doctor) peers(ctx context.Context) {
 	for _, peer := range d.Join {
 		switch err := transport.Probe(ctx, d.Keys, peer); {
@@ -205,5 +207,5 @@ func (d *doctor) forge(ctx context.Context, f forge.Forge, all []fsm.Repo) {
 	if skew := max(before.Sub(clock), clock.Sub(after)); skew > maxSkew {
 		err = fmt.Errorf("it is %s off this machine's", skew.Round(time.Second))
 	}
-	d.judge(f.Host()+": clock", fmt.Sprintf("it is within %s of this machine's", maxSkew), err, "Keep both clocks right with NTP.")
+	d.reportResult(f.Host()+": clock", fmt.Sprintf("it is within %s of this machine's", maxSkew), err, "Keep both clocks right with NTP.")
 }

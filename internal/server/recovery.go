@@ -12,7 +12,7 @@ import (
 	"github.com/atoll/atoll/transport"
 )
 
-// Restore makes an empty data directory that of a new cluster's only voter.
+// Restore turns an empty directory into the data directory of a new cluster's only voter.
 // After an error the directory is empty again.
 func Restore(path string, from *backup.Reader, keys transport.Keyring) (store.Recovered, error) {
 	checkEmpty := func() error { return store.CheckEmpty(path, "lock", store.FormatFile, "lost+found") }
@@ -24,14 +24,14 @@ func Restore(path string, from *backup.Reader, keys transport.Keyring) (store.Re
 		return store.Recovered{}, err
 	}
 	defer dir.close()
-	if err := checkEmpty(); err != nil { // a node may have come and gone
+	if err := checkEmpty(); err != nil { // a node may have run in it before the lock was taken
 		return store.Recovered{}, err
 	}
-	seed, err := store.Restore(path, from, keys)
+	recovered, err := store.Restore(path, from, keys)
 	if err != nil {
-		return seed, errors.Join(err, disk.RemoveAll(dir.lock.Name()))
+		return recovered, errors.Join(err, disk.RemoveAll(dir.lock.Name()))
 	}
-	return seed, nil
+	return recovered, nil
 }
 
 // Recover makes a stopped node the only voter of a new cluster, if confirm returns nil.

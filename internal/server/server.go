@@ -137,7 +137,7 @@ func (n *node) serve(ctx context.Context, listener net.Listener) error {
 	tasks.Go(func() { n.store.Lead(work, n.dispatch) })
 	tasks.Go(func() { n.store.Lead(work, n.report) })
 	tasks.Go(func() { n.store.Lead(work, n.maintain) })
-	tasks.Go(func() { n.greet(work) })
+	tasks.Go(func() { n.logStartup(work) })
 	tasks.Go(func() { n.informSystemd(ctx, work) })
 	tasks.Go(func() { n.feedWatchdog(work, listener.Addr()) })
 	n.Log.Info("node started", "version", n.Version, "id", n.store.ID(), "http", listener.Addr().String(), "data_dir", n.DataDir)
@@ -153,7 +153,7 @@ func (n *node) serve(ctx context.Context, listener net.Listener) error {
 		err = cause
 	}
 	endStreams()
-	n.step("finish HTTP requests", web.Shutdown)
+	n.runShutdownStep("finish HTTP requests", web.Shutdown)
 	_ = web.Close()
 	stopWork()
 	tasks.Wait()
@@ -172,14 +172,15 @@ func (n *node) ready(running context.Context) error {
 		return nil
 	default:
 	}
-	if obstacle := n.store.WhyNoLeader(); obstacle != "" {
-		return fmt.Errorf("the node has not joined a cluster: %s", obstacle)
+	if why := n.store.WhyNoLeader(); why != "" {
+		return fmt.Errorf("the node has not joined a cluster: %s", why)
 	}
 	return errors.New("the node is catching up with the log")
 }
 
-// greet says early what would otherwise show only with the first pull request.
-func (n *node) greet(ctx context.Context) {
+// logStartup warns at once of a forge that cannot be used, which would otherwise show only
+// with the first pull request. It then logs when the node is ready.
+func (n *node) logStartup(ctx context.Context) {
 	for _, f := range n.Forges {
 		if err := f.Ping(ctx); err != nil && ctx.Err() == nil {
 			n.Log.Warn("the forge does not answer, or refuses the token", "forge", f.Host(), "error", err)

@@ -15,8 +15,9 @@ const (
 	shutdownStep = 3 * time.Second
 	// signalSpread is how far apart the signals may be when all nodes are stopped at once.
 	signalSpread = 3 * time.Second
-	// lastWords is how long the last voters stay for comments that are owed, or for a leader.
-	lastWords = 5 * time.Second
+	// outboxGrace is how long the last voters keep running for the outbox to empty, or for a
+	// leader to be elected.
+	outboxGrace = 5 * time.Second
 )
 
 var errStopping = errors.New("the node is shutting down")
@@ -34,23 +35,23 @@ func (n *node) drain(work context.Context) {
 	}()
 	n.Log.Info("draining: no new runs, and applies may finish; a second signal ends the server at once and leaves them running", "timeout", n.DrainTimeout)
 	deadline := time.Now().Add(n.DrainTimeout)
-	n.step("hand over the leadership", n.store.StepDown)
+	n.runShutdownStep("hand over the leadership", n.store.StepDown)
 	n.runner.Drain(ctx, time.Until(deadline))
 	n.keepQuorum(ctx, deadline.Add(time.Minute))
 	n.closing.Store(true)
 	workqueue.Sleep(ctx, n.ShutdownDelay)
-	n.step("hand over the leadership", n.store.StepDown)
+	n.runShutdownStep("hand over the leadership", n.store.StepDown)
 }
 
-// keepQuorum holds a voter back while its leaving would cost the quorum that
-// other stopping nodes need to report their applies.
+// keepQuorum delays a voter's exit while other stopping nodes need it for a quorum, so
+// that they can record the outcomes of their applies.
 func (n *node) keepQuorum(ctx context.Context, deadline time.Time) {
 	began := time.Now()
-	for lastBusy, led := began, began; time.Now().Before(deadline) && time.Since(led) < lastWords; {
+	for lastBusy, led := began, began; time.Now().Before(deadline) && time.Since(led) < outboxGrace; {
 		members, err := n.store.Members()
-		var busy, stoppingBusy, owed bool
+		var busy, stoppingBusy, outboxPending bool
 		if errors.Join(err, n.store.View(func(v *fsm.View) {
-			owed = v.OutboxDepth() > 0
+			outboxPending = v.OutboxDepth() > 0
 			for _, m := range members {
 				if m.Alive && v.Busy(m.ID) {
 					busy, stoppingBusy = true, stoppingBusy || m.Stopping
@@ -64,11 +65,11 @@ func (n *node) keepQuorum(ctx context.Context, deadline time.Time) {
 		}
 		switch {
 		case busy && time.Since(began) < signalSpread: // the others may be about to say that they stop too
-		case !needed(members, n.store.ID()):
+		case !neededForQuorum(members, n.store.ID()):
 			return
 		case stoppingBusy:
 			lastBusy = time.Now()
-		case !owed || time.Since(lastBusy) > lastWords:
+		case !outboxPending || time.Since(lastBusy) > outboxGrace:
 			return
 		}
 		if !workqueue.Sleep(ctx, 50*time.Millisecond) {
@@ -77,8 +78,9 @@ func (n *node) keepQuorum(ctx context.Context, deadline time.Time) {
 	}
 }
 
-// needed reports whether self is a voter, and those that mean to stay are no quorum.
-func needed(members []store.Member, self fsm.NodeID) bool {
+// neededForQuorum reports whether self is a voter, and the voters that are not stopping
+// are too few for a quorum.
+func neededForQuorum(members []store.Member, self fsm.NodeID) bool {
 	var voters, staying int
 	var votes bool
 	for _, m := range members {
@@ -94,7 +96,7 @@ func needed(members []store.Member, self fsm.NodeID) bool {
 	return votes && staying <= voters/2
 }
 
-func (n *node) step(what string, do func(context.Context) error) {
+func (n *node) runShutdownStep(what string, do func(context.Context) error) {
 	ctx, cancel := context.WithTimeout(context.Background(), shutdownStep)
 	defer cancel()
 	if err := do(ctx); err != nil {
@@ -102,7 +104,7 @@ func (n *node) step(what string, do func(context.Context) error) {
 	}
 }
 
-// healthy fails just before the port closes, so that a load balancer looks elsewhere in time.
+// healthy fails just before the port closes, so that a load balancer moves traffic away in time.
 func (n *node) healthy() error {
 	if n.closing.Load() {
 		return errStopping

@@ -15,16 +15,18 @@ import (
 )
 
 const (
-	// joinWait is how long a start waits for the cluster. It cannot wait for
-	// ever: the first machine of three has none until the others are started.
+	// joinWait is how long a start waits for the cluster before it tells systemd that the node
+	// is ready. It cannot wait for ever: the first machine of three has no cluster until the
+	// others are started.
 	joinWait = 5 * time.Second
-	// windDown is what a stop may take past the drain: an interrupted apply has 30 minutes to end.
-	windDown = 35 * time.Minute
+	// stopGrace is how long a stop may take after the drain timeout. An interrupted apply has
+	// 30 minutes to end.
+	stopGrace = 35 * time.Minute
 )
 
 // Systemd is the service manager that started the node. The zero value is none.
 type Systemd struct {
-	// Socket is NOTIFY_SOCKET, which leaves the environment so that no child has it.
+	// Socket is NOTIFY_SOCKET, which is removed from the environment so that no child inherits it.
 	Socket string
 	// Watchdog, if set, is the silence after which the server is restarted.
 	Watchdog time.Duration
@@ -54,10 +56,10 @@ func (n *node) informSystemd(running, work context.Context) {
 	case <-work.Done():
 		return
 	}
-	said := n.condition(running)
+	said := n.statusLine(running)
 	n.notify(daemon.SdNotifyReady, "STATUS="+said)
 	for running.Err() == nil {
-		if now := n.condition(running); now != said {
+		if now := n.statusLine(running); now != said {
 			said = now
 			n.notify("STATUS=" + said)
 		}
@@ -69,31 +71,32 @@ func (n *node) informSystemd(running, work context.Context) {
 		}
 	}
 	n.notify(daemon.SdNotifyStopping, "STATUS=draining: applies may finish",
-		fmt.Sprintf("EXTEND_TIMEOUT_USEC=%d", (n.DrainTimeout+n.ShutdownDelay+windDown).Microseconds()))
+		fmt.Sprintf("EXTEND_TIMEOUT_USEC=%d", (n.DrainTimeout+n.ShutdownDelay+stopGrace).Microseconds()))
 }
 
-// condition is one line for systemctl status.
-func (n *node) condition(running context.Context) string {
+// statusLine is one line for systemctl status.
+func (n *node) statusLine(running context.Context) string {
 	text := "ready"
 	if err := n.ready(running); err != nil {
 		text = err.Error()
-	} else if obstacle := n.store.WhyNoLeader(); obstacle != "" {
-		text = "no leader: " + obstacle
+	} else if why := n.store.WhyNoLeader(); why != "" {
+		text = "no leader: " + why
 	} else if n.store.Leader() == n.store.ID() {
 		text = "ready, and the leader"
 	}
 	return strings.Join(strings.Fields(text), " ")
 }
 
-// feedWatchdog vouches for the server while its HTTP port answers and its state
-// can be read. A lost quorum or a full disk does not count: no restart mends those.
+// feedWatchdog pings systemd's watchdog as long as the HTTP port answers and the state can
+// be read. A lost quorum or a full disk does not stop the pings, since a restart would not
+// fix those.
 func (n *node) feedWatchdog(work context.Context, addr net.Addr) {
 	if n.Systemd.Socket == "" || n.Systemd.Watchdog == 0 {
 		return
 	}
 	interval := n.Systemd.Watchdog / 4
 	for workqueue.Sleep(work, interval) {
-		err := n.askSelf(work, addr, interval)
+		err := n.probeSelf(work, addr, interval)
 		if err == nil {
 			_, err = n.store.Members()
 		}
@@ -105,7 +108,7 @@ func (n *node) feedWatchdog(work context.Context, addr net.Addr) {
 	}
 }
 
-func (n *node) askSelf(ctx context.Context, addr net.Addr, timeout time.Duration) error {
+func (n *node) probeSelf(ctx context.Context, addr net.Addr, timeout time.Duration) error {
 	scheme := "http"
 	if n.TLS != nil {
 		scheme = "https"
