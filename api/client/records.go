@@ -82,7 +82,7 @@ func (c *Client) RetryOwed(ctx context.Context, id string) error {
 	return c.send(ctx, http.MethodPost, item("outbox", id)+"/retry", nil)
 }
 
-// DropOwed sets an outbox item aside without sending it.
+// DropOwed takes an item out of the outbox without sending it.
 func (c *Client) DropOwed(ctx context.Context, id string) error {
 	return c.send(ctx, http.MethodDelete, item("outbox", id), nil)
 }
@@ -92,17 +92,17 @@ func (c *Client) SetAside(ctx context.Context, q wire.Query) ([]wire.Aside, erro
 	return list[wire.Aside](ctx, c, "/v1/set-aside", q)
 }
 
-// Aside returns an item that was set aside.
+// Aside returns a dead letter.
 func (c *Client) Aside(ctx context.Context, id string) (wire.Aside, error) {
 	return get[wire.Aside](ctx, c, item("set-aside", id))
 }
 
-// RetryAside puts an item that was set aside back in the queue or the outbox.
+// RetryAside puts a dead letter back in the queue or the outbox.
 func (c *Client) RetryAside(ctx context.Context, id string) error {
 	return c.send(ctx, http.MethodPost, item("set-aside", id)+"/retry", nil)
 }
 
-// DropAside deletes an item that was set aside.
+// DropAside deletes a dead letter.
 func (c *Client) DropAside(ctx context.Context, id string) error {
 	return c.send(ctx, http.MethodDelete, item("set-aside", id), nil)
 }
@@ -187,7 +187,7 @@ func (c *Client) CancelRun(ctx context.Context, id string) error {
 	return c.send(ctx, http.MethodPost, item("runs", id)+"/cancel", nil)
 }
 
-// ResolveRun confirms that an interrupted apply is dead.
+// ResolveRun confirms that an interrupted apply is no longer running.
 func (c *Client) ResolveRun(ctx context.Context, id string) error {
 	return c.send(ctx, http.MethodPost, item("runs", id)+"/resolve", nil)
 }

@@ -53,7 +53,7 @@ type Summary struct {
 	NoChanges bool `json:"no_changes"`
 }
 
-// Owed is something in the outbox.
+// Owed is an item in the outbox: something that Atoll has yet to send.
 type Owed struct {
 	ID string `json:"id"`
 	// Kind is "comment", "status", "merge" or "notice".

@@ -32,7 +32,8 @@ type Node struct {
 	// Applying is set while stopping it would cut an apply short.
 	Applying bool `json:"applying"`
 	Slots    int  `json:"slots"`
-	// Running counts the runs that the node has. Slots is how many it takes at once.
+	// Running counts the runs that the node has. Slots is its number of run slots, which is
+	// how many it takes at once.
 	Running int `json:"running"`
 	// Labels have the form key=value.
 	Labels []string `json:"labels"`

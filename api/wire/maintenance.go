@@ -2,7 +2,7 @@ package wire
 
 import "time"
 
-// Maintenance is the groups and their slots.
+// Maintenance is the groups and their maintenance slots.
 type Maintenance struct {
 	// Groups are as the answering node's --maintenance-config has them.
 	Groups []MaintenanceGroup `json:"groups"`
@@ -12,7 +12,7 @@ type Maintenance struct {
 	Ended []Slot `json:"ended"`
 }
 
-// MaintenanceGroup is machines that restart in turn.
+// MaintenanceGroup is a set of machines that restart in turn.
 type MaintenanceGroup struct {
 	Name          string  `json:"name"`
 	Slots         int     `json:"slots"`
@@ -23,7 +23,7 @@ type MaintenanceGroup struct {
 	Halted bool   `json:"halted"`
 }
 
-// The phases of a slot, in order.
+// The phases of a maintenance slot, in order.
 const (
 	PhaseWaiting   = "waiting"
 	PhaseDraining  = "draining"
@@ -36,14 +36,14 @@ const (
 	PhaseEnded     = "ended"
 )
 
-// The outcomes of a slot.
+// The outcomes of a maintenance slot.
 const (
 	OutcomeDone    = "done"
 	OutcomeAborted = "aborted"
 	OutcomeLapsed  = "lapsed"
 )
 
-// Slot is one machine's maintenance. The machine may go down when the phase is
+// Slot is a maintenance slot: one machine's turn to go down. The machine may go down when the phase is
 // "down" and the slot has not halted.
 type Slot struct {
 	ID      uint64 `json:"id"`
@@ -51,7 +51,7 @@ type Slot struct {
 	Group   string `json:"group"`
 	Holder  string `json:"holder"`
 	// AtollNode is set if the machine is a member of the cluster, and Restarted
-	// if its server has started anew since it was told to go down.
+	// if its server has restarted since it was told to go down.
 	AtollNode bool      `json:"atoll_node"`
 	Restarted bool      `json:"restarted"`
 	Phase     string    `json:"phase"`
@@ -66,7 +66,7 @@ type Slot struct {
 	Remarks []string `json:"remarks,omitempty"`
 }
 
-// BeginMaintenance asks for a slot. Repeat it until the machine may go down.
+// BeginMaintenance requests a maintenance slot. Repeat it until the machine may go down.
 type BeginMaintenance struct {
 	// Machine is a name, or a node's --fleetlock-id.
 	Machine string `json:"machine"`
@@ -74,11 +74,11 @@ type BeginMaintenance struct {
 	Group string `json:"group,omitempty"`
 	// Holder names the caller, and is "operator" if it is empty. Callers that share a name share the slot.
 	Holder string `json:"holder,omitempty"`
-	// Slot is the id from the last answer. With it, a slot that was aborted is not asked for anew.
+	// Slot is the id from the last answer. With it, a slot that was aborted is not requested again.
 	Slot uint64 `json:"slot,omitempty"`
 }
 
-// EndMaintenance reports a machine back, or withdraws its request.
+// EndMaintenance reports that a machine is back, or withdraws its request.
 type EndMaintenance struct {
 	Machine string `json:"machine"`
 	// Holder, if set, must be the slot's.
@@ -87,7 +87,7 @@ type EndMaintenance struct {
 	GraceSeconds float64 `json:"grace_seconds,omitempty"`
 }
 
-// AbortMaintenance gives a slot up.
+// AbortMaintenance abandons a maintenance slot.
 type AbortMaintenance struct {
 	Machine string `json:"machine"`
 }

@@ -14,13 +14,13 @@ type Scope struct {
 	Pull int64  `query:"pull" doc:"A pull request's number. It needs repo."`
 }
 
-// Query is that of a list which has a Scope.
+// Query is the query of a list that has a Scope.
 type Query struct {
 	Page
 	Scope
 }
 
-// RunQuery is that of the list of runs.
+// RunQuery is the query of the list of runs.
 type RunQuery struct {
 	Query
 	Job   uint64 `query:"job"`
@@ -29,13 +29,13 @@ type RunQuery struct {
 	Node  string `query:"node"`
 }
 
-// PullQuery is that of the list of pull requests.
+// PullQuery is the query of the list of pull requests.
 type PullQuery struct {
 	Query
 	State string `query:"state" enum:"open,closed"`
 }
 
-// AuditQuery is that of the audit trail.
+// AuditQuery is the query of the audit trail.
 type AuditQuery struct {
 	Query
 	User   string `query:"user"`
@@ -44,7 +44,8 @@ type AuditQuery struct {
 
 // The headers of a run's log.
 const (
-	// HeaderAttempt is the attempt whose log it is. Another attempt's log starts anew.
+	// HeaderAttempt says which attempt of the run the log belongs to. Each attempt's log
+	// starts at offset 0.
 	HeaderAttempt = "Atoll-Log-Attempt"
 	// HeaderComplete is "true" if nothing will follow this answer's body.
 	HeaderComplete = "Atoll-Log-Complete"

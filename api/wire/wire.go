@@ -87,7 +87,8 @@ type Lock struct {
 type Run struct {
 	ID  string `json:"id"`
 	Job string `json:"job"`
-	// Kind is "resolve", "plan", "apply", "import", "state_rm", "version" or "post_hooks".
+	// Kind is "resolve" (which finds a job's projects), "plan",
+	// "apply", "import", "state_rm", "version" or "post_hooks".
 	Kind string `json:"kind"`
 	// State is "queued", "running", "succeeded", "failed", "cancelled" or "interrupted".
 	State string `json:"state"`
@@ -104,7 +105,8 @@ type Run struct {
 	Detail string `json:"detail,omitempty"`
 	// Note is something else that a person should know.
 	Note string `json:"note,omitempty"`
-	// LogStored is set once the log, or for a running apply its start, no longer depends on its node.
+	// LogStored is set once the log is stored in the cluster, and so no longer depends on its
+	// node. For a running apply, that covers only the start of the log.
 	LogStored bool `json:"log_stored"`
 	// Summary is set on a plan or an apply that succeeded.
 	Summary  *Summary  `json:"summary,omitempty"`
@@ -142,11 +144,11 @@ type Workspace struct {
 	Platform string    `json:"platform"`
 	Bundle   string    `json:"bundle"`
 	Updated  time.Time `json:"updated"`
-	// Doubtful is set if the plan is from before a restore or a recovery, and may have been applied.
+	// Doubtful is set if the plan is from before a restore or a recovery, and may already have been applied.
 	Doubtful bool `json:"doubtful"`
 }
 
-// Aside is something that kept failing, and was given up on.
+// Aside is a dead letter: something that kept failing, and that Atoll has stopped retrying.
 type Aside struct {
 	ID string `json:"id"`
 	// Kind is "event", "comment", "status" or "notice".
@@ -184,7 +186,7 @@ type AcquireLease struct {
 	// Holder names the caller. Callers that share a name share the lease.
 	Holder     string  `json:"holder"`
 	TTLSeconds float64 `json:"ttl_seconds"`
-	// WaitSeconds is how long to stand in line if the lease is held.
+	// WaitSeconds is how long to wait if the lease is held.
 	WaitSeconds float64 `json:"wait_seconds,omitempty"`
 }
 
