@@ -142,8 +142,11 @@ func historyOfMaintenance(t *testing.T, seed uint64) []Entry {
 		switch {
 		case g.IntN(12) == 0:
 			ops = []Op{
-				EndSlot{Machine: machine}, AbortSlot{machine}, NoteSlot{SlotRef: s.SlotRef, Note: "stuck", Halt: g.IntN(2) == 0},
-				LapseSlot{SlotRef: s.SlotRef, Ask: s.Asks, Why: "silent"}, UseSlot{s.SlotRef, s.Asks},
+				EndSlot{Machine: machine},
+				AbortSlot{machine},
+				NoteSlot{SlotRef: s.SlotRef, Note: "stuck", Halt: g.IntN(2) == 0},
+				LapseSlot{SlotRef: s.SlotRef, Ask: s.Asks, Why: "silent"},
+				UseSlot{s.SlotRef, s.Asks},
 				Register{Node: Node{ID: NodeID(machine), Name: machine, FleetLockID: "id-" + machine, Boot: fmt.Sprint(len(w.log))}},
 			}
 		case s.ID == 0:
@@ -194,7 +197,11 @@ func newFiller(g generator) filler {
 	}))
 	f.see([]any{
 		testRepo, RoleAdmin, RoleReader, LossSilent, LossTimedOut, LossRemoved, RunSucceeded, RunFailed, MergeSquash,
-		AfterPlan{Apply: true}, AfterPlan{Keep: time.Hour}, AfterPlan{}, Procedure{}, twoSteps,
+		AfterPlan{Apply: true},
+		AfterPlan{Keep: time.Hour},
+		AfterPlan{},
+		Procedure{},
+		twoSteps,
 	})
 	return f
 }
