@@ -178,12 +178,19 @@ func (r *Raft) RequestPreVote(id raft.ServerID, target raft.ServerAddress, req *
 // since exited. The failure would otherwise cost a whole election round.
 func retryOnStaleConn(call func() error) (err error) {
 	for range raftPool + 1 {
-		err = call()
-		if !errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF) && !errors.Is(err, syscall.ECONNRESET) && !errors.Is(err, syscall.EPIPE) {
+		if err = call(); !peerHungUp(err) {
 			break
 		}
 	}
 	return err
+}
+
+func peerHungUp(err error) bool {
+	// The errors of Raft's codec have Cause, and no Unwrap.
+	if coded, ok := err.(interface{ Cause() error }); ok {
+		err = coded.Cause()
+	}
+	return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE)
 }
 
 type raftStream struct {
