@@ -46,7 +46,7 @@ func NewMetrics() *Metrics {
 	for _, result := range []string{"queued", "duplicate", "spooled", "ignored", refusedWebhook} {
 		m.acks.WithLabelValues(result)
 	}
-	for _, kind := range []fsm.RunKind{fsm.RunDiscover, fsm.RunPlan, fsm.RunApply, fsm.RunImport, fsm.RunStateRm, fsm.RunVersion, fsm.RunPostHooks} {
+	for _, kind := range []fsm.RunKind{fsm.RunDiscover, fsm.RunPlan, fsm.RunApply, fsm.RunImport, fsm.RunStateRm, fsm.RunForceUnlock, fsm.RunVersion, fsm.RunPostHooks} {
 		m.runTimes.WithLabelValues(string(kind))
 		m.runWaits.WithLabelValues(string(kind))
 		for _, state := range []fsm.RunState{fsm.RunSucceeded, fsm.RunFailed, fsm.RunCancelled, fsm.RunInterrupted} {

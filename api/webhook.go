@@ -43,7 +43,7 @@ func (s *server) webhook(w http.ResponseWriter, r *http.Request) (err error) {
 		return reply(w, http.StatusOK, wire.Receipt{Result: "ignored", Reason: err.Error()})
 	}
 
-	decision := s.Filter.Decide(s.Forges[i], delivery, s.Store.Now())
+	decision := s.Filter.Decide(s.Forges[i], delivery, s.Store.Now(), s.Store.Format())
 	status := http.StatusOK
 	receipt.Reason = decision.Ignored
 	if decision.Event.Kind == "" {

@@ -85,6 +85,35 @@ func formatOfFields(v reflect.Value) Format {
 	return newest
 }
 
+// InFormat returns the outcome without the fields that are newer than format.
+// It is for facts that a cluster in the middle of an upgrade can do without.
+func (o Outcome) InFormat(format Format) Outcome {
+	if format < MaxFormat {
+		clearNewerFields(reflect.ValueOf(&o).Elem(), format)
+	}
+	return o
+}
+
+// clearNewerFields also changes the elements of v's slices, and what it points to.
+func clearNewerFields(v reflect.Value, format Format) {
+	switch v.Kind() {
+	case reflect.Pointer:
+		clearNewerFields(v.Elem(), format)
+	case reflect.Slice:
+		for _, element := range v.Seq2() {
+			clearNewerFields(element, format)
+		}
+	case reflect.Struct:
+		for field, value := range v.Fields() {
+			if formatOfField(field) > format {
+				value.SetZero()
+			} else if field.IsExported() {
+				clearNewerFields(value, format)
+			}
+		}
+	}
+}
+
 func formatOfField(field reflect.StructField) Format {
 	n, _ := strconv.Atoi(field.Tag.Get("format")) // 0 without the tag
 	return max(Format1, Format(n))

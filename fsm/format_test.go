@@ -106,3 +106,13 @@ func TestRefusalMessageStaysOutOfTheState(t *testing.T) {
 		}
 	}))
 }
+
+func TestOutcomeLosesOnlyItsNewerFields(t *testing.T) {
+	outcome := Outcome{State: RunSucceeded, Output: Output{Summary: Summary{Add: 1, Partial: true}}}
+	if got := outcome.InFormat(Format2); !reflect.DeepEqual(got, outcome) {
+		t.Errorf("in format 2 it is %+v", got)
+	}
+	if got := outcome.InFormat(Format1); got.State != RunSucceeded || got.Output.Summary != (Summary{Add: 1}) {
+		t.Errorf("in format 1 it is %+v", got)
+	}
+}

@@ -128,6 +128,8 @@ const (
 	VerbCancel  Verb = "cancel"
 	VerbResolve Verb = "resolve"
 	VerbHelp    Verb = "help"
+	// VerbForceUnlock releases the backend's state lock. It needs Format2.
+	VerbForceUnlock Verb = "force-unlock"
 )
 
 // The verbs of jobs that run nothing, and exist only to post a comment.
@@ -143,8 +145,19 @@ func (v Verb) RunKind() RunKind {
 		return RunKind(v)
 	case VerbState:
 		return RunStateRm
+	case VerbForceUnlock:
+		return RunForceUnlock
 	}
 	return ""
+}
+
+// Permission is the verb whose permissions, requirements and hooks apply to v.
+// Configs that were written for Atlantis cannot name the verbs that only Atoll has.
+func (v Verb) Permission() Verb {
+	if v == VerbResolve || v == VerbForceUnlock {
+		return VerbApply
+	}
+	return v
 }
 
 // PullState is a pull request as its forge reported it at one moment.

@@ -155,7 +155,7 @@ func (tx *txn) createJob(e QueuedEvent, pull Pull, refusal Reason, options JobOp
 		tx.beginPlan(job)
 	case VerbApply:
 		tx.beginApply(job)
-	case VerbImport, VerbState, VerbVersion:
+	case VerbImport, VerbState, VerbVersion, VerbForceUnlock:
 		tx.beginDiscovery(job)
 	case VerbApprove:
 		tx.approve(job)

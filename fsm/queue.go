@@ -57,6 +57,8 @@ type Request struct {
 	Args     []string `json:"args,omitempty"`
 	Operands []string `json:"operands,omitempty"`
 	Verbose  bool     `json:"verbose,omitempty"`
+	// Destroy is set on the plan that the comment "destroy" asks for. Its Args begin with -destroy.
+	Destroy bool `json:"destroy,omitempty" format:"2"`
 	// NoAutomerge and MergeMethod belong to apply.
 	NoAutomerge bool        `json:"no_automerge,omitempty"`
 	MergeMethod MergeMethod `json:"merge_method,omitempty"`
@@ -65,6 +67,14 @@ type Request struct {
 	ClearApprovals bool   `json:"clear_approvals,omitempty"`
 	// Refusal is set once it is known that the command will be refused.
 	Refusal Reason `json:"refusal,omitzero"`
+}
+
+// Format is the format that the cluster needs to carry out the request.
+func (r Request) Format() Format {
+	if r.Destroy || r.Verb == VerbForceUnlock {
+		return Format2
+	}
+	return Format1
 }
 
 // QueuedEvent is an event that has not been consumed.

@@ -19,13 +19,17 @@ const (
 	RunImport   RunKind = "import"
 	RunStateRm  RunKind = "state_rm"
 	RunVersion  RunKind = "version"
+	// RunForceUnlock releases the backend's state lock.
+	RunForceUnlock RunKind = "force_unlock"
 	// RunPostHooks ends a job that has post-workflow hooks.
 	RunPostHooks RunKind = "post_hooks"
 )
 
 // Mutates reports whether a run of this kind changes infrastructure or state.
 // Such a run starts at most once, under a guard, and only a person stops it.
-func (k RunKind) Mutates() bool { return k == RunApply || k == RunImport || k == RunStateRm }
+func (k RunKind) Mutates() bool {
+	return k == RunApply || k == RunImport || k == RunStateRm || k == RunForceUnlock
+}
 
 // RunState is where a run stands.
 type RunState string
@@ -144,6 +148,8 @@ type Summary struct {
 	// NoChanges is set if Terraform itself reported no changes. Zero counts do not imply it,
 	// since outputs can change.
 	NoChanges bool `json:"no_changes,omitempty"`
+	// Partial is set on a plan that leaves some resources out, as with -target or -exclude.
+	Partial bool `json:"partial,omitempty" format:"2"`
 }
 
 var (

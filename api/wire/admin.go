@@ -51,6 +51,8 @@ type Summary struct {
 	Import    int  `json:"import"`
 	Forget    int  `json:"forget"`
 	NoChanges bool `json:"no_changes"`
+	// Partial is set on a plan that leaves some resources out, as with -target or -exclude.
+	Partial bool `json:"partial,omitempty"`
 }
 
 // Owed is an item in the outbox: something that Atoll has yet to send.

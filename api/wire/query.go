@@ -25,7 +25,7 @@ type RunQuery struct {
 	Query
 	Job   uint64 `query:"job"`
 	State string `query:"state" enum:"open,queued,running,succeeded,failed,cancelled,interrupted" doc:"open is queued or running."`
-	Kind  string `query:"kind" enum:"resolve,plan,apply,import,state_rm,version,post_hooks"`
+	Kind  string `query:"kind" enum:"resolve,plan,apply,import,state_rm,force_unlock,version,post_hooks"`
 	Node  string `query:"node"`
 }
 

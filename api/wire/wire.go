@@ -88,7 +88,7 @@ type Run struct {
 	ID  string `json:"id"`
 	Job string `json:"job"`
 	// Kind is "resolve" (which finds a job's projects), "plan",
-	// "apply", "import", "state_rm", "version" or "post_hooks".
+	// "apply", "import", "state_rm", "force_unlock", "version" or "post_hooks".
 	Kind string `json:"kind"`
 	// State is "queued", "running", "succeeded", "failed", "cancelled" or "interrupted".
 	State string `json:"state"`

@@ -97,6 +97,8 @@ func (p Parser) Format(c fsm.Request) string {
 	words := []string{p.Name(), string(c.Verb)}
 	if c.Verb == fsm.VerbState {
 		words = append(words, "rm")
+	} else if c.Destroy {
+		words[1], c.Args = string(verbDestroy), c.Args[1:]
 	}
 	add := func(flag, value string) {
 		if value != "" {

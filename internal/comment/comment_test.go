@@ -104,7 +104,11 @@ var mistakes = map[string]string{
 	"terraform plan -d a":                `Did you mean "atoll plan -d a"?`,
 	"atlantsi apply":                     `Did you mean "atlantis apply"?`,
 	"atoll plna":                         `Did you mean "atoll plan"?`,
-	"atoll destroy":                      `Unknown command "destroy". Usage: atoll plan|apply|`,
+	"atoll teardown":                     `Unknown command "teardown". Usage: atoll plan|apply|`,
+	"atoll destroy":                      `works on one project`,
+	"atoll destroy -d live/*":            `works on one project`,
+	"atoll force-unlock 1234":            `works on one project`,
+	"atoll force-unlock -d db":           `Give the lock's id`,
 	"atoll plan prod":                    `Did you mean "-d prod" or "-p prod"? Usage: atoll plan [-d DIR] [-w WORKSPACE]`,
 	"atoll apply when ready":             `Unexpected word "when".`,
 	"atoll plan --dri a":                 "Did you mean --dir?",
@@ -232,6 +236,12 @@ func TestFormatRoundTrips(t *testing.T) {
 		}
 		if workspace, err := readWorkspace(text.Draw(t, "workspace")); len(v.flags) > 0 && err == nil {
 			want.Selector.Workspace = workspace
+		}
+		switch v.name {
+		case verbDestroy:
+			want.Verb, want.Destroy, want.Args, want.Selector.Workspace = fsm.VerbPlan, true, []string{destroyArg}, "prod"
+		case fsm.VerbForceUnlock:
+			want.Operands, want.Args, want.Selector.Workspace = want.Operands[:1], nil, "prod"
 		}
 		body := parser.Format(want)
 		if got, err := parser.Parse(body); err != nil || !same(got, want) {

@@ -105,7 +105,7 @@ func (p Parser) parseWords(v *verb, words []string) (fsm.Request, error) {
 		case isHelpFlag(word):
 			return fsm.Request{Verb: fsm.VerbHelp}, nil
 		case word == "--":
-			if len(rest) > 0 && v.name.RunKind() == "" {
+			if len(rest) > 0 && !v.passesArgs() {
 				return r, syntaxErrorf("The command %q passes nothing to Terraform.", v.name)
 			}
 			r.Args, words = append(r.Args, rest...), nil
@@ -139,6 +139,10 @@ func (p Parser) parseWords(v *verb, words []string) (fsm.Request, error) {
 		return r, syntaxError("The flag -p already identifies a project, so it cannot go with -d or -w.")
 	case r.NoAutomerge && r.MergeMethod != "":
 		return r, syntaxError("The flags --auto-merge-disabled and --auto-merge-method contradict each other.")
+	case (v.name == verbDestroy || v.name == fsm.VerbForceUnlock) && (r.Selector.All() || r.Selector.Pattern && r.Selector.Name == ""):
+		return r, syntaxErrorf("The command %q works on one project. Name it with -d, -w or -p.", v.name)
+	case v.name == verbDestroy:
+		r.Verb, r.Destroy, r.Args = fsm.VerbPlan, true, append([]string{destroyArg}, r.Args...)
 	}
 	return r, checkOperands(&r)
 }
@@ -155,7 +159,9 @@ func checkOperands(r *fsm.Request) error {
 		return syntaxError("Name at least one address to remove.")
 	case r.Verb == fsm.VerbState:
 		r.Operands = r.Operands[1:]
-	case r.Verb == fsm.VerbImport, n == 0:
+	case r.Verb == fsm.VerbForceUnlock && n != 1:
+		return syntaxError("Give the lock's id, which Terraform prints when it finds the state locked.")
+	case r.Verb == fsm.VerbImport, r.Verb == fsm.VerbForceUnlock, n == 0:
 	case n == 1 && r.Selector.All() && r.Verb != fsm.VerbCancel:
 		return syntaxErrorf("Unexpected word %s. Did you mean %s or %s?", excerpt(r.Operands[0]), excerpt("-d "+quote(r.Operands[0])), excerpt("-p "+quote(r.Operands[0])))
 	default:

@@ -57,6 +57,10 @@ func (r Rules) Allows(v fsm.Verb) bool {
 	if v == fsm.VerbHelp || v == fsm.VerbResolve {
 		return true
 	}
+	// Destroy is a kind of plan, and force-unlock clears the way for an apply.
+	if like, ok := map[fsm.Verb]fsm.Verb{verbDestroy: fsm.VerbPlan, fsm.VerbForceUnlock: fsm.VerbApply}[v]; ok && r.Allows(like) {
+		return true
+	}
 	if r.Allowed == nil {
 		return slices.Contains(strings.Split(DefaultAllowed, ","), string(v))
 	}

@@ -20,12 +20,19 @@ func projectFlags(more ...*flag) []*flag {
 	return slices.Concat(selectorFlags, []*flag{flagVerbose}, more)
 }
 
+// verbDestroy is only a word in comments. Its request is a plan, with Destroy set.
+const verbDestroy fsm.Verb = "destroy"
+
+const destroyArg = "-destroy"
+
 var verbs = []*verb{
 	{fsm.VerbPlan, projectFlags(), "", "Plans the projects that this pull request changes."},
 	{fsm.VerbApply, projectFlags(flagNoAutomerge, flagMergeMethod), "", "Applies the plans shown on this pull request."},
+	{verbDestroy, projectFlags(), "", "Plans the destruction of one project, even if this pull request deletes its files."},
 	{fsm.VerbUnlock, selectorFlags, "", "Frees this pull request's locks and discards its plans."},
 	{fsm.VerbCancel, nil, "", "Cancels this pull request's unfinished commands."},
-	{fsm.VerbResolve, selectorFlags, "", "Confirms that an interrupted apply is no longer running, or that a doubtful plan was never applied."},
+	{fsm.VerbResolve, selectorFlags, "", "Confirms that an interrupted apply is no longer running, or that a plan from before a recovery was never applied."},
+	{fsm.VerbForceUnlock, projectFlags(), " ID", "Releases the state lock that a dead apply left in a project's backend."},
 	{fsm.VerbApprove, projectFlags(flagPolicySet, flagClear), "", "Waives the failed policy sets that you own."},
 	{fsm.VerbImport, projectFlags(), " ADDRESS ID", "Imports a resource into a project's state, and discards its plan."},
 	{fsm.VerbState, projectFlags(), " rm ADDRESS…", "Removes resources from a project's state, and discards its plan."},
@@ -37,7 +44,9 @@ func verbNames() []string { return Rules{Allowed: []fsm.Verb{allVerbs}}.allowedN
 
 func isVerb(word string) bool { return slices.Contains(verbNames(), word) }
 
-func takesOperands(verb string) bool { return verb == "import" || verb == "state" }
+func takesOperands(verb string) bool {
+	return verb == "import" || verb == "state" || verb == "force-unlock"
+}
 
 func (p Parser) verb(word string) (*verb, error) {
 	name := strings.ToLower(word)
@@ -50,12 +59,16 @@ func (p Parser) verb(word string) (*verb, error) {
 	return nil, syntaxErrorf("Unknown command %s.", excerpt(word))
 }
 
+func (v *verb) passesArgs() bool {
+	return v.name == verbDestroy || v.name.RunKind() != "" && v.name != fsm.VerbForceUnlock
+}
+
 func (v *verb) usage() string {
 	usage := string(v.name) + v.operands
 	for _, f := range v.flags {
 		usage += " [" + strings.TrimSpace(f.name()+" "+f.value) + "]"
 	}
-	if v.name.RunKind() != "" && v.name != fsm.VerbVersion {
+	if v.passesArgs() && v.name != fsm.VerbVersion {
 		usage += " [-- ARGUMENTS…]"
 	}
 	return usage
@@ -84,7 +97,7 @@ func (p Parser) Help() string {
 			}
 		}
 	}
-	example := fsm.Request{Verb: fsm.VerbPlan, Selector: fsm.Selector{Dir: "live/db", Workspace: "staging"}, Args: []string{"-destroy"}}
+	example := fsm.Request{Verb: fsm.VerbPlan, Selector: fsm.Selector{Dir: "live/db", Workspace: "staging"}, Args: []string{"-refresh=false"}}
 	fmt.Fprintf(&b, "\nFlags narrow a command to some projects, and words after `--` go to Terraform, as in `%s`.\n\n", p.Format(example))
 	b.WriteString("| Flag | Meaning |\n|---|---|\n")
 	for _, f := range allFlags {

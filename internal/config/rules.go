@@ -96,10 +96,14 @@ func (s *Server) merge(branch string, matches func(entry) bool) Rules {
 }
 
 // PreHooks lists the hooks that run before a command, in order.
-func (r Rules) PreHooks(verb fsm.Verb) []Hook { return hooksFor(r.merged.Pre, verb, "Pre") }
+func (r Rules) PreHooks(verb fsm.Verb) []Hook {
+	return hooksFor(r.merged.Pre, verb.Permission(), "Pre")
+}
 
 // PostHooks lists the hooks that run after a command, in order.
-func (r Rules) PostHooks(verb fsm.Verb) []Hook { return hooksFor(r.merged.Post, verb, "Post") }
+func (r Rules) PostHooks(verb fsm.Verb) []Hook {
+	return hooksFor(r.merged.Post, verb.Permission(), "Post")
+}
 
 // ConfigFiles lists the names under which Load looks for the repository's config, in order.
 func (r Rules) ConfigFiles() []string {

@@ -108,7 +108,7 @@ func (d *dispatcher) catchUpOn(ctx context.Context, repo fsm.Repo) error {
 		return err
 	}
 	for _, c := range comments {
-		if v := d.Filter.Decide(f, forge.Delivery{Kind: forge.Commented, Pull: c.Pull, Comment: c}, d.store.Now()); v.Event.Kind != "" {
+		if v := d.Filter.Decide(f, forge.Delivery{Kind: forge.Commented, Pull: c.Pull, Comment: c}, d.store.Now(), d.store.Format()); v.Event.Kind != "" {
 			events = append(events, v.Event)
 		}
 	}

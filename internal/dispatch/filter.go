@@ -31,8 +31,8 @@ type Decision struct {
 }
 
 // Decide turns a delivery that was received at the given time into an event, or says
-// why it is ignored.
-func (f Filter) Decide(from forge.Forge, d forge.Delivery, received time.Time) Decision {
+// why it is ignored. format is the cluster's.
+func (f Filter) Decide(from forge.Forge, d forge.Delivery, received time.Time, format fsm.Format) Decision {
 	if d.Kind == forge.Irrelevant {
 		return Decision{Ignored: d.Reason}
 	}
@@ -47,6 +47,8 @@ func (f Filter) Decide(from forge.Forge, d forge.Delivery, received time.Time) D
 			e.Request.Refusal = fsm.Reason{Cause: fsm.CauseForbidden, Text: err.Error()}
 		case err != nil:
 			e.Request.Refusal = fsm.Reason{Cause: fsm.CauseUsage, Text: err.Error()}
+		case request.Format() > format:
+			e.Request.Refusal = fsm.Reason{Cause: fsm.CauseForbidden, Text: fsm.RequireFormat("This command", request.Format(), format).Error() + "."}
 		default:
 			e.Request = request
 			if d.Comment.MaybeEdited {

@@ -36,6 +36,7 @@ func TestFilterDecide(t *testing.T) {
 			Comment: 42, Written: received.Add(-time.Minute), Received: received, Access: fsm.AccessWrite,
 		}}
 	}
+	const tooNew = "This command needs format 2, and the cluster is still at format 1: finish the upgrade. `atoll status` names the nodes that hold it back."
 	const outside = "git.example.com/dev/app is not in --repo-allowlist"
 	denied := func(key string) Decision {
 		return Decision{fsm.Event{Kind: fsm.EventDenied, Pull: notAllowed, Key: key, User: "author"}, outside}
@@ -53,6 +54,7 @@ func TestFilterDecide(t *testing.T) {
 		"command":             {commented(allowed, "tf plan -d db"), command(fsm.Request{Verb: fsm.VerbPlan, Selector: fsm.Selector{Dir: "db"}})},
 		"mention":             {commented(allowed, "@bot apply"), command(fsm.Request{Verb: fsm.VerbApply})},
 		"mistake":             {commented(allowed, "tf aply"), command(fsm.Request{Refusal: fsm.Reason{Cause: fsm.CauseUsage, Text: usage.Error()}})},
+		"newer format":        {commented(allowed, "tf destroy -d db"), command(fsm.Request{Refusal: fsm.Reason{Cause: fsm.CauseForbidden, Text: tooNew}})},
 		"replaced name":       {commented(allowed, "atoll apply"), notCommand},
 		"edited":              {edited, notCommand},
 		"own answer":          {commented(allowed, "tf apply "+comment.Marker("1")), notCommand},
@@ -61,7 +63,7 @@ func TestFilterDecide(t *testing.T) {
 		"outside: opened":     {forge.Delivery{Kind: forge.Opened, Pull: notAllowed, Sender: "author"}, denied("opened")},
 		"outside: push":       {forge.Delivery{Kind: forge.Changed, Pull: notAllowed}, Decision{Ignored: outside}},
 	} {
-		got := Filter{Allowlist: allowlist, Grammar: comment.Parser{Names: []string{"tf"}}}.Decide(botAccount{}, c.Delivery, received)
+		got := Filter{Allowlist: allowlist, Grammar: comment.Parser{Names: []string{"tf"}}}.Decide(botAccount{}, c.Delivery, received, fsm.Format1)
 		if diff := cmp.Diff(c.want, got); diff != "" {
 			t.Errorf("%s (-want +got):\n%s", name, diff)
 		}

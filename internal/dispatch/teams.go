@@ -14,11 +14,7 @@ import (
 // authorize checks whether the user's teams may run the command. It asks the team_authz
 // program if one is configured, and otherwise uses the forge's team allowlist.
 func (g Gate) authorize(ctx context.Context, f forge.Forge, e pullEvent, verb fsm.Verb) (fsm.Reason, error) {
-	if verb == fsm.VerbResolve {
-		// A resolve unblocks the next apply, and allowlists written for Atlantis do not
-		// mention it, so it needs the same permission as an apply.
-		verb = fsm.VerbApply
-	}
+	verb = verb.Permission()
 	allowed := true
 	if authz, ok := g.Repos.TeamAuthz(); ok {
 		teams, err := f.Teams(ctx, e.Pull.Repo, e.User, nil)

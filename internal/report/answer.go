@@ -104,11 +104,12 @@ func (a answer) refusal() string {
 
 // verbWords has the words that comments use for each command that has runs.
 var verbWords = map[fsm.Verb]struct{ title, noun, done string }{
-	fsm.VerbPlan:    {"Plan", "plan", "planned"},
-	fsm.VerbApply:   {"Apply", "apply", "applied"},
-	fsm.VerbImport:  {"Import", "import", "imported"},
-	fsm.VerbState:   {"State `rm`", "state rm", "removed"},
-	fsm.VerbVersion: {"Version", "version", "shown"},
+	fsm.VerbPlan:        {"Plan", "plan", "planned"},
+	fsm.VerbApply:       {"Apply", "apply", "applied"},
+	fsm.VerbImport:      {"Import", "import", "imported"},
+	fsm.VerbState:       {"State `rm`", "state rm", "removed"},
+	fsm.VerbForceUnlock: {"Force-unlock", "force-unlock", "unlocked"},
+	fsm.VerbVersion:     {"Version", "version", "shown"},
 }
 
 func (a answer) nothingDone() string { return "**Nothing was " + verbWords[a.job.Verb].done + ".**" }

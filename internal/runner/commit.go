@@ -17,6 +17,7 @@ const maxError = 4096
 // commitOutcome copies an outcome's blobs to a majority of the voters, and then commits
 // the outcome. It waits for a quorum for as long as that takes.
 func (a *attempt) commitOutcome(ctx context.Context, outcome fsm.Outcome) error {
+	outcome = outcome.InFormat(a.runner.store.Format())
 	outcome.Error, outcome.Note = outcome.Error[:min(len(outcome.Error), maxError)], outcome.Note[:min(len(outcome.Note), maxError)]
 	for failures := 0; ; failures++ {
 		// Sync returns as soon as there is a leader, so the next try comes right after an election.

@@ -57,7 +57,7 @@ func (d *discovery) checkRequirements(p config.Project) (fsm.Reason, error) {
 	requirements := map[fsm.Verb][]config.Requirement{
 		fsm.VerbPlan: p.PlanRequirements, fsm.VerbApply: p.ApplyRequirements,
 		fsm.VerbImport: p.ImportRequirements, fsm.VerbState: p.ImportRequirements,
-	}[d.job.Verb]
+	}[d.job.Verb.Permission()]
 	for _, requirement := range requirements {
 		if met, err := d.meets(p, requirement); err != nil {
 			return fsm.Reason{}, fmt.Errorf("cannot check the requirement %q: %w", requirement, err)

@@ -2,7 +2,7 @@ import { query } from '../api.js';
 import { ago, card, changes, choiceFilter, filters, heading, pager, pullLink, runBadge, runLink, runName, table, textFilter, took } from '../parts.js';
 
 const states = { '': 'Any state', open: 'Running or queued', succeeded: 'Succeeded', failed: 'Failed', cancelled: 'Cancelled', interrupted: 'Interrupted' };
-const kinds = { '': 'Any kind', plan: 'Plan', apply: 'Apply', import: 'Import', state_rm: 'State rm', resolve: 'Find projects' };
+const kinds = { '': 'Any kind', plan: 'Plan', apply: 'Apply', import: 'Import', state_rm: 'State rm', force_unlock: 'Force unlock', resolve: 'Find projects' };
 
 export const runs = (_, { repo, state, kind, cursor }) => ({
   title: 'Runs',
