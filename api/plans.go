@@ -61,7 +61,7 @@ func findPlan(v *fsm.View, number uint64) (wire.Plan, error) {
 
 func failureOf(run fsm.Run) string {
 	why := run.Reason
-	if i := slices.IndexFunc(run.Verdicts, func(v fsm.Verdict) bool { return !v.Cleared() }); i >= 0 && !why.Given() {
+	if i := slices.IndexFunc(run.Verdicts, func(v fsm.Verdict) bool { return !v.Cleared() }); i >= 0 && !why.IsSet() {
 		why = fsm.Reason{Cause: fsm.CausePolicy, Text: run.Verdicts[i].Set}
 	}
 	if run.InDoubt {

@@ -103,9 +103,9 @@ func jobToWire(j fsm.Job) wire.Job {
 	switch {
 	case j.Finished.IsZero():
 		out.State = "running"
-	case j.Refusal.Given():
+	case j.Refusal.IsSet():
 		out.State = "refused"
-	case j.Stopped.Given():
+	case j.Stopped.IsSet():
 		out.State = "stopped"
 	}
 	return out

@@ -140,7 +140,7 @@ func (s *server) warnOfDifferences(w *warnings, cluster wire.Cluster) error {
 		case d.Outvoted:
 			w.add("the state of node %s differed from the majority's at index %d (%s): it serves nothing until it has rebuilt its state", name, d.Index, when)
 		default:
-			w.add("the states of nodes %s and %s differed at index %d (%s), and no majority says which is right: bring the other voters back", s.NodeName, name, d.Index, when)
+			w.add("the states of nodes %s and %s differed at index %d (%s), and no majority says which is right: bring the other voters back, or empty the data directory of the node that is wrong", s.NodeName, name, d.Index, when)
 		}
 	}
 	return err

@@ -39,7 +39,7 @@ func (s *server) webhook(w http.ResponseWriter, r *http.Request) (err error) {
 		return problem(http.StatusUnauthorized, "%v", err)
 	} else if err != nil {
 		// Sending it again would not help, and GitLab suspends a webhook that fails.
-		s.quiet.Warn("cannot parse a webhook; catch-up will find any event that it held", "forge", s.Forges[i].Host(), "error", err)
+		s.quiet.Warn("cannot parse a webhook; the next poll of the forge will find any event that it held", "forge", s.Forges[i].Host(), "error", err)
 		return reply(w, http.StatusOK, wire.Receipt{Result: "ignored", Reason: err.Error()})
 	}
 

@@ -23,6 +23,9 @@ func (s *server) why(ctx context.Context, q *wire.Scope) (out wire.Why, err erro
 	if q.Repo == "" || q.Pull == 0 {
 		return out, problem(http.StatusBadRequest, "name a pull request, with repo and pull")
 	}
+	if err := s.Store.Diverged(); err != nil {
+		return out, problem(http.StatusServiceUnavailable, "%v: ask another node", err)
+	}
 	d := &diagnosis{}
 	if err := s.read(ctx, func(*fsm.View) {}); errors.Is(err, store.ErrUnavailable) {
 		d.add("The cluster has no quorum, so nothing new starts: %s. What follows may be out of date.", cmp.Or(s.Store.WhyNoLeader(), "the leader does not answer"))
@@ -110,7 +113,7 @@ func (d *diagnosis) outbox() {
 func (d *diagnosis) events(pull fsm.Pull) {
 	for _, e := range d.Queue(fsm.Page{Limit: 5, Scope: fsm.Scope(d.pull)}).Items {
 		what := "A push or another change"
-		if e.Kind == fsm.EventGrant {
+		if e.Kind == fsm.EventLockGranted {
 			what = "The plan that was waiting for a lock"
 		} else if e.Request.Verb != "" {
 			what = fmt.Sprintf("The %s of %s", e.Request.Verb, e.User)
@@ -199,7 +202,7 @@ func (d *diagnosis) workspaces(pull fsm.Pull) {
 }
 
 func (d *diagnosis) describeWorkspace(ws fsm.Workspace) string {
-	if why := d.Blocker(ws); why.Given() {
+	if why := d.Blocker(ws); why.IsSet() {
 		return d.describe(why)
 	}
 	switch ws.State {
@@ -235,7 +238,7 @@ func (d *diagnosis) lastJob(pull fsm.Pull) {
 		why = cmp.Or(why, runs[0].Reason)
 	}
 	switch {
-	case why.Given():
+	case why.IsSet():
 		d.add("Nothing. Its last command, %s (job %d), was not carried out: %s.", job.Verb, job.ID, strings.TrimRight(d.describe(why), ".\n"))
 	case job.Verb == fsm.VerbPlan:
 		d.add("Nothing: it changes no project. `atoll config check` shows how files select projects.")

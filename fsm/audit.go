@@ -61,7 +61,7 @@ func (j Job) auditEntry(target string) AuditEntry {
 // already. An apply, an import or a state rm gets an entry as each of its runs starts, and
 // an operator's request gets the one in its Command.
 func (tx *txn) auditJob(job Job) {
-	if job.Refusal.Given() || job.Trigger == EventOperator || job.Verb == VerbHelp || job.Verb == "" || job.Verb.RunKind().Mutates() {
+	if job.Refusal.IsSet() || job.Trigger == EventOperator || job.Verb == VerbHelp || job.Verb == "" || job.Verb.RunKind().Mutates() {
 		return
 	}
 	var target string

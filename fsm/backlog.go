@@ -32,7 +32,7 @@ func (v *View) Backlog() Backlog {
 func (v *View) LockWaits(job Job) (waits []time.Duration) {
 	for _, p := range job.Projects {
 		lock, _ := v.lockFor(Owner{Pull: job.Pull}, Resource{Repo: job.Pull.Repo, Project: p})
-		if job.Trigger == EventGrant && lock.Owner.Pull == job.Pull && !lock.Asked.IsZero() {
+		if job.Trigger == EventLockGranted && lock.Owner.Pull == job.Pull && !lock.Asked.IsZero() {
 			waits = append(waits, lock.Since.Sub(lock.Asked))
 		}
 	}

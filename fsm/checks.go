@@ -5,51 +5,55 @@ import (
 	"slices"
 )
 
-// checks is the one list of what decides whether an apply may run. An apply
-// passes four moments, and at each the checks that are marked with it are made
-// from top to bottom. The first that fails gives the reason. Other commands pass
-// the checks that are marked for them.
+// checks is the one list of what decides whether an apply may run. Each row says
+// when it is checked, and for which commands. At each of those times the rows run
+// from top to bottom, and the first failure is the reason.
 //
-// The state machine cannot ask the forge or read a config. Those two checks are
-// made outside it, and their results arrive in commands.
+// The state machine cannot ask the forge or read a config. Two rows therefore only
+// return what the leader or a runner has found, and has put into a log entry.
+//
+// Three more things can hold an apply back, and none is about a single project:
+//   - beginApply refuses the whole command if it is ambiguous, or if some project has no plan.
+//   - Start waits while HasUncheckedStop, since a push or a cancel may be in the queue.
+//   - The runner asks a quorum once more just before it executes (attempt.execute).
 var checks = []jobCheck{
 	{atAdmission, forEveryCommand, pullIsOpen},
 	{atAdmission, forEveryCommand, leaderAllowsCommand},
-	{atAdmission, forEveryCommand, commentIsInOrder},
+	{atAdmission, forEveryCommand, recordCommentOrder},
 	{atAdmission | atStart, forMutations, applyLockIsOff},
 
-	{atBinding | atStart, forMutations, noOtherMutationMayBeRunning},
-	{atBinding | atStart, forApplies, planIsForThisHead},
-	{atBinding | atStart, forApplies, planIsUnused},
-	{atBinding | atStart, forApplies, planDoesNotAwaitTheLock},
-	{atBinding | atStart, forApplies, planExists},
-	{atBinding | atStart, forApplies, planWasShownFirst},
-	{atBinding | atStart, forApplies, planSurvivedRecovery},
+	{atSelection | atStart, forMutations, noOtherMutationMayBeRunning},
+	{atSelection | atStart, forApplies, planIsForThisHead},
+	{atSelection | atStart, forApplies, planIsUnused},
+	{atSelection | atStart, forApplies, notWaitingForLock},
+	{atSelection | atStart, forApplies, planExists},
+	{atSelection | atStart, forApplies, planWasShownFirst},
+	{atSelection | atStart, forApplies, planSurvivedRecovery},
 
 	{atDiscovery, forEveryCommand, requirementsAreMet},
 	{atDiscovery, forApplies, policiesAreCleared},
 	{atDiscovery, forApplies, earlierGroupsAreDone},
 
 	{atStart, forApplies, dependenciesAreApplied},
-	{atStart, forApplies, planIsTheOneBound},
+	{atStart, forApplies, planIsStillTheSelectedOne},
 	{atStart, forMutations, lockIsFree},
 }
 
 type jobCheck struct {
-	at    moment
+	at    checkTime
 	isFor func(Verb) bool
 	// refusal returns the zero Reason if the check passes.
-	refusal func(*txn, candidate) Reason
+	refusal func(*txn, checkInput) Reason
 }
 
-// moment is a set of points in a job's life.
-type moment uint8
+// checkTime says when a check is made. The values can be combined.
+type checkTime uint8
 
 const (
 	// atAdmission: an event becomes a job. A failure refuses the whole command.
-	atAdmission moment = 1 << iota
-	// atBinding: a new apply job picks its plans. A failure leaves one project out.
-	atBinding
+	atAdmission checkTime = 1 << iota
+	// atSelection: a new apply job picks its plans. A failure leaves one project out.
+	atSelection
 	// atDiscovery: the configs have been read. A failure ends one project's run before it is assigned.
 	atDiscovery
 	// atStart: a node is about to execute the run. A failure ends the run, and the plan stays unused.
@@ -60,27 +64,27 @@ func forEveryCommand(Verb) bool { return true }
 func forMutations(v Verb) bool  { return v.RunKind().Mutates() }
 func forApplies(v Verb) bool    { return v == VerbApply }
 
-// candidate is what is checked. Each moment sets the job, and the fields that name it.
-type candidate struct {
+// checkInput is what a check looks at. job is always set. Each other field says when it is set.
+type checkInput struct {
 	job Job
 	// pull is set atAdmission.
 	pull Pull
-	// ws is set at every later moment.
+	// ws is set at every later time.
 	ws Workspace
-	// claim names the project's lock, atBinding and atStart.
+	// claim names the project's lock, atSelection and atStart.
 	claim Claim
-	// target and stuckGroup are set atDiscovery.
-	target     Target
-	stuckGroup int
+	// target and firstIncompleteGroup are set atDiscovery.
+	target               Target
+	firstIncompleteGroup int
 	// run is set atStart.
 	run Run
 }
 
-// firstRefusal makes the checks of one moment.
-func (tx *txn) firstRefusal(now moment, c candidate) Reason {
+// firstFailedCheck makes the checks of one time, and returns the first failure.
+func (tx *txn) firstFailedCheck(now checkTime, c checkInput) Reason {
 	for _, check := range checks {
 		if check.at&now != 0 && check.isFor(c.job.Verb) {
-			if why := check.refusal(tx, c); why.Given() {
+			if why := check.refusal(tx, c); why.IsSet() {
 				return why
 			}
 		}
@@ -88,9 +92,9 @@ func (tx *txn) firstRefusal(now moment, c candidate) Reason {
 	return Reason{}
 }
 
-// whyNotBind says why an apply job cannot use a workspace's plan, if it cannot.
-func (tx *txn) whyNotBind(job Job, ws Workspace) Reason {
-	return tx.firstRefusal(atBinding, candidate{job: job, ws: ws, claim: ws.claim()})
+// whyNotSelect says why an apply job cannot use a workspace's plan, if it cannot.
+func (tx *txn) whyNotSelect(job Job, ws Workspace) Reason {
+	return tx.firstFailedCheck(atSelection, checkInput{job: job, ws: ws, claim: ws.claim()})
 }
 
 func refuseIf(failed bool, why Reason) Reason {
@@ -100,24 +104,24 @@ func refuseIf(failed bool, why Reason) Reason {
 	return Reason{}
 }
 
-func pullIsOpen(_ *txn, c candidate) Reason {
+func pullIsOpen(_ *txn, c checkInput) Reason {
 	return refuseIf(!c.pull.State.Open && c.job.Verb != VerbUnlock, Reason{Cause: CauseClosed})
 }
 
 // leaderAllowsCommand returns the result of checkCommand in package dispatch: the
 // repository is allowed, the head is no fork, the author has write access and is in
 // an allowed team, and the comment is recent.
-func leaderAllowsCommand(_ *txn, c candidate) Reason { return c.job.Refusal }
+func leaderAllowsCommand(_ *txn, c checkInput) Reason { return c.job.Refusal }
 
-// commentIsInOrder refuses a command if a later comment that undoes it has been
+// recordCommentOrder refuses a command if a later comment that undoes it has been
 // handled first. Otherwise it records the comment, for the same check of other commands.
-func commentIsInOrder(tx *txn, c candidate) Reason {
+func recordCommentOrder(tx *txn, c checkInput) Reason {
 	if c.job.Trigger != EventComment {
 		return Reason{}
 	}
-	latest, opposite := &c.pull.Requested, c.pull.Withdrawn
+	latest, opposite := &c.pull.LastCommand, c.pull.LastStop
 	if c.job.Verb == VerbUnlock {
-		latest, opposite = &c.pull.Withdrawn, c.pull.Requested
+		latest, opposite = &c.pull.LastStop, c.pull.LastCommand
 	}
 	if c.job.Comment < opposite {
 		return Reason{Cause: CauseOvertaken}
@@ -127,16 +131,16 @@ func commentIsInOrder(tx *txn, c candidate) Reason {
 	return Reason{}
 }
 
-func applyLockIsOff(tx *txn, _ candidate) Reason { return tx.applyLocked() }
+func applyLockIsOff(tx *txn, _ checkInput) Reason { return tx.applyLocked() }
 
-func noOtherMutationMayBeRunning(tx *txn, c candidate) Reason { return tx.guardOver(c.claim) }
+func noOtherMutationMayBeRunning(tx *txn, c checkInput) Reason { return tx.blockedByGuard(c.claim) }
 
-func planIsForThisHead(_ *txn, c candidate) Reason {
+func planIsForThisHead(_ *txn, c checkInput) Reason {
 	outdated := c.ws.State == WorkspaceOutdated || !c.ws.isFor(c.job.State)
 	return refuseIf(outdated, Reason{Cause: CauseOutdated, Commit: c.ws.Commit, Text: c.ws.BaseBranch})
 }
 
-func planIsUnused(_ *txn, c candidate) Reason {
+func planIsUnused(_ *txn, c checkInput) Reason {
 	used := slices.Contains([]WorkspaceState{WorkspaceApplied, WorkspaceApplyFailed, WorkspaceInterrupted}, c.ws.State)
 	return cmp.Or(
 		refuseIf(used, Reason{Cause: CauseConsumed, Run: c.ws.Run}),
@@ -144,10 +148,10 @@ func planIsUnused(_ *txn, c candidate) Reason {
 	)
 }
 
-func planDoesNotAwaitTheLock(tx *txn, c candidate) Reason { return tx.lockAwaited(c.ws) }
+func notWaitingForLock(tx *txn, c checkInput) Reason { return tx.lockHeldByOther(c.ws) }
 
-// lockAwaited names the other pull request whose lock a workspace needs before it can be planned or applied.
-func (v *View) lockAwaited(ws Workspace) Reason {
+// lockHeldByOther names the other pull request whose lock a workspace needs before it can be planned or applied.
+func (v *View) lockHeldByOther(ws Workspace) Reason {
 	if ws.State == WorkspaceWaiting || ws.Plan != nil && ws.Locking == LockOnApply {
 		return v.lockedOut(ws.claim())
 	}
@@ -155,32 +159,33 @@ func (v *View) lockAwaited(ws Workspace) Reason {
 }
 
 // planExists also fails for a plan whose pull request no longer holds the lock that it was made under.
-func planExists(tx *txn, c candidate) Reason {
+func planExists(tx *txn, c checkInput) Reason {
 	lostLock := c.ws.Locking == LockOnPlan && !tx.holds(Owner{Pull: c.ws.Pull}, c.ws.resource())
 	return refuseIf(c.ws.Plan == nil || lostLock, Reason{Cause: CauseNoPlan})
 }
 
-func planWasShownFirst(_ *txn, c candidate) Reason {
+func planWasShownFirst(_ *txn, c checkInput) Reason {
 	return refuseIf(!c.ws.Plan.shownBefore(c.job), Reason{Cause: CauseNotShown})
 }
 
-func planSurvivedRecovery(_ *txn, c candidate) Reason { return c.ws.Plan.recoveryRefusal(c.job) }
+// planSurvivedRecovery fails for a plan that `atoll recover` or `atoll restore` has left in doubt.
+func planSurvivedRecovery(_ *txn, c checkInput) Reason { return c.ws.Plan.recoveryRefusal(c.job) }
 
 // requirementsAreMet returns the result of checkRequirements in package runner:
 // team_authz allows the project, its requirements such as approved and mergeable
 // are met, and the plan was checked against today's policy sets.
-func requirementsAreMet(_ *txn, c candidate) Reason { return c.target.Refusal }
+func requirementsAreMet(_ *txn, c checkInput) Reason { return c.target.Refusal }
 
-func policiesAreCleared(_ *txn, c candidate) Reason {
+func policiesAreCleared(_ *txn, c checkInput) Reason {
 	set := blockingPolicy(c.ws.Verdicts)
 	return refuseIf(set != "" && c.target.HasPolicies, Reason{Cause: CausePolicy, Text: set})
 }
 
-func earlierGroupsAreDone(_ *txn, c candidate) Reason {
-	return refuseIf(c.target.Group > c.stuckGroup, Reason{Cause: CauseAborted})
+func earlierGroupsAreDone(_ *txn, c checkInput) Reason {
+	return refuseIf(c.target.Group > c.firstIncompleteGroup, Reason{Cause: CauseAborted})
 }
 
-func dependenciesAreApplied(tx *txn, c candidate) Reason {
+func dependenciesAreApplied(tx *txn, c checkInput) Reason {
 	for _, p := range c.run.DependsOn {
 		if ws, ok := tx.Workspace(c.job.Pull, p); ok && (!ws.done() || !ws.isFor(c.job.State)) {
 			return Reason{Cause: CauseDependency, Text: p.String()}
@@ -189,21 +194,20 @@ func dependenciesAreApplied(tx *txn, c candidate) Reason {
 	return Reason{}
 }
 
-func planIsTheOneBound(_ *txn, c candidate) Reason {
+func planIsStillTheSelectedOne(_ *txn, c checkInput) Reason {
 	return refuseIf(c.ws.Plan.Run != c.run.Plan, Reason{Cause: CauseNoPlan})
 }
 
-func lockIsFree(tx *txn, c candidate) Reason {
+func lockIsFree(tx *txn, c checkInput) Reason {
 	if c.run.Locking == LockNever {
 		return Reason{}
 	}
 	return tx.lockedOut(c.claim)
 }
 
-// Blocker tells people what an apply of a workspace would be refused for now,
-// apart from the workspace's own state. It decides nothing.
+// Blocker says what, other than the plan itself, would stop an apply now. It is only for display.
 func (v *View) Blocker(ws Workspace) Reason {
-	if why := cmp.Or(v.guardOver(ws.claim()), v.lockAwaited(ws)); why.Given() || ws.Plan == nil {
+	if why := cmp.Or(v.blockedByGuard(ws.claim()), v.lockHeldByOther(ws)); why.IsSet() || ws.Plan == nil {
 		return why
 	}
 	set := blockingPolicy(ws.Verdicts)

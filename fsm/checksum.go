@@ -15,6 +15,12 @@ import (
 // and Open trusts only a file that matches it.
 const checksumSuffix = ".sum"
 
+// errNoChecksum is an ErrCorrupt whose text does not alarm, since it is expected after any crash.
+type errNoChecksum struct{}
+
+func (errNoChecksum) Error() string { return "the last stop left no checksum of the state file" }
+func (errNoChecksum) Unwrap() error { return ErrCorrupt }
+
 func checksum(path string) (string, error) {
 	file, err := os.Open(path)
 	if err != nil {
@@ -45,7 +51,7 @@ func takeChecksum(path string) error {
 	}
 	want, err := os.ReadFile(path + checksumSuffix)
 	if err != nil {
-		return fmt.Errorf("%w: it was not closed with a checksum", ErrCorrupt)
+		return errNoChecksum{}
 	}
 	if got != string(want) {
 		return fmt.Errorf("%w: it does not match its checksum", ErrCorrupt)

@@ -33,8 +33,8 @@ var opTypes = sync.OnceValue(func() map[string]opType {
 	added := map[Format][]opDecoder{
 		Format1: slices.Concat(operatorOps, maintenanceOps, recoveryOps, refOps, []opDecoder{
 			decoder[Enqueue], decoder[Admit], decoder[GiveUpEvent], decoder[CaughtUp],
-			decoder[Assign], decoder[Decline], decoder[Start], decoder[KeepLog], decoder[GiveBack], decoder[Finish], decoder[ResolveRun],
-			decoder[Relocate], decoder[TaskDone], decoder[SetApplyLock],
+			decoder[Assign], decoder[FailUnplaceable], decoder[Start], decoder[KeepLog], decoder[GiveBack], decoder[Finish], decoder[ResolveRun],
+			decoder[UnpinJob], decoder[TaskDone], decoder[SetApplyLock],
 			decoder[ClaimMessage], decoder[MessagePosted], decoder[MessageRefused], decoder[StatusSent],
 			decoder[AcquireLease], decoder[AbandonLease], decoder[RenewLease], decoder[ReleaseLease], decoder[ExpireLease],
 			decoder[Register], decoder[LoseNode], decoder[SetVoters], decoder[Expel], decoder[SetCordon], decoder[ClearCordon],

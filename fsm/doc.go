@@ -14,7 +14,7 @@
 // A job is one command on one pull request, such as "apply". A run is one piece
 // of a job that one node executes. The files job_1 to job_6 follow a job in order:
 //
-//  1. Admit: a queued event becomes a job. An apply is bound to its plans here.
+//  1. Admit: a queued event becomes a job. An apply selects its plans here.
 //  2. Discover: a first run reads the configs, and each project gets a run.
 //  3. Assign: the leader gives each run to a node, under a fencing token.
 //  4. Start: the node asks whether it may execute the run. An apply uses up its plan here.

@@ -59,7 +59,7 @@ func RequireFormat(feature string, needed, cluster Format) *Refusal {
 	if needed <= cluster {
 		return nil
 	}
-	return refuse(Conflict, "%s needs format %d, and the cluster is still at format %d: finish the upgrade. `atoll status` names the nodes that hold it back",
+	return refuse(Invalid, "%s needs format %d, and the cluster is still at format %d: finish the upgrade. `atoll status` names the nodes that hold it back",
 		feature, needed, cluster)
 }
 

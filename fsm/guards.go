@@ -17,8 +17,8 @@ func (g Guard) key() key { return key{}.repo(g.Pull.Repo).project(g.Project) }
 // Guards lists every guard. There is one for each apply that is running or in doubt.
 func (v *View) Guards() []Guard { return guards.list(v, nil) }
 
-// guardOver returns a reason that names the guard on c's project, if there is one.
-func (v *View) guardOver(c Claim) Reason {
+// blockedByGuard returns a reason that names the guard on c's project, if there is one.
+func (v *View) blockedByGuard(c Claim) Reason {
 	p := c.Resource.Project
 	for _, g := range guards.scan(v, key{}.repo(c.Resource.Repo).str(p.Dir).str(p.Workspace), nil) {
 		if !distinct(g.Project.Name, g.Siblings, p.Name, c.Siblings) {
@@ -56,7 +56,7 @@ func (tx *txn) resolveGuards(job Job) {
 		switch run, _ := tx.Run(g.Run); {
 		case !run.InDoubt:
 			job.Skipped = append(job.Skipped, Skip{g.Project, Reason{Cause: CauseGuarded, Pull: g.Pull, Run: g.Run}})
-		case run.DoubtComment == 0 || job.Comment < run.DoubtComment:
+		case run.InterruptionComment == 0 || job.Comment < run.InterruptionComment:
 			job.Skipped = append(job.Skipped, Skip{g.Project, Reason{Cause: CauseResolvedTooEarly, Pull: g.Pull, Run: g.Run}})
 		default:
 			tx.resolve(run, job.User)

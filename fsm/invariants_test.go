@@ -436,7 +436,7 @@ func (s state) recount(v *violations) {
 		for _, id := range run.blobs() {
 			refs[id]++
 		}
-		v.unless(len(run.LeftFiles) == 0 || s.jobs[run.Job].Finished.IsZero(), "run %d keeps files for hooks that have run", run.ID)
+		v.unless(len(run.FilesForPostHooks) == 0 || s.jobs[run.Job].Finished.IsZero(), "run %d keeps files for hooks that have run", run.ID)
 	}
 	for _, job := range s.jobs {
 		for _, id := range job.Config.Inputs.blobs() {

@@ -22,7 +22,7 @@ func (v *View) Admissible(id PullID, limit int) (events []QueuedEvent) {
 
 // isNext reports whether e's turn has come: no job and no other event of its pull request comes before it.
 func (v *View) isNext(e QueuedEvent) bool {
-	// An apply, an approval and a resolve are valid only for what their author could
+	// The comments apply, approve_policies and resolve are valid only for what their author could
 	// see, which is found by comparing comment ids. So they wait until each of Atoll's
 	// own comments has been posted and its id recorded.
 	_, unposted := v.NextMessage(e.Pull)
@@ -73,23 +73,23 @@ func (op Admit) apply(tx *txn) Result {
 	pull := tx.updatePull(op.Pull, op.State)
 
 	refusal := e.Request.Refusal
-	if op.Refusal.Given() {
+	if op.Refusal.IsSet() {
 		refusal = op.Refusal
 	}
-	if tx.predatesRecovery(e, op.Skew) && (!refusal.Given() || refusal.Cause == CauseArrivedLate) {
+	if tx.predatesRecovery(e, op.Skew) && (!refusal.IsSet() || refusal.Cause == CauseArrivedLate) {
 		refusal = Reason{Cause: CauseRecovered}
 	}
 	switch {
-	case op.Ignore && e.Kind != EventGrant:
+	case op.Ignore && e.Kind != EventLockGranted:
 		tx.consume(e)
 		tx.stopWaitingForLocks(e.Pull)
-		if e.Kind == EventSync && op.Refusal.Given() && pull.State.Open {
+		if e.Kind == EventPullChanged && op.Refusal.IsSet() && pull.State.Open {
 			pull.Autoplanned = true // otherwise catch-up would plan this push, as if the pull request's author had made it
 			tx.putPull(pull)
 		}
-	case e.Kind == EventSync && (!pull.State.Open || pull.Autoplanned || tx.hasEarlierEvent(e)):
+	case e.Kind == EventPullChanged && (!pull.State.Open || pull.Autoplanned || tx.hasEarlierEvent(e)):
 		tx.consume(e)
-	case e.Kind == EventComment && (refusal.Given() || e.Request.Verb == VerbHelp):
+	case e.Kind == EventComment && (refusal.IsSet() || e.Request.Verb == VerbHelp):
 		tx.replyTo(e, refusal)
 	case e.Request.Verb == VerbCancel:
 		tx.cancel(e)
@@ -133,18 +133,18 @@ func (tx *txn) replyTo(e QueuedEvent, refusal Reason) {
 func (tx *txn) createJob(e QueuedEvent, pull Pull, refusal Reason, options JobOptions) {
 	var granted []Project
 	switch e.Kind {
-	case EventSync:
+	case EventPullChanged:
 		pull.Autoplanned = true
 		tx.putPull(pull)
-	case EventGrant:
+	case EventLockGranted:
 		if granted = tx.granted(pull.ID); len(granted) == 0 {
 			return
 		}
 	}
 	job := tx.newJob(e)
 	job.Projects, job.Refusal, job.JobOptions = granted, refusal, options
-	if job.Refusal = tx.firstRefusal(atAdmission, candidate{job: job, pull: pull}); job.Refusal.Given() {
-		if e.Kind == EventGrant {
+	if job.Refusal = tx.firstFailedCheck(atAdmission, checkInput{job: job, pull: pull}); job.Refusal.IsSet() {
+		if e.Kind == EventLockGranted {
 			tx.releaseGrants(job)
 		}
 		tx.finishAndComment(job)
@@ -180,7 +180,7 @@ func (tx *txn) beginPlan(job Job) {
 	}
 }
 
-// beginApply binds an apply job to its plans: those that the command selects, and
+// beginApply selects an apply job's plans: those that the command selects, and
 // that were shown before it was written. An apply that names no project is refused
 // as a whole while some project of the pull request lacks a plan.
 func (tx *txn) beginApply(job Job) {
@@ -189,7 +189,7 @@ func (tx *txn) beginApply(job Job) {
 		if !job.selects(ws.Project) {
 			continue
 		}
-		if why := tx.whyNotBind(job, ws); why.Given() {
+		if why := tx.whyNotSelect(job, ws); why.IsSet() {
 			job.Skipped = append(job.Skipped, Skip{ws.Project, why})
 			incomplete = incomplete || ws.isFor(job.State) && slices.Contains([]Cause{CauseNoPlan, CauseLocked, CauseMaybeApplied, CausePlanLost}, why.Cause)
 		} else {
@@ -207,7 +207,7 @@ func (tx *txn) beginApply(job Job) {
 	case len(job.Projects) > 0 && incomplete && job.Selector.All():
 		job.Refusal = Reason{Cause: CauseIncomplete}
 	}
-	if len(job.Projects) == 0 || job.Refusal.Given() {
+	if len(job.Projects) == 0 || job.Refusal.IsSet() {
 		job.Projects = nil
 		tx.finishAndComment(job)
 		return

@@ -43,7 +43,7 @@ func (tx *txn) createRuns(job Job, discovery Run, o Outcome) {
 		// to need, the job begins again on a node that has them all.
 		needed := job.Labels
 		for _, t := range o.Targets {
-			if !t.Refusal.Given() {
+			if !t.Refusal.IsSet() {
 				needed = needed.With(t.Labels)
 			}
 		}
@@ -72,7 +72,7 @@ func (tx *txn) createRuns(job Job, discovery Run, o Outcome) {
 		refuseAllIfAny(targets)
 	}
 	var refused []Run
-	stuck := tx.stuckGroup(job)
+	stuck := tx.firstIncompleteGroup(job)
 	for _, t := range targets {
 		var plan RunID
 		ws, _ := tx.Workspace(job.Pull, t.Project)
@@ -82,8 +82,8 @@ func (tx *txn) createRuns(job Job, discovery Run, o Outcome) {
 			}
 			plan = ws.Plan.Run
 		}
-		why := tx.firstRefusal(atDiscovery, candidate{job: job, ws: ws, target: t, stuckGroup: stuck})
-		if run := tx.addRun(job, t, plan); why.Given() {
+		why := tx.firstFailedCheck(atDiscovery, checkInput{job: job, ws: ws, target: t, firstIncompleteGroup: stuck})
+		if run := tx.addRun(job, t, plan); why.IsSet() {
 			run.Reason = why
 			refused = append(refused, run)
 		}
@@ -93,10 +93,10 @@ func (tx *txn) createRuns(job Job, discovery Run, o Outcome) {
 	}
 }
 
-// stuckGroup is the lowest execution order group with a project that this apply
+// firstIncompleteGroup is the lowest execution order group with a project that this apply
 // skips although it still has to be applied, for example because its last apply
 // failed. With abort_on_execution_order_fail, no later group may run.
-func (tx *txn) stuckGroup(job Job) int {
+func (tx *txn) firstIncompleteGroup(job Job) int {
 	stuck := math.MaxInt
 	for _, skip := range job.Skipped {
 		if ws, _ := tx.Workspace(job.Pull, skip.Project); job.Config.AbortOnFailure && ws.isFor(job.State) && !ws.done() {

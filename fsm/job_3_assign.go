@@ -10,24 +10,24 @@ const maxAttempts = 5
 // releaseNextRuns lets the job's next runs be assigned: those of the lowest group
 // and depth, up to the job's parallel limit. It reports whether any run is unfinished.
 func (tx *txn) releaseNextRuns(job Job) bool {
-	var wave []Run
+	var batch []Run
 	for _, id := range openRuns.scan(&tx.View, idKey(job.ID), nil) {
 		run, _ := tx.Run(id)
-		if len(wave) == 0 && !run.Held && job.Config.Parallel == 0 {
-			return true // the rest of its wave was released together with it
+		if len(batch) == 0 && !run.Held && job.Config.Parallel == 0 {
+			return true // the rest of its batch was released together with it
 		}
-		if len(wave) > 0 && (len(wave) == job.Config.Parallel || run.Group != wave[0].Group || run.Depth != wave[0].Depth) {
+		if len(batch) > 0 && (len(batch) == job.Config.Parallel || run.Group != batch[0].Group || run.Depth != batch[0].Depth) {
 			break
 		}
-		wave = append(wave, run)
+		batch = append(batch, run)
 	}
-	for _, run := range wave {
+	for _, run := range batch {
 		if run.Held {
 			run.Held = false
 			tx.putRun(run)
 		}
 	}
-	return len(wave) > 0
+	return len(batch) > 0
 }
 
 // Placement gives a run to a node.
@@ -58,16 +58,16 @@ func (op Assign) apply(tx *txn) Result {
 	return Result{}
 }
 
-// Decline ends a queued run that no node can take. An apply keeps its plan.
-type Decline struct {
+// FailUnplaceable ends a queued run that no node can take. An apply keeps its plan.
+type FailUnplaceable struct {
 	leaderOnly
 	Run    RunID  `json:"run"`
 	Reason Reason `json:"reason"`
 }
 
-func (Decline) name() string { return "decline" }
+func (FailUnplaceable) name() string { return "decline" }
 
-func (op Decline) apply(tx *txn) Result {
+func (op FailUnplaceable) apply(tx *txn) Result {
 	run, _ := tx.Run(op.Run)
 	if run.State != RunQueued {
 		return refused(Conflict, "run %d is not queued", op.Run)
@@ -129,7 +129,7 @@ func (op GiveBack) apply(tx *txn) Result {
 func (tx *txn) requeue(run Run) {
 	job, _ := tx.Job(run.Job)
 	switch {
-	case job.Stopped.Given() && run.Kind != RunPostHooks:
+	case job.Stopped.IsSet() && run.Kind != RunPostHooks:
 		tx.endRun(job, run, RunCancelled, job.Stopped)
 	case run.StoppedBy != "":
 		tx.endRun(job, run, RunCancelled, run.stopReason(job))

@@ -2,8 +2,8 @@ package fsm
 
 // Step 4 of a job: a node that has prepared a run asks whether it may execute it.
 
-// Start asks for permission to execute a run, which Result.Started gives. An
-// assignment gets it at most once. An apply gets it at most once under any assignment.
+// Start records that a node is about to execute a run. The node may go ahead only if
+// Result.Started is true. A plan may start once for each assignment. An apply starts only once, ever.
 type Start struct{ Assignment }
 
 func (Start) name() string { return "start" }
@@ -15,11 +15,11 @@ func (op Start) apply(tx *txn) Result {
 	}
 	job, _ := tx.Job(run.Job)
 	if run.Kind.Mutates() {
-		if tx.HasPendingEvents(run.Pull) {
+		if tx.HasUncheckedStop(run.Pull) {
 			tx.requeue(run)
 			return Result{}
 		}
-		if why := tx.startMutation(job, &run); why.Given() {
+		if why := tx.startMutation(job, &run); why.IsSet() {
 			state := RunCancelled
 			if why.Cause == CauseDependency {
 				state = RunFailed
@@ -44,14 +44,14 @@ func (tx *txn) startMutation(job Job, run *Run) Reason {
 	ws, _ := tx.Workspace(run.Pull, run.Project)
 	claim := Workspace{Pull: run.Pull, Project: run.Project, ProjectSettings: run.ProjectSettings}.claim()
 	if run.Kind == RunApply {
-		claim = ws.claim() // with the sibling names that it had when it was planned
+		claim = ws.claim() // with the names that shared its dir and workspace when it was planned
 	}
-	if why := tx.firstRefusal(atStart, candidate{job: job, ws: ws, claim: claim, run: *run}); why.Given() {
+	if why := tx.firstFailedCheck(atStart, checkInput{job: job, ws: ws, claim: claim, run: *run}); why.IsSet() {
 		return why
 	}
 	if run.Kind == RunApply {
 		if len(job.Config.PostHooks) > 0 {
-			run.LeftFiles = []Bundle{ws.Plan.Bundle}
+			run.FilesForPostHooks = []Bundle{ws.Plan.Bundle}
 		}
 		ws.State, ws.Run = WorkspaceApplying, run.ID
 		tx.putWorkspace(ws)
@@ -68,10 +68,10 @@ func (tx *txn) startMutation(job Job, run *Run) Reason {
 	return Reason{}
 }
 
-// HasPendingEvents reports whether a push, a close or a cancel may be waiting in
+// HasUncheckedStop reports whether a push, a close or a cancel may be waiting in
 // the pull request's queue, for example because the forge is down. None of its
 // applies starts until the leader has examined that event.
-func (v *View) HasPendingEvents(id PullID) bool {
+func (v *View) HasUncheckedStop(id PullID) bool {
 	for _, e := range queue.scan(v, pullKey(id), nil) {
 		if e.mayStopApplies() {
 			return true
@@ -81,7 +81,7 @@ func (v *View) HasPendingEvents(id PullID) bool {
 }
 
 func (e QueuedEvent) mayStopApplies() bool {
-	return !e.Examined && (e.Kind == EventSync || e.Request.Verb == VerbCancel)
+	return !e.Examined && (e.Kind == EventPullChanged || e.Request.Verb == VerbCancel)
 }
 
 // KeepLog records a copy of a running apply's log so far.

@@ -79,7 +79,7 @@ func (op Finish) apply(tx *txn) Result {
 		run.PartialLog = ""
 	}
 	if len(job.Config.PostHooks) > 0 && !late && o.Artifact.Bundle.Manifest != "" {
-		run.LeftFiles = append(run.LeftFiles, o.Artifact.Bundle)
+		run.FilesForPostHooks = append(run.FilesForPostHooks, o.Artifact.Bundle)
 	}
 	if run.Kind == RunPlan {
 		ws, _ := tx.Workspace(run.Pull, run.Project)
@@ -138,7 +138,7 @@ func (tx *txn) endRun(job Job, run Run, state RunState, why Reason) Run {
 		tx.endMutation(job, run)
 	}
 	tx.setRunStatus(job, run)
-	if job.Config.AbortOnFailure && (state == RunFailed || state == RunCancelled && !job.Stopped.Given()) && why.Cause != CauseAborted {
+	if job.Config.AbortOnFailure && (state == RunFailed || state == RunCancelled && !job.Stopped.IsSet()) && why.Cause != CauseAborted {
 		tx.abortAfter(job, run)
 	}
 	if run.Kind == RunPostHooks && state != RunSucceeded {
@@ -157,7 +157,7 @@ func (tx *txn) endMutation(job Job, run Run) {
 	}
 	ws, ok := tx.Workspace(run.Pull, run.Project)
 	if !ok || ws.Run != run.ID {
-		return // it was no apply, or its outcome came after a new plan or an unlock
+		return // it was not an apply, or its outcome came after a new plan or an unlock
 	}
 	switch run.State {
 	case RunSucceeded:

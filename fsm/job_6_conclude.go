@@ -3,6 +3,7 @@ package fsm
 import "slices"
 
 // Step 6 of a job: when its last run has ended, it gets its answer and makes way for the next job.
+// A job is concluded once its answer is in the outbox, and finished once its post hooks have run too.
 
 // advance is called after one of a job's runs has ended. It releases the next runs.
 // If there are none, it concludes the job, runs its post hooks, and finishes it.
@@ -15,15 +16,15 @@ func (tx *txn) advance(id JobID) {
 	if !job.Concluded {
 		job = tx.conclude(job, all)
 		changed := slices.ContainsFunc(all, func(r Run) bool { return r.Kind.Mutates() && r.Attempt > 0 })
-		if len(job.Config.PostHooks) > 0 && (changed || !job.Stopped.Given()) {
+		if len(job.Config.PostHooks) > 0 && (changed || !job.Stopped.IsSet()) {
 			tx.putJob(job)
 			tx.putRun(tx.newRun(job, RunPostHooks, Project{}))
 			return
 		}
 	}
 	for _, run := range all {
-		if len(run.LeftFiles) > 0 {
-			run.LeftFiles = nil
+		if len(run.FilesForPostHooks) > 0 {
+			run.FilesForPostHooks = nil
 			tx.putRun(run)
 		}
 	}

@@ -11,7 +11,7 @@ func (tx *txn) stopJob(id JobID, why Reason) {
 	if !ok {
 		return
 	}
-	if !job.Stopped.Given() {
+	if !job.Stopped.IsSet() {
 		job.Stopped = why
 	}
 	if why.Cause == CauseSuperseded || why.Cause == CauseClosed {
@@ -39,7 +39,7 @@ func (tx *txn) cancel(e QueuedEvent) {
 	job := tx.newJob(e)
 	why := Reason{Cause: CauseCancelled, Text: e.User}
 	pull, _ := tx.Pull(e.Pull)
-	pull.Withdrawn = max(pull.Withdrawn, e.Comment)
+	pull.LastStop = max(pull.LastStop, e.Comment)
 	tx.putPull(pull)
 
 	var dropped []QueuedEvent
@@ -71,23 +71,23 @@ func (tx *txn) cancel(e QueuedEvent) {
 	}
 }
 
-// Relocate takes a pinned job off a node that can no longer run it. A plan
+// UnpinJob takes a pinned job off a node that can no longer run it. A plan
 // starts over, including its hooks. Any other job ends, since it cannot be repeated.
-type Relocate struct {
+type UnpinJob struct {
 	leaderOnly
 	Job  JobID  `json:"job"`
 	From NodeID `json:"from"`
 }
 
-func (Relocate) name() string { return "relocate" }
+func (UnpinJob) name() string { return "relocate" }
 
-func (op Relocate) apply(tx *txn) Result {
+func (op UnpinJob) apply(tx *txn) Result {
 	job, _ := tx.Job(op.Job)
 	if op.From == "" || job.Node != op.From || !job.Finished.IsZero() {
 		return refused(Conflict, "job %d is not running on node %s", op.Job, op.From)
 	}
 	all := tx.RunsOf(job.ID)
-	if job.Verb != VerbPlan || job.Concluded || job.Stopped.Given() || job.Restarts+1 >= maxAttempts {
+	if job.Verb != VerbPlan || job.Concluded || job.Stopped.IsSet() || job.Restarts+1 >= maxAttempts {
 		tx.stopJob(job.ID, Reason{Cause: CausePinnedNodeLost, Text: all[0].NodeName})
 		return Result{}
 	}

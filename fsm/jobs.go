@@ -69,8 +69,8 @@ type JobOptions struct {
 	Matches []Project `json:"matches,omitempty"`
 	// Labels are those that a node needs for any run of the job.
 	Labels Labels `json:"labels,omitempty"`
-	// Owns are the policy sets that the user may approve.
-	Owns []string `json:"owns,omitempty"`
+	// OwnedPolicySets are the policy sets that the user may approve.
+	OwnedPolicySets []string `json:"owns,omitempty"`
 }
 
 // selects reports whether the command is about a project that the state already knows.
@@ -116,7 +116,7 @@ func (tx *txn) newJob(e QueuedEvent) Job {
 		ID: JobID(lastJob.next(tx)), Pull: e.Pull, State: pull.State, Trigger: e.Kind,
 		Request: e.Request, User: e.User, Comment: e.Comment, Written: e.Written, Created: tx.now,
 	}
-	if job.Verb == "" && (e.Kind == EventSync || e.Kind == EventGrant) {
+	if job.Verb == "" && (e.Kind == EventPullChanged || e.Kind == EventLockGranted) {
 		job.Verb = VerbPlan
 	}
 	return job

@@ -241,11 +241,11 @@ func (tx *txn) releaseUnapplied(o Owner, r Resource) {
 // it has just been granted. One queued event covers any number of grants.
 func (tx *txn) announceGrant(id PullID) {
 	for _, e := range queue.scan(&tx.View, pullKey(id), nil) {
-		if e.Kind == EventGrant {
+		if e.Kind == EventLockGranted {
 			return
 		}
 	}
-	tx.enqueue(Event{Kind: EventGrant, Pull: id})
+	tx.enqueue(Event{Kind: EventLockGranted, Pull: id})
 }
 
 // warnOfDeadlock tells both pull requests if holder in turn waits for waiter.
@@ -261,7 +261,7 @@ func (tx *txn) warnOfDeadlock(waiter, holder PullID) {
 		return
 	}
 	for _, pair := range [][2]PullID{{waiter, holder}, {holder, waiter}} {
-		job := tx.newJob(QueuedEvent{Event: Event{Kind: EventGrant, Pull: pair[0]}})
+		job := tx.newJob(QueuedEvent{Event: Event{Kind: EventLockGranted, Pull: pair[0]}})
 		job.Refusal = Reason{Cause: CauseDeadlock, Pull: pair[1]}
 		tx.finishAndComment(job)
 	}

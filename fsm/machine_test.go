@@ -83,7 +83,7 @@ func TestNewerFormatIsRefused(t *testing.T) {
 func TestCommandWithoutATimeIsRefused(t *testing.T) {
 	m := newMachine(t)
 	for i, at := range []time.Time{{}, epoch} {
-		data, err := Command{Key: "k", Time: at, Op: Enqueue{Events: []Event{{Kind: EventSync, Pull: PullID{testRepo, 1}}}}}.Encode()
+		data, err := Command{Key: "k", Time: at, Op: Enqueue{Events: []Event{{Kind: EventPullChanged, Pull: PullID{testRepo, 1}}}}}.Encode()
 		check(t, err)
 		out, changes, err := m.Apply([]Entry{{uint64(i + 1), 1, data}})
 		check(t, err)
@@ -235,7 +235,7 @@ func TestReplicasAgreeInAnyTimeZone(t *testing.T) {
 	var states [][]byte
 	for _, time.Local = range []*time.Location{time.UTC, berlin} {
 		w, id := newWorld(t), PullID{testRepo, 1}
-		w.deliver(Event{Kind: EventSync, Pull: id, Received: time.Date(2029, 3, 25, 1, 59, 59, 0, berlin)})
+		w.deliver(Event{Kind: EventPullChanged, Pull: id, Received: time.Date(2029, 3, 25, 1, 59, 59, 0, berlin)})
 		w.propose(Admit{Pull: id, Event: 1, Skew: time.Minute}) // into summer time
 		states = append(states, snapshotOf(t, w.machine))
 	}

@@ -131,7 +131,7 @@ func (op DropEvent) apply(tx *txn) Result {
 		return refused(Conflict, "the event may be a push, a close or a cancel, and is all that holds job %d back: cancel that job first", job.ID)
 	case e.Kind == EventComment:
 		tx.replyTo(e, Reason{Cause: CauseCancelled, Text: op.User})
-	case e.Kind == EventGrant:
+	case e.Kind == EventLockGranted:
 		tx.consume(e)
 		tx.releaseGrants(tx.newJob(e))
 	default:

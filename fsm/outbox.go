@@ -121,7 +121,7 @@ func (op MessagePosted) apply(tx *txn) Result {
 			tx.putWorkspace(ws)
 		}
 		if run.InDoubt {
-			run.DoubtComment = op.Comment
+			run.InterruptionComment = op.Comment
 			tx.putRun(run)
 		}
 	}

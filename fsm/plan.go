@@ -4,7 +4,7 @@ package fsm
 
 // ReplacesAll reports whether a plan job covers the whole pull request, so that any
 // project which it does not find is dropped.
-func (j Job) ReplacesAll() bool { return j.Selector.All() && j.Trigger != EventGrant }
+func (j Job) ReplacesAll() bool { return j.Selector.All() && j.Trigger != EventLockGranted }
 
 // waitsForProjects reports whether a plan job sets statuses only if it finds projects. A
 // job with a selector always does: that the selector matches no project does not mean that
@@ -32,7 +32,7 @@ func (tx *txn) planTargets(job Job, targets []Target) {
 		tx.setStatus(job.status(StagePlan, StatusPending))
 	}
 	for _, t := range targets {
-		if why := tx.planTarget(job, t); why.Given() {
+		if why := tx.planTarget(job, t); why.IsSet() {
 			job.Skipped = append(job.Skipped, Skip{t.Project, why})
 		}
 	}
@@ -46,12 +46,12 @@ func (tx *txn) planTarget(job Job, t Target) (why Reason) {
 		Pull: job.Pull, Project: t.Project, ProjectSettings: t.ProjectSettings, Args: job.Args,
 		Commit: job.State.Head, BaseBranch: job.State.BaseBranch, Verdicts: old.Verdicts,
 	}
-	if job.Trigger == EventGrant {
+	if job.Trigger == EventLockGranted {
 		ws.Args = old.Args
 	}
 	status := job.status(StagePlan, StatusPending)
 	status.Project = t.Project
-	if t.Refusal.Given() {
+	if t.Refusal.IsSet() {
 		// A refused command must not discard a plan that is still valid.
 		if !old.isFor(job.State) || old.State == WorkspacePlanning {
 			tx.failPlan(job, ws)
@@ -62,15 +62,15 @@ func (tx *txn) planTarget(job Job, t Target) (why Reason) {
 	}
 	if t.Locking != LockOnPlan {
 		tx.releaseUnapplied(ws.claim().Owner, ws.resource())
-	} else if job.Pull.IsRef() && tx.lockedOut(ws.claim()).Given() {
+	} else if job.Pull.IsRef() && tx.lockedOut(ws.claim()).IsSet() {
 		ws.State, why = WorkspacePlanFailed, tx.lockedOut(ws.claim())
 	} else if lock := tx.acquire(ws.claim()); lock.Owner.Pull != job.Pull {
 		ws.State, why = WorkspaceWaiting, lock.reasonFor(ws.claim().Owner)
 	}
-	if !why.Given() && t.Behind && job.Trigger == EventGrant {
+	if !why.IsSet() && t.Behind && job.Trigger == EventLockGranted {
 		ws.State, why = WorkspaceBehind, Reason{Cause: CauseBehind}
 	}
-	if why.Given() {
+	if why.IsSet() {
 		status.Reason = why
 		tx.setStatus(status)
 	} else {

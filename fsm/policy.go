@@ -72,7 +72,7 @@ func (tx *txn) approve(job Job) {
 			switch user := strings.ToLower(job.User); {
 			case v.Passed || job.PolicySet != "" && v.Set != job.PolicySet:
 				continue
-			case !slices.Contains(job.Owns, v.Set):
+			case !slices.Contains(job.OwnedPolicySets, v.Set):
 				job.Skipped = append(job.Skipped, Skip{ws.Project, Reason{Cause: CauseNotOwner, Text: v.Set}})
 				continue
 			case job.ClearApprovals:

@@ -69,7 +69,7 @@ func (w *world) noteSituations(reached map[string]int) {
 	for _, j := range w.state.jobs {
 		note(string(j.Refusal.Cause), true)
 		note("restarted", j.Restarts > 0)
-		note("grant", j.Trigger == EventGrant && len(j.Projects) > 0)
+		note("grant", j.Trigger == EventLockGranted && len(j.Projects) > 0)
 		note("closed in mid-apply", j.Verb == VerbApply && j.Invalidated == CauseClosed && j.Finished.IsZero())
 		note("pushed in mid-plan", j.Verb == VerbPlan && j.Invalidated == CauseSuperseded && j.Finished.IsZero())
 		for _, skip := range j.Skipped {

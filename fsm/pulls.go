@@ -17,13 +17,13 @@ type Pull struct {
 	// HasApplyStatus is set once the head has a combined apply status, which
 	// from then on has to be kept up to date.
 	HasApplyStatus bool `json:"apply_reported,omitempty"`
-	// Requested is the latest plan or apply comment to have become a job, and Withdrawn the
+	// LastCommand is the latest plan or apply comment to have become a job, and LastStop the
 	// latest cancel or unlock. Catch-up and the nodes' spools can deliver comments out of
 	// order. These two ids let a comment be refused if a later one of the opposite sort has
 	// already been handled.
-	Requested CommentID `json:"requested,omitempty"`
-	Withdrawn CommentID `json:"withdrawn,omitempty"`
-	Closed    time.Time `json:"closed,omitzero"`
+	LastCommand CommentID `json:"requested,omitempty"`
+	LastStop    CommentID `json:"withdrawn,omitempty"`
+	Closed      time.Time `json:"closed,omitzero"`
 	// Ref is set if ID.IsRef.
 	Ref RefState `json:"ref,omitzero"`
 }
@@ -52,10 +52,10 @@ func (tx *txn) updatePull(id PullID, state PullState) Pull {
 		why = Reason{Cause: CauseSuperseded, Commit: state.Head}
 	}
 	pull.HasApplyStatus = pull.HasApplyStatus && pull.State.Head == state.Head
-	pull.Autoplanned = pull.Autoplanned && !why.Given()
+	pull.Autoplanned = pull.Autoplanned && !why.IsSet()
 	pull.ID, pull.State = id, state
 	tx.putPull(pull)
-	if !why.Given() {
+	if !why.IsSet() {
 		return pull
 	}
 	tx.invalidatePlans(id)
@@ -76,7 +76,7 @@ func (tx *txn) cleanUpPull(id PullID, cause Cause) {
 		return
 	}
 	if freed := tx.releaseAll(id); len(freed) > 0 && !id.IsRef() {
-		job := tx.newJob(QueuedEvent{Event: Event{Kind: EventSync, Pull: id, Request: Request{Verb: VerbClose}}})
+		job := tx.newJob(QueuedEvent{Event: Event{Kind: EventPullChanged, Pull: id, Request: Request{Verb: VerbClose}}})
 		job.Projects, job.Skipped = freed, tx.guarded(id)
 		tx.finishAndComment(job)
 	}

@@ -10,16 +10,16 @@ type EventKind string
 
 // The kinds of event.
 const (
-	// EventSync makes the leader read the pull request from the forge. It carries no head and
+	// EventPullChanged makes the leader read the pull request from the forge. It carries no head and
 	// no state, which makes it harmless to repeat and to reorder.
-	EventSync EventKind = "sync"
+	EventPullChanged EventKind = "sync"
 	// EventComment is a comment addressed to Atoll.
 	EventComment EventKind = "comment"
 	// EventDenied comes from a repository outside the allowlist, which is told so.
 	EventDenied EventKind = "denied"
-	// EventGrant is queued by the state machine itself, when a pull request is granted a lock
+	// EventLockGranted is queued by the state machine itself, when a pull request is granted a lock
 	// that it waited for.
-	EventGrant EventKind = "grant"
+	EventLockGranted EventKind = "grant"
 	// EventOperator is never queued. It marks a job that came through the admin API.
 	EventOperator EventKind = "operator"
 )
@@ -45,7 +45,7 @@ type Event struct {
 
 // Valid reports whether Enqueue would take an event of this form.
 func (e Event) Valid() bool {
-	return (e.Kind == EventSync || e.Kind == EventComment || e.Kind == EventDenied) &&
+	return (e.Kind == EventPullChanged || e.Kind == EventComment || e.Kind == EventDenied) &&
 		e.Pull.Number > 0 && len(e.Pull.Repo.String())+len(e.Key) < 2048
 }
 
@@ -199,7 +199,7 @@ func (op GiveUpEvent) apply(tx *txn) Result {
 	tx.putDeadLetter(DeadLetter{Pull: e.Pull, Error: op.Error, Event: &e})
 	job := tx.newJob(e)
 	job.Refusal = Reason{Cause: CauseDeadLetter, Text: op.Error}
-	if e.Kind == EventGrant {
+	if e.Kind == EventLockGranted {
 		tx.releaseGrants(job)
 	}
 	tx.finishAndComment(job)

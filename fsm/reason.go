@@ -110,5 +110,5 @@ type Reason struct {
 	Run    RunID  `json:"run,omitempty"`
 }
 
-// Given reports whether there is a reason.
-func (r Reason) Given() bool { return r.Cause != "" }
+// IsSet reports whether there is a reason.
+func (r Reason) IsSet() bool { return r.Cause != "" }

@@ -81,7 +81,7 @@ func (op PlanRef) apply(tx *txn) Result {
 		return refused(Invalid, "a plan needs a repository and a commit")
 	case op.AfterPlan.Keep < 0 || op.AfterPlan.Keep > maxKeep:
 		return refused(Invalid, "a plan can be kept for at most %.0f hours", maxKeep.Hours())
-	case op.AfterPlan.Apply && tx.applyLocked().Given():
+	case op.AfterPlan.Apply && tx.applyLocked().IsSet():
 		return tx.refuseApplyLocked()
 	}
 	id := PullID{Repo: op.Repo, Number: -int64(lastJob.value(&tx.View) + 1)}
@@ -130,7 +130,7 @@ func (op ApplyRef) apply(tx *txn) Result {
 		return refused(Conflict, "plan %d is still being made", op.Plan)
 	case tx.now.After(ref.KeptUntil):
 		return refused(Conflict, "plan %d has expired: plan again", op.Plan)
-	case tx.applyLocked().Given():
+	case tx.applyLocked().IsSet():
 		return tx.refuseApplyLocked()
 	}
 	if op.Base != "" {
@@ -146,11 +146,11 @@ func (tx *txn) applyRef(pull Pull, user string) {
 	tx.putPull(pull)
 	job.Refusal = tx.applyLocked()
 	for _, ws := range tx.WorkspacesOf(pull.ID) {
-		if why := tx.whyNotBind(job, ws); why.Given() {
+		if why := tx.whyNotSelect(job, ws); why.IsSet() {
 			job.Skipped = append(job.Skipped, Skip{ws.Project, why})
 		}
 	}
-	if job.Refusal.Given() || len(job.Skipped) > 0 {
+	if job.Refusal.IsSet() || len(job.Skipped) > 0 {
 		tx.finishJob(job)
 		tx.closeRef(pull.ID, RefFailed)
 		return
@@ -161,11 +161,11 @@ func (tx *txn) applyRef(pull Pull, user string) {
 // refuseAllIfAny refuses every target if one is refused. A ref's plan can be applied only
 // once, so projects that were left out could not be applied later.
 func refuseAllIfAny(targets []Target) {
-	if !slices.ContainsFunc(targets, func(t Target) bool { return t.Refusal.Given() }) {
+	if !slices.ContainsFunc(targets, func(t Target) bool { return t.Refusal.IsSet() }) {
 		return
 	}
 	for i, t := range targets {
-		if !t.Refusal.Given() {
+		if !t.Refusal.IsSet() {
 			targets[i].Refusal = Reason{Cause: CauseIncomplete}
 		}
 	}
@@ -195,7 +195,7 @@ func (op DiscardRef) apply(tx *txn) Result {
 // afterRefJob does what comes after a job of a ref has finished.
 func (tx *txn) afterRefJob(job Job, all []Run) {
 	pull, _ := tx.Pull(job.Pull)
-	failed := job.Stopped.Given() || len(job.Skipped) > 0 || slices.ContainsFunc(all, func(r Run) bool {
+	failed := job.Stopped.IsSet() || len(job.Skipped) > 0 || slices.ContainsFunc(all, func(r Run) bool {
 		return r.Kind != RunPostHooks && r.State != RunSucceeded || blockingPolicy(r.Verdicts) != ""
 	})
 	switch afterPlan := pull.Ref.AfterPlan; {

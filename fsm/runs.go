@@ -86,8 +86,8 @@ type Run struct {
 	InDoubt bool `json:"in_doubt,omitempty"`
 	// HasOutcome is set once the node's own outcome is recorded.
 	HasOutcome bool `json:"reported,omitempty"`
-	// DoubtComment is the comment that told the pull request that the run is in doubt.
-	DoubtComment CommentID `json:"told,omitempty"`
+	// InterruptionComment is the comment that told the pull request that the run is in doubt.
+	InterruptionComment CommentID `json:"told,omitempty"`
 	// ResolvedBy is who confirmed that an apply in doubt is no longer running.
 	ResolvedBy string `json:"resolved_by,omitempty"`
 
@@ -100,9 +100,9 @@ type Run struct {
 	PartialLog BlobID `json:"partial_log,omitempty"`
 	// Verdicts are a plan's policy results, as they were when the plan was made.
 	Verdicts []Verdict `json:"verdicts,omitempty"`
-	// LeftFiles are the files that the run left in its checkout, as bundles to unpack in
+	// FilesForPostHooks are the files that the run left in its checkout, as bundles to unpack in
 	// order. They are kept until the job's post hooks have run.
-	LeftFiles []Bundle `json:"left,omitempty"`
+	FilesForPostHooks []Bundle `json:"left,omitempty"`
 
 	Created  time.Time `json:"created"`
 	Started  time.Time `json:"started,omitzero"`
@@ -118,7 +118,7 @@ func (r Run) Hidden() bool {
 
 func (r Run) blobs() []BlobID {
 	ids := append(r.Output.blobs(), r.PartialLog)
-	for _, b := range r.LeftFiles {
+	for _, b := range r.FilesForPostHooks {
 		ids = append(ids, b.Blobs()...)
 	}
 	return ids

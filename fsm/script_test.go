@@ -108,7 +108,7 @@ func (w *world) do(l line) {
 		w.runTask(id, l.options["error"])
 	case "relocate":
 		job := w.state.jobs[w.state.pulls[id].Job]
-		w.propose(Relocate{Job: job.ID, From: job.Node})
+		w.propose(UnpinJob{Job: job.ID, From: job.Node})
 	case "freeze", "thaw":
 		w.propose(SetApplyLock{Locked: l.word(0) == "freeze"})
 	case "pause", "resume":
@@ -180,7 +180,7 @@ func (w *world) remembers(e Entry) bool {
 }
 
 func (w *world) doAtForge(l line) {
-	p, e := w.pull(l.pull()), Event{Kind: EventSync, Pull: l.pull()}
+	p, e := w.pull(l.pull()), Event{Kind: EventPullChanged, Pull: l.pull()}
 	switch l.word(0) {
 	case "open", "push":
 		p.Open, p.behind = true, l.has("behind")
@@ -248,7 +248,7 @@ func (w *world) doToRun(l line) {
 	case "cancel-run":
 		w.propose(CancelRun{Run: run.ID, User: "operator"})
 	case "decline":
-		w.propose(Decline{Run: run.ID, Reason: Reason{Cause: CauseNoSite}})
+		w.propose(FailUnplaceable{Run: run.ID, Reason: Reason{Cause: CauseNoSite}})
 	case "confirm-dead":
 		w.propose(ResolveRun{run.ID, "operator"})
 	case "finish":
@@ -332,7 +332,7 @@ func describeProject(p Project) string { return strings.TrimSuffix(p.Dir+":"+p.N
 func describeOwner(o Owner) string     { return describePull(o.Pull) + o.Holder }
 
 func describeReason(r Reason) string {
-	return when(r.Given(), "("+words(r.Cause, r.Commit, r.Text, describePull(r.Pull), when(r.Place > 0, "place", r.Place))+")")
+	return when(r.IsSet(), "("+words(r.Cause, r.Commit, r.Text, describePull(r.Pull), when(r.Place > 0, "place", r.Place))+")")
 }
 
 func describeRun(r Run) string {
@@ -356,7 +356,7 @@ func describeResult(r Result) string {
 // describeMessage has the facts from which a comment is rendered.
 func (s state) describeMessage(m Message) string {
 	job := s.jobs[m.Job]
-	facts := []string{when(job.Refusal.Given(), "refused", describeReason(job.Refusal)), when(job.Verb == VerbCancel, job.Cancelled, "stopped")}
+	facts := []string{when(job.Refusal.IsSet(), "refused", describeReason(job.Refusal)), when(job.Verb == VerbCancel, job.Cancelled, "stopped")}
 	for _, r := range s.runList {
 		if r.Job == job.ID && (m.Run == 0 || m.Run == r.ID) && (r.Kind != RunDiscover || r.State != RunSucceeded) && r.Kind != RunPostHooks && !r.Hidden() {
 			facts = append(facts, words(describeProject(r.Project), r.State, when(r.Reason != Reason{Cause: CauseError}, describeReason(r.Reason)),

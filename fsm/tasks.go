@@ -98,7 +98,7 @@ func (tx *txn) dropMerges(id PullID) (n int) {
 // project, all its runs succeeded, and no project of the head is left unapplied.
 func (tx *txn) shouldAutomerge(job Job, all []Run) bool {
 	merge := job.Config.Automerge
-	if merge == nil || job.NoAutomerge || job.KeepOpen || job.Stopped.Given() || len(all) < 2 ||
+	if merge == nil || job.NoAutomerge || job.KeepOpen || job.Stopped.IsSet() || len(all) < 2 ||
 		slices.ContainsFunc(all, func(r Run) bool { return r.State != RunSucceeded || len(r.Rescued) > 0 }) {
 		return false
 	}
@@ -131,7 +131,7 @@ func (op TaskDone) apply(tx *txn) Result {
 	case op.Error == "":
 	case task.Merge != nil:
 		request := Request{Verb: VerbMerge, Refusal: Reason{Cause: CauseError, Text: op.Error}}
-		tx.finishAndComment(tx.newJob(QueuedEvent{Event: Event{Kind: EventSync, Pull: task.Pull, Request: request}}))
+		tx.finishAndComment(tx.newJob(QueuedEvent{Event: Event{Kind: EventPullChanged, Pull: task.Pull, Request: request}}))
 	default:
 		tx.putDeadLetter(DeadLetter{Pull: task.Pull, Error: op.Error, Task: &task})
 	}

@@ -154,10 +154,10 @@ func (w *world) admit(id PullID, refusal Reason) {
 	if events := w.state.admissible[id]; len(events) > 0 {
 		e, _ := find(w.state.queue, func(e QueuedEvent) bool { return e.ID == events[0] })
 		config := w.pull(id).config
-		options := JobOptions{QuietIfEmpty: config.has("quiet"), NoEmptyStatus: config.has("quiet"), Owns: []string{e.User[:min(len(e.User), 1)]}}
+		options := JobOptions{QuietIfEmpty: config.has("quiet"), NoEmptyStatus: config.has("quiet"), OwnedPolicySets: []string{e.User[:min(len(e.User), 1)]}}
 		w.propose(Admit{
 			Pull: id, Event: e.ID, State: w.pull(id).PullState, Refusal: refusal, Options: options,
-			Ignore: e.Kind == EventSync && (config.has("no-autoplan") || refusal.Cause == CauseForbidden),
+			Ignore: e.Kind == EventPullChanged && (config.has("no-autoplan") || refusal.Cause == CauseForbidden),
 		})
 	}
 }
@@ -282,8 +282,8 @@ func (p *forgePull) discover(job Job) (targets []Target, jobConfig JobConfig) {
 				t.Siblings = append(t.Siblings, other.Name)
 			}
 		}
-		manual := job.Trigger == EventSync && slices.Contains(config.list("manual"), project.Dir)
-		if job.selects(project) && !manual && (job.Trigger != EventGrant || slices.Contains(job.Projects, project)) {
+		manual := job.Trigger == EventPullChanged && slices.Contains(config.list("manual"), project.Dir)
+		if job.selects(project) && !manual && (job.Trigger != EventLockGranted || slices.Contains(job.Projects, project)) {
 			targets = append(targets, t)
 		}
 	}

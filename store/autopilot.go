@@ -129,7 +129,7 @@ func (l *Leader) membership() (membership, error) {
 			m.ID, m.cordoned, m.inMaintenance = id, v.Cordoned(m.Name), v.UnderMaintenance(m.Name)
 			failed, _ := l.catchUpFailures.Load(id)
 			m.busy, m.lagging = m.expelled && v.Busy(id), failed != nil && time.Since(failed.(time.Time)) < 4*catchUpTimeout
-			m.silence, _ = l.Silence(id)
+			m.silence, _ = l.SinceRaftReply(id)
 			m.stable = id == s.ID() || m.inTouch && time.Since(s.raftNet.AnsweringSince(id)) >= stableAfter
 			g.members = append(g.members, m)
 		}

@@ -127,7 +127,7 @@ func TestSweepKeepsWhatIsOrMayBeReferredTo(t *testing.T) {
 
 // startRun takes a single node's first event as far as a running run.
 func (n *node) startRun() {
-	n.propose(fsm.Enqueue{Events: []fsm.Event{{Kind: fsm.EventSync, Pull: pull}}})
+	n.propose(fsm.Enqueue{Events: []fsm.Event{{Kind: fsm.EventPullChanged, Pull: pull}}})
 	l, _ := awaitTerm(n.t, n)
 	for _, op := range []fsm.Op{
 		fsm.Admit{Pull: pull, Event: 1, State: fsm.PullState{Open: true, Head: "abc"}},

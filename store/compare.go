@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/atoll/atoll/fsm"
@@ -35,6 +36,9 @@ type Difference struct {
 
 // comparisons is what this node has learned from checkpoints since it started.
 type comparisons struct {
+	// disputed is set if, at the latest checkpoint, this node differed from another and there was no majority.
+	disputed atomic.Bool
+
 	mu sync.Mutex
 	// agreed and differed are Stats.Agreed and Stats.Differed.
 	agreed, differed time.Time
@@ -45,6 +49,12 @@ type comparisons struct {
 // compareReplicas compares this node's state with its peers' after each
 // checkpoint, and rebuilds it if a majority of the voters has another.
 func (s *Store) compareReplicas() {
+	if s.Diverged() != nil {
+		s.log.Error("this node's state differed from the majority's before the restart: it rebuilds the state from a peer's")
+		if !s.rebuildOrStop(slices.DeleteFunc(s.voters(), func(id fsm.NodeID) bool { return id == s.ID() })) {
+			return
+		}
+	}
 	for next := uint64(0); ; {
 		recent := s.machine.digests.awaitFrom(s.ctx, next)
 		if recent == nil {
@@ -59,12 +69,10 @@ func (s *Store) compareReplicas() {
 		case majority != nil && own != all[majority[0]]:
 			s.log.Error("this node's state differs from the majority's: it stops serving, and rebuilds the state from a peer's",
 				"index", own.Index, "digest", own.Sum, "majority_digest", all[majority[0]].Sum, "damaged", own.Damaged)
-			if err := s.rebuild(majority); err != nil {
-				s.stop(fmt.Errorf("this node's state differs from the majority's, and cannot be rebuilt: %w", err))
+			if !s.rebuildOrStop(majority) {
 				return
 			}
 			next = s.machine.applied.Load() + 1 // earlier digests are those of the wrong state
-			s.tasks.Go(s.requestCheckpoint)
 		case own.Damaged:
 			s.stop(errors.New("the state file is damaged: the next start rebuilds it from the snapshot and the log"))
 			return
@@ -74,11 +82,22 @@ func (s *Store) compareReplicas() {
 	}
 }
 
+func (s *Store) rebuildOrStop(sources []fsm.NodeID) (rebuilt bool) {
+	err := errors.New("there is no other voter")
+	if len(sources) > 0 {
+		err = s.rebuild(sources)
+	}
+	if err != nil {
+		s.stop(fmt.Errorf("this node's state differs from the majority's, and cannot be rebuilt: %w", err))
+	}
+	return err == nil
+}
+
 // collectDigests returns the digests of the members that have one for the same checkpoint.
 func (s *Store) collectDigests(own digest) map[fsm.NodeID]digest {
 	ctx, cancel := context.WithTimeout(s.ctx, compareTimeout)
 	defer cancel()
-	all := map[fsm.NodeID]digest{s.ID(): own}
+	all, voters := map[fsm.NodeID]digest{s.ID(): own}, s.voters()
 	var mu sync.Mutex
 	var calls sync.WaitGroup
 	for _, server := range s.servers() {
@@ -88,6 +107,9 @@ func (s *Store) collectDigests(own digest) map[fsm.NodeID]digest {
 					mu.Lock()
 					defer mu.Unlock()
 					all[id] = theirs
+					if majority := majorityOf(all, voters); majority != nil && all[majority[0]] != own {
+						cancel() // this node is outvoted, whatever the rest say
+					}
 				}
 			})
 		}
@@ -145,6 +167,7 @@ func (c *comparisons) record(self fsm.NodeID, all map[fsm.NodeID]digest, majorit
 			delete(c.differences, id)
 		}
 	}
+	c.disputed.Store(majority == nil && len(differing) > 0)
 	if slices.Contains(differing, self) || majority == nil && len(differing) > 0 {
 		c.differed = now
 	} else if majority != nil {

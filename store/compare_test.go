@@ -140,3 +140,49 @@ func TestMajorityNeedsMoreThanHalfOfAllVoters(t *testing.T) {
 		}
 	}
 }
+
+func TestOutvotedNodeStaysOutOfServiceAcrossARestart(t *testing.T) {
+	c := startAtMaxFormat(t, 3)
+	_, others := c.roles()
+	victim := others[0]
+	victim.plant()
+	check(t, os.WriteFile(victim.divergedMarker(), nil, 0o600)) // as a rebuild that is cut short leaves it
+	stop(victim)
+	start(victim)
+	check(t, victim.Read(patient(t), func(v *fsm.View) {
+		if v.Succeeded("planted") {
+			t.Error("a consistent read saw the wrong state")
+		}
+	}))
+	c.await("the marker to be removed", func() bool { return !exists(victim.divergedMarker()) })
+}
+
+// Otherwise the voter that returns would get the leader's wrong state, and the two would outvote the right one.
+func TestDisputedStateIsNotSentToAVoterThatIsBehind(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, 3)
+	for _, n := range c.nodes {
+		n.config.SnapshotThreshold = 16
+	}
+	c.form()
+	for _, n := range c.nodes {
+		n.register()
+	}
+	c.awaitFormat(fsm.MaxFormat)
+	leader, others := c.roles()
+	stop(others[1])
+	leader.plant()
+	leader.requestCheckpoint()
+	c.await("the leader to see the difference", func() bool { return len(leader.differences()) == 1 })
+	leader.enqueue(1, 60)
+	check(t, leader.await(patient(t), leader.raft.Load().Snapshot()))
+	start(others[1])
+	c.await("the snapshot to be withheld", func() bool {
+		return strings.Contains(c.log.String(), "differs from another's, and no majority")
+	})
+	for _, n := range others {
+		if view(n, func(v *fsm.View) bool { return v.Succeeded("planted") }) {
+			t.Errorf("the wrong state has reached %s", n.ID())
+		}
+	}
+}

@@ -18,9 +18,9 @@ func (s *Store) serveKeepalive(ctx context.Context, caller fsm.NodeID) {
 	workqueue.Sleep(ctx, keepaliveTime)
 }
 
-// Absence is how long a node has had no call open to this leader, counted from
+// SinceLastCall is how long a node has had no call open to this leader, counted from
 // the leader's start at the earliest.
-func (l *Leader) Absence(id fsm.NodeID) time.Duration {
+func (l *Leader) SinceLastCall(id fsm.NodeID) time.Duration {
 	if id == l.store.ID() {
 		return 0
 	}

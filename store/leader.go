@@ -117,9 +117,9 @@ func (l *Leader) Propose(ctx context.Context, op fsm.Op) (fsm.Result, error) {
 	}
 }
 
-// Silence is how long this leader has had no Raft contact with a node, counted
+// SinceRaftReply is how long this leader has had no Raft contact with a node, counted
 // from its own start at the earliest. heard is false if it has had none yet.
-func (l *Leader) Silence(id fsm.NodeID) (silence time.Duration, heard bool) {
+func (l *Leader) SinceRaftReply(id fsm.NodeID) (silence time.Duration, heard bool) {
 	if id == l.store.ID() {
 		return 0, true
 	}
@@ -131,6 +131,6 @@ func (l *Leader) Silence(id fsm.NodeID) (silence time.Duration, heard bool) {
 
 // InTouch reports whether a node is answering heartbeats.
 func (l *Leader) InTouch(id fsm.NodeID) bool {
-	silence, heard := l.Silence(id)
+	silence, heard := l.SinceRaftReply(id)
 	return heard && silence < silentAfter
 }

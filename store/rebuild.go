@@ -8,12 +8,14 @@ import (
 	"math"
 	"net/http"
 	"os"
+	"path/filepath"
 	"slices"
 	"time"
 
 	"github.com/hashicorp/raft"
 
 	"github.com/atoll/atoll/fsm"
+	"github.com/atoll/atoll/internal/disk"
 	"github.com/atoll/atoll/internal/workqueue"
 )
 
@@ -26,6 +28,10 @@ const (
 	// stateCopyTimeout bounds one copy of a peer's state.
 	stateCopyTimeout = 2 * time.Minute
 )
+
+// divergedMarker is a file that exists from the moment that a node is outvoted
+// until it has rebuilt its state, so that a restart does not make it serve again.
+func (s *Store) divergedMarker() string { return filepath.Join(s.cfg.Dir, raftName, "diverged") }
 
 // Diverged returns errDiverged while the state is being rebuilt. Meanwhile the
 // node does no leader's work, and its proposals and consistent reads wait. It
@@ -40,6 +46,9 @@ func (s *Store) Diverged() error {
 // rebuild replaces this node's state with that of one of the voters in majority, preferably the leader.
 func (s *Store) rebuild(majority []fsm.NodeID) error {
 	s.machine.diverged.Store(true)
+	if err := disk.WriteFile(s.divergedMarker(), nil); err != nil {
+		return err
+	}
 	s.leadership.fire()
 	defer s.leadership.fire()
 	ctx, cancel := context.WithTimeout(s.ctx, rebuildTimeout)
@@ -63,7 +72,8 @@ func (s *Store) rebuild(majority []fsm.NodeID) error {
 	if err := s.await(ctx, s.raft.Load().Snapshot()); err != nil {
 		s.log.Warn("cannot take a snapshot of the rebuilt state", "error", err)
 	}
-	return nil
+	s.tasks.Go(s.requestCheckpoint)
+	return os.Remove(s.divergedMarker())
 }
 
 // copyStateFrom downloads first, so that a slow peer does not hold up Raft.

@@ -191,7 +191,7 @@ func TestStateFileIsTrustedOnlyAfterACleanStop(t *testing.T) {
 	check(t, os.Remove(checksum))
 	start(a)
 	a.wantQueue(3)
-	if !strings.Contains(c.log.String(), "it was not closed with a checksum") {
+	if !strings.Contains(c.log.String(), "left no checksum") {
 		t.Error("the state was not rebuilt")
 	}
 }

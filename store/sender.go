@@ -1,6 +1,7 @@
 package store
 
 import (
+	"errors"
 	"time"
 
 	"github.com/atoll/atoll/fsm"
@@ -40,4 +41,13 @@ func (s sender) AwaitProgress(told transport.Progress) {
 			return
 		}
 	}
+}
+
+// MaySendSnapshot implements transport.Sender. A node that got a disputed state
+// would then side with it, and could outvote the node that is right.
+func (s sender) MaySendSnapshot() error {
+	if s.comparisons.disputed.Load() {
+		return errors.New("this node's state differs from another's, and no majority says which is right")
+	}
+	return s.Diverged()
 }

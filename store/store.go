@@ -167,6 +167,7 @@ func (s *Store) open() (err error) {
 		return err
 	}
 	s.closers = append(s.closers, s.machine.state.Close)
+	s.machine.diverged.Store(exists(s.divergedMarker()))
 	local, err := blob.Open(filepath.Join(s.cfg.Dir, "blobs"), s.cfg.Transport.Keys)
 	if err != nil {
 		return err

@@ -88,7 +88,7 @@ func TestNoLostEventAndNoneTwiceWhenTheLeaderDies(t *testing.T) {
 	for i := range writers {
 		writing.Go(func() {
 			for range each {
-				if _, err := followers[i%2].Propose(patient(t), fsm.Enqueue{Events: []fsm.Event{{Kind: fsm.EventSync, Pull: pull}}}); err != nil {
+				if _, err := followers[i%2].Propose(patient(t), fsm.Enqueue{Events: []fsm.Event{{Kind: fsm.EventPullChanged, Pull: pull}}}); err != nil {
 					t.Error(err)
 				}
 			}

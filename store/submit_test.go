@@ -22,7 +22,7 @@ func TestNoLostEventWithAQuorum(t *testing.T) {
 	a := startCluster(t, 1).nodes[0]
 	a.submit(comment(1), Queued)
 	a.submit(comment(1), Duplicate)
-	if _, err := a.Submit(patient(t), fsm.Event{Kind: fsm.EventGrant, Pull: pull}); err == nil {
+	if _, err := a.Submit(patient(t), fsm.Event{Kind: fsm.EventLockGranted, Pull: pull}); err == nil {
 		t.Error("an event that only the state machine may queue was accepted")
 	}
 	a.wantQueue(1)

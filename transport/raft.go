@@ -33,6 +33,8 @@ type Sender interface {
 	Replicating(to fsm.NodeID, term uint64) bool
 	// AwaitProgress returns once the log or the commit index is past told, or after some seconds.
 	AwaitProgress(told Progress)
+	// MaySendSnapshot says why its state must not be copied to a follower, if it must not.
+	MaySendSnapshot() error
 }
 
 // Raft is the Raft library's transport, in which a node's id is its address.
@@ -148,6 +150,9 @@ func (r *Raft) Campaign() error {
 
 // InstallSnapshot implements raft.Transport.
 func (r *Raft) InstallSnapshot(id raft.ServerID, target raft.ServerAddress, req *raft.InstallSnapshotRequest, resp *raft.InstallSnapshotResponse, data io.Reader) error {
+	if err := r.sender.MaySendSnapshot(); err != nil {
+		return err
+	}
 	err := r.NetworkTransport.InstallSnapshot(id, target, req, resp, data)
 	if err != nil {
 		r.awaitReconnect(fsm.NodeID(id), req.Term)

@@ -77,7 +77,8 @@ func (r *rollout) prepare(ctx context.Context) error {
 	case resume && r.holder == "":
 		return fmt.Errorf("group %s has had no rollout to resume; leave out --resume", r.group)
 	case !resume && r.unfinished.ID != 0:
-		return fmt.Errorf("%s is at %s. If it is no longer running, go on with --resume, or give its slot up: atoll maintenance abort %[2]s", r.unfinished.Holder, r.unfinished.Machine)
+		return fmt.Errorf("%s is at %s. If it is no longer running, go on with --resume, or give its slot up: atoll maintenance abort %[2]s. "+
+			"To take back an upgrade, first restart %[2]s with the old version, since the cluster's format may rise as soon as the slot is free", r.unfinished.Holder, r.unfinished.Machine)
 	case !resume:
 		r.holder = rolloutPrefix + strings.ToLower(rand.Text()[:8])
 	}

@@ -31,12 +31,12 @@ func (s *settings) rules(cfg *server.Config) {
 		PendingApply: s.Bool("pending-apply-status"), Emoji: strings.Trim(s.String("emoji-reaction"), ":"),
 	}
 	cfg.Rules = runner.Rules{
-		Repos: repos, MergeBase: s.String("checkout-strategy") == "merge", Untracked: s.Bool("include-git-untracked-files"),
+		Repos: repos, CheckoutMerge: s.String("checkout-strategy") == "merge", Untracked: s.Bool("include-git-untracked-files"),
 		FailOnHookError: s.Bool("fail-on-pre-workflow-hook-error"), DismissApprovals: s.Bool("discard-approval-on-plan"),
 		Policies: s.Bool("enable-policy-checks"), PoolSize: s.count("parallel-pool-size"),
 		DefaultVersion: strings.TrimPrefix(s.String("default-tf-version"), "v"),
 	}
-	s.require(cfg.Rules.MergeBase || s.String("checkout-strategy") == "branch", "checkout-strategy", "must be branch or merge")
+	s.require(cfg.Rules.CheckoutMerge || s.String("checkout-strategy") == "branch", "checkout-strategy", "must be branch or merge")
 	if v := cfg.Rules.DefaultVersion; v != "" {
 		_, err := goversion.NewVersion(v)
 		s.require(err == nil, "default-tf-version", "must be one version, such as 1.9.2")

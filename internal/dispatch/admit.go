@@ -55,7 +55,7 @@ type admitter struct {
 // queue, so process is called again if there are more.
 func (a *admitter) process(ctx context.Context, id fsm.PullID, failures int) workqueue.Again {
 	event, err := a.admitBatch(ctx, id)
-	if err != nil && ctx.Err() == nil && a.isEventsFault(ctx, id, err) && a.failures.Add(id) >= failureLimit(err) {
+	if err != nil && ctx.Err() == nil && a.isSpecificToEvent(ctx, id, err) && a.failures.Add(id) >= failureLimit(err) {
 		a.Log.Error("event set aside", "pull", id.String(), "event", event, "error", err)
 		_, err = a.leader.Propose(ctx, fsm.GiveUpEvent{Pull: id, Event: event, Error: err.Error()})
 	}
@@ -82,9 +82,9 @@ func failureLimit(err error) int {
 	return maxEventFailures
 }
 
-// isEventsFault reports whether err is specific to this event. It is false during an
+// isSpecificToEvent reports whether err is specific to this event. It is false during an
 // outage of the forge or the cluster, which does not count against the event.
-func (a *admitter) isEventsFault(ctx context.Context, id fsm.PullID, err error) bool {
+func (a *admitter) isSpecificToEvent(ctx context.Context, id fsm.PullID, err error) bool {
 	if errors.Is(err, store.ErrUnavailable) {
 		return false
 	}

@@ -55,8 +55,8 @@ func (d *dispatcher) assignRuns(ctx context.Context) {
 // either direction. A node that answers Raft but cannot call the leader can neither
 // start a run nor commit its outcome.
 func (d *dispatcher) unreachableFor(node fsm.NodeID) time.Duration {
-	unanswered, _ := d.leader.Silence(node)
-	return max(unanswered, d.leader.Absence(node))
+	unanswered, _ := d.leader.SinceRaftReply(node)
+	return max(unanswered, d.leader.SinceLastCall(node))
 }
 
 // schedule runs one round of scheduling. It returns the commands to propose, and
@@ -94,7 +94,7 @@ func (d *dispatcher) schedule(v *fsm.View) (ops []fsm.Op, busy bool) {
 	for first, runs := range v.ReadyRuns() {
 		busy = true
 		if s.pinnedNodeLost(first) {
-			ops = append(ops, fsm.Relocate{Job: first.Job, From: first.Pin})
+			ops = append(ops, fsm.UnpinJob{Job: first.Job, From: first.Pin})
 			continue
 		} else if checkJob(v, first) != notWaiting {
 			continue
@@ -112,7 +112,7 @@ func (d *dispatcher) schedule(v *fsm.View) (ops []fsm.Op, busy bool) {
 }
 
 // pickCandidates returns those of one job's ready runs that a node could take now, up
-// to the cluster's free capacity. It also returns a Decline for each run that no node
+// to the cluster's free capacity. It also returns a FailUnplaceable for each run that no node
 // can be expected to take.
 func (s *scheduler) pickCandidates(v *fsm.View, runs iter.Seq[fsm.Run], declineBefore time.Time) (ready []candidate, ops []fsm.Op) {
 	earlierRuns := -1
@@ -127,9 +127,9 @@ func (s *scheduler) pickCandidates(v *fsm.View, runs iter.Seq[fsm.Run], declineB
 				ready = append(ready, c)
 			}
 		case s.anyNodeCanRun(candidate{run: run}):
-			ops = append(ops, fsm.Decline{Run: run.ID, Reason: fsm.Reason{Cause: fsm.CauseNoSite, Text: describeSite(c.plan.Site)}})
+			ops = append(ops, fsm.FailUnplaceable{Run: run.ID, Reason: fsm.Reason{Cause: fsm.CauseNoSite, Text: describeSite(c.plan.Site)}})
 		case run.Created.Before(declineBefore):
-			ops = append(ops, fsm.Decline{Run: run.ID, Reason: fsm.Reason{Cause: fsm.CauseNoNode, Text: run.Labels.String()}})
+			ops = append(ops, fsm.FailUnplaceable{Run: run.ID, Reason: fsm.Reason{Cause: fsm.CauseNoNode, Text: run.Labels.String()}})
 		}
 		if len(ready) >= s.free {
 			break

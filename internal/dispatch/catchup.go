@@ -98,7 +98,7 @@ func (d *dispatcher) catchUpOn(ctx context.Context, repo fsm.Repo) error {
 		}
 		if missed {
 			key := fmt.Sprintf("head/%s/%d/%d/%.200s", p.State.Head, p.Updated.Unix(), records[p.ID].Closed.UnixNano(), p.State.BaseBranch)
-			events = append(events, fsm.Event{Kind: fsm.EventSync, Pull: p.ID, Key: key, User: p.State.Author})
+			events = append(events, fsm.Event{Kind: fsm.EventPullChanged, Pull: p.ID, Key: key, User: p.State.Author})
 		}
 		delete(records, p.ID)
 	}
@@ -125,7 +125,7 @@ func missedCloses(records map[fsm.PullID]fsm.Pull, now time.Time) (events []fsm.
 	for _, record := range records {
 		if record.State.Open {
 			key := fmt.Sprintf("closed/%s/%d/%d", record.State.Head, record.Closed.UnixNano(), now.Truncate(24*time.Hour).Unix())
-			events = append(events, fsm.Event{Kind: fsm.EventSync, Pull: record.ID, Key: key})
+			events = append(events, fsm.Event{Kind: fsm.EventPullChanged, Pull: record.ID, Key: key})
 		}
 	}
 	return events

@@ -36,7 +36,7 @@ func (f Filter) Decide(from forge.Forge, d forge.Delivery, received time.Time, f
 	if d.Kind == forge.Irrelevant {
 		return Decision{Ignored: d.Reason}
 	}
-	e := fsm.Event{Kind: fsm.EventSync, Pull: d.Pull, User: d.Sender, Received: received.UTC()}
+	e := fsm.Event{Kind: fsm.EventPullChanged, Pull: d.Pull, User: d.Sender, Received: received.UTC()}
 	if d.Kind == forge.Commented {
 		f.Grammar.Bot = from.Login()
 		request, err := f.Grammar.Parse(d.Comment.Body)

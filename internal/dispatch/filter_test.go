@@ -50,7 +50,7 @@ func TestFilterDecide(t *testing.T) {
 		want Decision
 	}{
 		"irrelevant":          {forge.Delivery{Reason: "a label"}, Decision{Ignored: "a label"}},
-		"push":                {forge.Delivery{Kind: forge.Changed, Pull: allowed, Sender: "author"}, Decision{Event: fsm.Event{Kind: fsm.EventSync, Pull: allowed, User: "author", Received: received}}},
+		"push":                {forge.Delivery{Kind: forge.Changed, Pull: allowed, Sender: "author"}, Decision{Event: fsm.Event{Kind: fsm.EventPullChanged, Pull: allowed, User: "author", Received: received}}},
 		"command":             {commented(allowed, "tf plan -d db"), command(fsm.Request{Verb: fsm.VerbPlan, Selector: fsm.Selector{Dir: "db"}})},
 		"mention":             {commented(allowed, "@bot apply"), command(fsm.Request{Verb: fsm.VerbApply})},
 		"mistake":             {commented(allowed, "tf aply"), command(fsm.Request{Refusal: fsm.Reason{Cause: fsm.CauseUsage, Text: usage.Error()}})},

@@ -63,29 +63,29 @@ func (a *admitter) decideEvent(ctx context.Context, op *fsm.Admit, e pullEvent) 
 	}
 	op.Options = a.Gate.jobOptions(e)
 	op.Refusal, err = a.checkCommand(ctx, f, e)
-	if err == nil && !op.Refusal.Given() && e.Request.Verb == fsm.VerbApprove {
-		op.Options.Owns, op.Refusal, err = a.Gate.ownedSets(ctx, f, e)
+	if err == nil && !op.Refusal.IsSet() && e.Request.Verb == fsm.VerbApprove {
+		op.Options.OwnedPolicySets, op.Refusal, err = a.Gate.ownedSets(ctx, f, e)
 	}
 	if errors.Is(err, forge.ErrAccessUnknown) {
 		op.Refusal, err = fsm.Reason{Cause: fsm.CauseNoAccess, Text: err.Error()}, nil
 	}
 	// A push is not a command. If the user who pushed may not plan, the push is ignored
 	// instead of being answered with a refusal.
-	op.Ignore = e.Kind == fsm.EventSync && op.Refusal.Cause == fsm.CauseForbidden
+	op.Ignore = e.Kind == fsm.EventPullChanged && op.Refusal.Cause == fsm.CauseForbidden
 	return err
 }
 
 // ignores reports whether the event should start no job and get no answer.
 func (g Gate) ignores(e pullEvent) bool {
 	switch {
-	case e.Kind == fsm.EventGrant:
+	case e.Kind == fsm.EventLockGranted:
 		return false
 	case !g.Repos.For(e.Pull.Repo, e.pull.State.BaseBranch).Served:
 		return true
 	case e.pull.State.Fork && !g.AllowForks && g.SilenceForks:
 		return true
 	}
-	return e.Kind == fsm.EventSync && (g.NoAutoplan || e.pull.Draft && !g.AllowDrafts || e.pull.Labelled(g.NoAutoplanLabel))
+	return e.Kind == fsm.EventPullChanged && (g.NoAutoplan || e.pull.Draft && !g.AllowDrafts || e.pull.Labelled(g.NoAutoplanLabel))
 }
 
 func (g Gate) jobOptions(e pullEvent) fsm.JobOptions {
@@ -109,7 +109,7 @@ func (g Gate) jobOptions(e pullEvent) fsm.JobOptions {
 func (a *admitter) checkCommand(ctx context.Context, f forge.Forge, e pullEvent) (fsm.Reason, error) {
 	g, verb := a.Gate, e.Request.Verb
 	switch {
-	case e.Request.Refusal.Given() || verb == fsm.VerbHelp:
+	case e.Request.Refusal.IsSet() || verb == fsm.VerbHelp:
 		return fsm.Reason{}, nil
 	case !a.Filter.Allowlist.Allows(e.Pull.Repo):
 		return fsm.Reason{Cause: fsm.CauseNotAllowlisted}, nil
@@ -117,7 +117,7 @@ func (a *admitter) checkCommand(ctx context.Context, f forge.Forge, e pullEvent)
 		return fsm.Reason{Cause: fsm.CauseFork}, nil
 	case e.pull.State.Open && e.pull.State.Base == "" && (e.Kind != fsm.EventComment || verb.RunKind() != ""):
 		return forbidden("The base branch %q has been deleted.", e.pull.State.BaseBranch), nil
-	case e.Kind == fsm.EventSync && e.needsAutoplan():
+	case e.Kind == fsm.EventPullChanged && e.needsAutoplan():
 		return g.authorize(ctx, f, e, fsm.VerbPlan)
 	case verb == fsm.VerbUnlock && e.pull.Labelled(g.NoUnlockLabel):
 		return forbidden("This pull request has the label %q, so it cannot be unlocked.", g.NoUnlockLabel), nil

@@ -31,7 +31,7 @@ func TestGateIgnores(t *testing.T) {
 		"an allowed fork":   {gate: Gate{SilenceForks: true, AllowForks: true}, pull: fork},
 	} {
 		c.gate.Repos = repos
-		for kind, want := range map[fsm.EventKind]bool{fsm.EventSync: c.push, fsm.EventComment: c.comment, fsm.EventGrant: false} {
+		for kind, want := range map[fsm.EventKind]bool{fsm.EventPullChanged: c.push, fsm.EventComment: c.comment, fsm.EventLockGranted: false} {
 			if got := c.gate.ignores(pullEvent{QueuedEvent: fsm.QueuedEvent{Event: fsm.Event{Kind: kind}}, pull: c.pull}); got != want {
 				t.Errorf("%s: a %s is ignored: %t, want %t", name, kind, got, want)
 			}

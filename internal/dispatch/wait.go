@@ -30,7 +30,7 @@ func checkJob(v *fsm.View, run fsm.Run) waitReason {
 	switch {
 	case run.Held:
 		return waitEarlierRuns
-	case run.Kind.Mutates() && v.HasPendingEvents(run.Pull):
+	case run.Kind.Mutates() && v.HasUncheckedStop(run.Pull):
 		// An event that has not been checked yet may be a push or a cancel.
 		return waitPendingEvents
 	}

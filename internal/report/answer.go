@@ -41,7 +41,7 @@ func paragraphs(parts ...string) string {
 
 func (a answer) markdown() string {
 	switch job := a.job; {
-	case job.Refusal.Given():
+	case job.Refusal.IsSet():
 		return a.refusal()
 	case job.Verb == fsm.VerbHelp:
 		return strings.TrimSpace(a.Grammar.Help())

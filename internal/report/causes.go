@@ -21,7 +21,7 @@ type Situation struct {
 // Describe returns a reason as a clause of plain text, for the API and the CLI.
 // It returns "" for the zero Reason.
 func Describe(why fsm.Reason, in Situation) string {
-	if !why.Given() {
+	if !why.IsSet() {
 		return ""
 	}
 	return wordingOf(why.Cause).clause(reason{Reason: why, Situation: in})
@@ -77,8 +77,8 @@ func withRepeat(format string) func(reason) string {
 	return func(r reason) string { return fmt.Sprintf(format, r.answer.repeatCommand()) }
 }
 
-// byOwner is a clause that differs between a pull request and a plan of a ref.
-func byOwner(pull, ref func(reason) string) func(reason) string {
+// forPullOrRef is a clause that differs between a pull request and a plan of a ref.
+func forPullOrRef(pull, ref func(reason) string) func(reason) string {
 	return func(r reason) string {
 		if r.Ref {
 			return ref(r)
@@ -162,7 +162,7 @@ var wordings = map[fsm.Cause]wording{
 	},
 	fsm.CauseIncomplete: {
 		brief:   fixed("another project cannot be applied"),
-		clause:  byOwner(fixed("some projects have no plan that can be applied"), fixed("it was not started, because another project was refused")),
+		clause:  forPullOrRef(fixed("some projects have no plan that can be applied"), fixed("it was not started, because another project was refused")),
 		comment: fixed("Some projects have no plan that can be applied, so applying the rest would apply only part of this pull request. Plan them, or apply projects one by one with `-d` or `-p`."),
 	},
 	fsm.CauseDeadlock: {
@@ -307,7 +307,7 @@ var wordings = map[fsm.Cause]wording{
 	},
 	fsm.CausePolicy: {
 		brief: fixed("against policy"),
-		clause: byOwner(
+		clause: forPullOrRef(
 			withText("the plan does not pass the policy set %s, and needs a fix or `atoll approve_policies`"),
 			withText("the plan does not pass the policy set %s, and a failed policy can be approved only on a pull request")),
 		comment: func(r reason) string {
@@ -364,7 +364,7 @@ var wordings = map[fsm.Cause]wording{
 	},
 	fsm.CauseClosed: {
 		brief:   fixed("the pull request was closed"),
-		clause:  byOwner(fixed("the pull request was closed"), fixed("the plan was discarded")),
+		clause:  forPullOrRef(fixed("the pull request was closed"), fixed("the plan was discarded")),
 		comment: fixed("The pull request is closed."),
 	},
 	fsm.CauseUnlocked: {

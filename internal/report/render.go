@@ -23,7 +23,11 @@ func (r *reporter) render(ctx context.Context, f forge.Forge, m fsm.Message) (st
 			a.inDoubt[g.Run] = run.InDoubt
 		}
 		for _, run := range v.RunsOf(m.Job) {
-			if a.late && run.ID != m.Run || !a.late && run.Hidden() || run.Kind == fsm.RunPostHooks {
+			belongsInComment := !run.Hidden() && run.Kind != fsm.RunPostHooks
+			if a.late {
+				belongsInComment = run.ID == m.Run
+			}
+			if !belongsInComment {
 				continue
 			}
 			result := result{Run: run}

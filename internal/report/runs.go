@@ -14,7 +14,7 @@ import (
 // table of the projects, each project's output in a collapsible section, the commit,
 // and the next step.
 func (a answer) runs() string {
-	if a.discovery.Reason.Given() {
+	if a.discovery.Reason.IsSet() {
 		return paragraphs(a.titled(a.nothingDone(), a.discovery.Reason, nil), a.hookLog())
 	}
 	if len(a.results)+len(a.job.Skipped) == 0 {

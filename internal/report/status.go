@@ -131,7 +131,7 @@ func describeStatus(s fsm.Status) string {
 		return fmt.Sprintf("Waiting for the lock, which %s holds.", s.Reason.Pull.Short())
 	case s.Reason.Cause == fsm.CauseError:
 		return words.noun + " failed: " + strings.Join(strings.Fields(s.Reason.Text), " ")
-	case s.Reason.Given():
+	case s.Reason.IsSet():
 		return words.noun + ": " + brief(s.Reason) + "."
 	case s.State == fsm.StatusPending:
 		return words.noun + " in progress..."

@@ -48,7 +48,7 @@ func (r *taskRunner) process(ctx context.Context, id fsm.PullID, failures int) (
 			_, mergeMustWait = v.NextMessage(id)
 			due := v.DueStatuses(id)
 			statusesPending = len(due) > 0
-			mergeMustWait = mergeMustWait || v.HasPendingEvents(id) || slices.ContainsFunc(due, func(s fsm.Status) bool { return s.Project == fsm.Project{} && s.Hook == "" })
+			mergeMustWait = mergeMustWait || v.HasUncheckedStop(id) || slices.ContainsFunc(due, func(s fsm.Status) bool { return s.Project == fsm.Project{} && s.Hook == "" })
 		}
 	})
 	for _, task := range tasks {

@@ -148,7 +148,7 @@ func (a *attempt) await(ctx context.Context, exited <-chan struct{}) error {
 	defer stopBackground()
 	background.Go(func() { a.renewCredentials(running) })
 	if a.Kind.Mutates() {
-		background.Go(func() { a.checkpointLog(running) })
+		background.Go(func() { a.copyLogRegularly(running) })
 	}
 	return a.retryUntilDone(ctx, "watch the run", func() error { return a.dir.Await(ctx, stop, exited, a.Stage.Grace) })
 }

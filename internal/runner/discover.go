@@ -15,8 +15,8 @@ import (
 // Rules are the server settings that discovery uses. Each field comes from a server flag.
 type Rules struct {
 	Repos *config.Server
-	// MergeBase checks out the head merged into the base.
-	MergeBase bool
+	// CheckoutMerge checks out the head merged into the base.
+	CheckoutMerge bool
 	// Untracked counts the files that hooks generate as changed.
 	Untracked                         bool
 	FailOnHookError, DismissApprovals bool
@@ -41,7 +41,7 @@ type discovery struct {
 	// its hook files because the hooks may have generated the config.
 	planInputs fsm.Inputs
 	forge      forge.Forge
-	rules      config.Rules
+	repoRules  config.Rules
 	src        checkout.Source
 	diff       checkout.Diff
 	// co is nil unless hooks or team_authz need a checkout.
@@ -93,7 +93,7 @@ func (a *attempt) discover(ctx context.Context, run fsm.Run) error {
 // if one is needed.
 func (d *discovery) prepareDiscovery() (err error) {
 	job := d.job
-	d.rules = d.Repos.For(job.Pull.Repo, job.State.BaseBranch)
+	d.repoRules = d.Repos.For(job.Pull.Repo, job.State.BaseBranch)
 	if d.forge, err = d.runner.cfg.Forges.For(job.Pull.Repo); err != nil {
 		return err
 	}
@@ -108,7 +108,7 @@ func (d *discovery) prepareDiscovery() (err error) {
 			return err
 		}
 		d.src.Base = job.State.Base
-		if d.MergeBase && job.Verb != fsm.VerbApply && (!job.Pull.IsRef() || d.src.Base != "" && d.src.Base != d.src.Head) {
+		if d.CheckoutMerge && job.Verb != fsm.VerbApply && (!job.Pull.IsRef() || d.src.Base != "" && d.src.Base != d.src.Head) {
 			if d.src.Merge, err = d.runner.mirrors.Merge(ctx, d.src); err != nil {
 				return err
 			}
@@ -119,7 +119,7 @@ func (d *discovery) prepareDiscovery() (err error) {
 	if job.Pull.IsRef() && job.State.Base == "" {
 		d.diff.Changed = d.diff.Files // with nothing to compare with, every project counts
 	}
-	hooks := d.rules.PreHooks(job.Verb)
+	hooks := d.repoRules.PreHooks(job.Verb)
 	if _, authz := d.teamAuthz(); err != nil || len(hooks) == 0 && !authz && d.planInputs.Hooks.Manifest == "" {
 		return err
 	}
@@ -160,13 +160,13 @@ func (d *discovery) runHooks(ctx context.Context) (result workflow.Result, err e
 // config, becomes a failed outcome. An error is returned only for a problem on this
 // node.
 func (d *discovery) buildOutcome(hooks workflow.Result) (err error) {
-	o, postHooks := &d.outcome, d.rules.PostHooks(d.job.Verb)
+	o, postHooks := &d.outcome, d.repoRules.PostHooks(d.job.Verb)
 	o.State, o.Error = fsm.RunSucceeded, ""
 	o.Config.Inputs.Merge, o.Config.Policies, o.Config.Notify = d.src.Merge, d.Policies, d.Notify
 	for _, hook := range postHooks {
 		o.Config.PostHooks, o.Artifact.Bundle = append(o.Config.PostHooks, hook.Description), d.planInputs.Hooks
 	}
-	o.Config.Pinned = len(postHooks)+len(d.Stage.Hooks) > 0 && !d.rules.Spread
+	o.Config.Pinned = len(postHooks)+len(d.Stage.Hooks) > 0 && !d.repoRules.Spread
 	d.spec.PostHooks, d.spec.DefaultVersion = postHooks, d.DefaultVersion
 
 	switch {

@@ -60,7 +60,7 @@ func (a *attempt) prepare(run fsm.Run) (*checkout.Checkout, error) {
 		a.Stage.Hooks, a.Stage.Facts.HasErrors = jobSpec.PostHooks, hasErrors(job, earlier)
 	} else {
 		a.KeepFiles = len(job.Config.PostHooks) > 0
-		err = a.stageProject(run, ws.Plan, jobSpec, co)
+		err = a.chooseSteps(run, ws.Plan, jobSpec, co)
 	}
 	if err == nil {
 		err = a.saveStage(job, co, jobSpec)
@@ -77,20 +77,20 @@ func (a *attempt) prepare(run fsm.Run) (*checkout.Checkout, error) {
 // runs.
 func filesForPostHooks(job fsm.Job, runs []fsm.Run, workspaces []fsm.Workspace) []fsm.Bundle {
 	discoverRun := runs[0]
-	bundles := append(slices.Clone(discoverRun.LeftFiles), job.Config.Inputs.Hooks)
+	bundles := append(slices.Clone(discoverRun.FilesForPostHooks), job.Config.Inputs.Hooks)
 	for _, ws := range workspaces {
 		if ws.Plan != nil && ws.Plan.Run < discoverRun.ID && ws.Commit == job.State.Head {
 			bundles = append(bundles, ws.Plan.Bundle)
 		}
 	}
 	for _, run := range runs[1:] {
-		bundles = append(bundles, run.LeftFiles...)
+		bundles = append(bundles, run.FilesForPostHooks...)
 	}
 	return bundles
 }
 
 func hasErrors(job fsm.Job, runs []fsm.Run) bool {
-	return job.Stopped.Given() ||
+	return job.Stopped.IsSet() ||
 		slices.ContainsFunc(job.Skipped, func(s fsm.Skip) bool { return s.Reason.Cause != fsm.CauseConsumed }) ||
 		slices.ContainsFunc(runs, func(r fsm.Run) bool {
 			return r.State.Ended() && r.State != fsm.RunSucceeded || slices.ContainsFunc(r.Verdicts, func(v fsm.Verdict) bool { return !v.Cleared() })
@@ -105,8 +105,8 @@ func (a *attempt) loadSpec(id fsm.BlobID) (s *spec, err error) {
 	return s, err
 }
 
-// stageProject chooses a project's workflow steps and binaries. An apply uses those of its plan.
-func (a *attempt) stageProject(run fsm.Run, plan *fsm.Plan, from *spec, co *checkout.Checkout) (err error) {
+// chooseSteps chooses a project's workflow steps and binaries. An apply uses those of its plan.
+func (a *attempt) chooseSteps(run fsm.Run, plan *fsm.Plan, from *spec, co *checkout.Checkout) (err error) {
 	if !co.HasDir(run.Project.Dir) {
 		return fmt.Errorf("there is no directory %q inside the repository", run.Project.Dir)
 	}

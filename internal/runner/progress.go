@@ -18,9 +18,9 @@ const checkpointInterval = 2 * time.Second
 // LogPath returns the path of an attempt's log under a node's data directory.
 func LogPath(dataDir string, a fsm.Assignment) string { return dirOf(dataDir, a).Log() }
 
-// checkpointLog copies an apply's log to a majority of the voters at intervals, until
+// copyLogRegularly copies an apply's log to a majority of the voters at intervals, until
 // ctx ends. If the node is lost, that copy is the only record of how far the apply got.
-func (a *attempt) checkpointLog(ctx context.Context) {
+func (a *attempt) copyLogRegularly(ctx context.Context) {
 	for copied := int64(0); workqueue.Sleep(ctx, max(checkpointInterval, time.Since(a.Began)/20)); {
 		info, err := os.Stat(a.dir.Log())
 		if err != nil || info.Size() == copied || a.runner.whyUnschedulable() != "" {

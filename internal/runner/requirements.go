@@ -88,7 +88,7 @@ func (d *discovery) meets(p config.Project, requirement config.Requirement) (boo
 	if plan := d.workspaces[p.Project].Plan; plan != nil {
 		since = plan.Inputs.Merge.Base
 	}
-	if since == "" && !d.MergeBase {
+	if since == "" && !d.CheckoutMerge {
 		return true, nil
 	}
 	if d.requirements.baseChanged[since] == nil {

@@ -22,7 +22,7 @@ func (d *discovery) listTargets() error {
 	if err != nil {
 		return err
 	}
-	repo, err := d.rules.Load(tree)
+	repo, err := d.repoRules.Load(tree)
 	if err != nil {
 		return err
 	}
@@ -82,7 +82,7 @@ func (d *discovery) selectProjects(repo *config.Repo, changed []string) (project
 	case len(job.Selectors) > 0:
 		return selectEach(repo, job.Selectors, changed)
 	case job.Selector.All():
-		projects, err = repo.Changed(changed, job.Trigger == fsm.EventSync)
+		projects, err = repo.Changed(changed, job.Trigger == fsm.EventPullChanged)
 	default:
 		projects, err = repo.Select(job.Selector, changed)
 	}
@@ -147,7 +147,7 @@ func (d *discovery) automerge(repo *config.Repo, applying []config.Project, chan
 }
 
 func (d *discovery) dismissApprovals() error {
-	planning := slices.ContainsFunc(d.outcome.Targets, func(t fsm.Target) bool { return !t.Refusal.Given() })
+	planning := slices.ContainsFunc(d.outcome.Targets, func(t fsm.Target) bool { return !t.Refusal.IsSet() })
 	if !d.DismissApprovals || d.job.Verb != fsm.VerbPlan || d.job.Trigger != fsm.EventComment || !planning {
 		return nil
 	}

@@ -94,7 +94,7 @@ func (d *doctor) directory(flag, path string) {
 
 func (d *doctor) git(ctx context.Context) {
 	need := "2.32"
-	if d.Rules.MergeBase {
+	if d.Rules.CheckoutMerge {
 		need = "2.38"
 	}
 	out, err := exec.CommandContext(ctx, "git", "version").Output()

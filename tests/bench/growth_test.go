@@ -75,7 +75,7 @@ func BenchmarkGrowthLocks(b *testing.B) {
 	begin(b)
 	held := func(v *fsm.View) int { return len(v.Locks(fsm.Page{Limit: math.MaxInt}).Items) }
 	sync := func(_ *fsm.View, id fsm.PullID) fsm.Op {
-		return fsm.Enqueue{Events: []fsm.Event{{Kind: fsm.EventSync, Pull: id}}}
+		return fsm.Enqueue{Events: []fsm.Event{{Kind: fsm.EventPullChanged, Pull: id}}}
 	}
 	againstATenth(sized(10_000, 1000), rounds(3), []string{"locks taken", "locks freed"}, func(locks int) (took []time.Duration) {
 		withMachine(b, func(m *machine) {

@@ -106,7 +106,9 @@ func fillWithRuns(ctx context.Context, l *store.Leader, pulls int) error {
 					_, err = l.Propose(ctx, op)
 				}
 			}
-			do(func(*fsm.View) fsm.Op { return fsm.Enqueue{Events: []fsm.Event{{Kind: fsm.EventSync, Pull: id}}} })
+			do(func(*fsm.View) fsm.Op {
+				return fsm.Enqueue{Events: []fsm.Event{{Kind: fsm.EventPullChanged, Pull: id}}}
+			})
 			do(func(v *fsm.View) fsm.Op {
 				return fsm.Admit{Pull: id, Event: v.Admissible(id, 1)[0].ID, State: fsm.PullState{Open: true, Head: "head", Base: "base", BaseBranch: "main"}}
 			})
