@@ -2,6 +2,7 @@
 package e2e
 
 import (
+	"flag"
 	"maps"
 	"slices"
 	"strings"
@@ -15,10 +16,17 @@ import (
 	"github.com/atoll/atoll/tests/harness"
 )
 
+var onReleased = flag.Bool("released", false, "test the released build, to see that the test of a fix fails without the fix")
+
 var (
 	scope  harness.Scope
-	binary = sync.OnceValue(func() string { return harness.BuildAtoll(&scope) })
-	gitea  = sync.OnceValue(func() *harness.Gitea { return harness.StartGitea(&scope) })
+	binary = sync.OnceValue(func() string {
+		if *onReleased {
+			return released()
+		}
+		return harness.BuildAtoll(&scope)
+	})
+	gitea = sync.OnceValue(func() *harness.Gitea { return harness.StartGitea(&scope) })
 )
 
 func TestMain(m *testing.M) {
