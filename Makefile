@@ -60,7 +60,7 @@ test-ui: test-tools
 	$(TEST) -count=1 ./tests/ui $(if $(SHOTS),-shots $(abspath $(SHOTS)))
 
 test-tools:
-	tests/tools.sh gitea tofu terraform terragrunt conftest promtool helm providers github-api
+	tests/tools.sh gitea tofu terraform terragrunt conftest git-lfs promtool helm providers github-api
 
 # The chart, the units, the packages and the image against the real things: docs/testing.md.
 test-deploy: test-tools

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Provides the programs that the tests and the linter need, in .tools/.
 #
-#   tests/tools.sh gitea tofu terraform terragrunt conftest golangci-lint providers
+#   tests/tools.sh gitea tofu terraform terragrunt conftest git-lfs golangci-lint providers
 #   tests/tools.sh github-api etcd promtool
 #   tests/tools.sh helm kubectl kube-apiserver kube-controller-manager kube-etcd
 #
@@ -52,6 +52,12 @@ pin() {
 		version=0.68.0
 		release=$github_url/open-policy-agent/conftest/releases/download/v$version
 		file=conftest_${version}_$(uname -s)_${arch/amd64/x86_64}.tar.gz sums=checksums.txt
+		;;
+	git-lfs)
+		version=3.7.1 ask=version
+		release=$github_url/git-lfs/git-lfs/releases/download/v$version
+		file=git-lfs-$os-$arch-v$version.tar.gz sums=sha256sums.asc
+		[[ $os != darwin ]] || file=${file%.tar.gz}.zip
 		;;
 	promtool)
 		version=2.42.0 package=prometheus unpack=unpack_debian # conda-forge's prometheus lacks it
@@ -173,7 +179,7 @@ find_on_path() {
 	while IFS= read -r candidate; do
 		# shellcheck disable=SC2086 # $ask is several words
 		said=$(CHECKPOINT_DISABLE=1 "$candidate" $ask 2>/dev/null </dev/null) || continue
-		if [[ $candidate == /* && " $said " == *[\ v]"$version"[+[:space:]]* ]]; then
+		if [[ $candidate == /* && " $said " == *[\ v/]"$version"[+[:space:]]* ]]; then
 			say "using $candidate"
 			ln -s "$candidate" "$stage/program"
 			return

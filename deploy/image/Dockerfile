@@ -12,7 +12,7 @@ RUN CGO_ENABLED=0 go build -trimpath -o /atoll \
 
 FROM ${BASE_IMAGE}
 RUN apt-get update \
- && apt-get install -y --no-install-recommends ca-certificates curl git openssh-client unzip \
+ && apt-get install -y --no-install-recommends ca-certificates curl git git-lfs openssh-client unzip \
  && rm -rf /var/lib/apt/lists/* \
  && groupadd --gid 65532 atoll \
  && useradd --uid 65532 --gid 65532 --home-dir /var/lib/atoll --no-create-home --no-log-init atoll \

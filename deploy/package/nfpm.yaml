@@ -13,8 +13,10 @@ umask: 0o022
 overrides:
   deb:
     depends: ["git (>= 1:2.32)", ca-certificates, passwd]
+    recommends: [git-lfs]
   rpm:
     depends: ["git-core >= 2.32", ca-certificates, shadow-utils]
+    recommends: [git-lfs]
 
 scripts:
   postinstall: deploy/package/postinstall.sh

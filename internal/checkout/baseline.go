@@ -22,21 +22,36 @@ type baseline struct {
 	// States has the content of state files, since Terraform rewrites them
 	// even when nothing changed.
 	States map[string]checksum
+	// Git has the stamps of the files in .git.
+	Git    map[string]stamp
+	Clones []*clone
+	// ForFormat1 is set by MarkForFormat1.
+	ForFormat1 bool
 }
 
 // Mark records the baseline with which Capture and StoreStateFiles compare the
 // checkout. It is kept on disk, and so outlives this process.
-func (c *Checkout) Mark() error {
-	if _, err := c.mark(c.dir.baselinePath()); err != nil {
+func (c *Checkout) Mark() error { return c.markRun(false) }
+
+func (c *Checkout) markRun(forFormat1 bool) error {
+	stamps, err := c.markGit()
+	if err == nil {
+		_, err = c.mark(c.dir.baselinePath(), baseline{Git: stamps, Clones: c.clones, ForFormat1: forFormat1})
+	}
+	if err != nil {
 		return fmt.Errorf("mark %s: %w", c.Path(), err)
 	}
 	return nil
 }
 
-func (c *Checkout) mark(path string) (baseline, error) {
-	base := baseline{Format: baselineFormat, Files: map[string]stamp{}, States: map[string]checksum{}}
+// mark adds the work tree to base, and writes it to path.
+func (c *Checkout) mark(path string, base baseline) (baseline, error) {
+	base.Format, base.Files, base.States = baselineFormat, map[string]stamp{}, map[string]checksum{}
 	base.Root, _ = stampOf(c.Path()) // the walk returns any error
 	var newest int64
+	for _, st := range base.Git {
+		newest = max(newest, st.Ctime)
+	}
 	err := c.walk(context.Background(), func(f file) (err error) {
 		base.Files[f.name] = f.stamp
 		newest = max(newest, f.Ctime)

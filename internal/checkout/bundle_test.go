@@ -144,7 +144,7 @@ func TestBundleHoldsOnlyWhatChanged(t *testing.T) {
 		names = append(names, c.name)
 		return nil
 	}))
-	if diff := cmp.Diff(strings.Fields("gone edited.tf large large-too nested nested/.git nested/.git/HEAD"), names); diff != "" {
+	if diff := cmp.Diff(strings.Fields("gone edited.tf large large-too nested nested/.git nested/.git/HEAD .git/ORIG_HEAD"), names); diff != "" {
 		t.Error(diff)
 	}
 	if diff := cmp.Diff([]fsm.BlobID{blobID([]byte(large))}, b.Parts); diff != "" {

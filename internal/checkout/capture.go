@@ -43,14 +43,26 @@ func (c *Checkout) capture(ctx context.Context, blobs Blobs) (fsm.Bundle, error)
 	if err != nil {
 		return fsm.Bundle{}, err
 	}
-	// A dry run refuses a bundle that is too large before any of it is stored.
-	var spent budget
-	gone, err := c.compare(ctx, base, func(ch change, _ file) error { return spent.spend(ch) })
-	for _, name := range gone {
-		err = cmp.Or(err, spent.spend(change{kind: remove, name: name}))
-	}
+	inGit, goneInGit, err := c.gitChanges(ctx, base)
 	if err != nil {
 		return fsm.Bundle{}, err
+	}
+	// A dry run refuses a bundle that is too large before any of it is stored.
+	var spent budget
+	spend := func(ch change, _ file) error { return spent.spend(ch) }
+	gone, err := c.compare(ctx, base, spend)
+	for _, name := range slices.Concat(gone, goneInGit) {
+		err = cmp.Or(err, spent.spend(change{kind: remove, name: name}))
+	}
+	if err = cmp.Or(err, emitAll(inGit, spend)); err != nil {
+		return fsm.Bundle{}, err
+	}
+	sections := []changes{{gone, func(emit func(change, file) error) error {
+		_, err := c.compare(ctx, base, emit)
+		return err
+	}}}
+	if len(inGit)+len(goneInGit) > 0 {
+		sections = append(sections, changes{goneInGit, func(emit func(change, file) error) error { return emitAll(inGit, emit) }})
 	}
 
 	var (
@@ -59,7 +71,7 @@ func (c *Checkout) capture(ctx context.Context, blobs Blobs) (fsm.Bundle, error)
 	)
 	r, w := io.Pipe()
 	writer.Go(func() (err error) {
-		bundle.Parts, err = c.writeManifest(ctx, w, base, gone, blobs)
+		bundle.Parts, err = writeManifest(ctx, w, sections, blobs)
 		_ = w.CloseWithError(err)
 		return err
 	})
@@ -72,22 +84,52 @@ func (c *Checkout) capture(ctx context.Context, blobs Blobs) (fsm.Bundle, error)
 	return bundle, err
 }
 
-// writeManifest stores the large files as it meets them, and returns their ids.
-func (c *Checkout) writeManifest(ctx context.Context, w io.Writer, base baseline, gone []string, blobs Blobs) ([]fsm.BlobID, error) {
-	buffer := bufio.NewWriterSize(w, 64<<10)
-	archive := tar.NewWriter(buffer)
-	if err := archive.WriteHeader(formatHeader(manifestFormat)); err != nil {
-		return nil, err
+// changes is what goes into one archive of a manifest.
+type changes struct {
+	gone []string
+	each func(emit func(change, file) error) error
+}
+
+func emitAll(files []file, emit func(change, file) error) error {
+	for _, f := range files {
+		ch, err := f.change()
+		if err != nil {
+			return err
+		}
+		if err := emit(ch, f); err != nil {
+			return err
+		}
 	}
-	// Removals go first. On a file system that ignores case, a later removal
-	// could undo a rename.
-	for _, name := range gone {
-		if err := archive.WriteHeader(change{kind: remove, name: name}.header()); err != nil {
+	return nil
+}
+
+// writeManifest stores the large files as it meets them, and returns their ids.
+func writeManifest(ctx context.Context, w io.Writer, sections []changes, blobs Blobs) ([]fsm.BlobID, error) {
+	buffer := bufio.NewWriterSize(w, 64<<10)
+	parts := map[fsm.BlobID]bool{}
+	for i, s := range sections {
+		archive := tar.NewWriter(buffer)
+		if i == 0 {
+			if err := archive.WriteHeader(formatHeader(manifestFormat)); err != nil {
+				return nil, err
+			}
+		}
+		if err := s.write(ctx, archive, blobs, parts); err != nil {
 			return nil, err
 		}
 	}
-	parts := map[fsm.BlobID]bool{}
-	_, err := c.compare(ctx, base, func(ch change, f file) (err error) {
+	return slices.Sorted(maps.Keys(parts)), buffer.Flush()
+}
+
+func (s changes) write(ctx context.Context, archive *tar.Writer, blobs Blobs, parts map[fsm.BlobID]bool) error {
+	// Removals go first. On a file system that ignores case, a later removal
+	// could undo a rename.
+	for _, name := range s.gone {
+		if err := archive.WriteHeader(change{kind: remove, name: name}.header()); err != nil {
+			return err
+		}
+	}
+	err := s.each(func(ch change, f file) (err error) {
 		if ch.size >= partSize {
 			if ch.part, err = f.store(ctx, blobs); err != nil {
 				return err
@@ -100,9 +142,9 @@ func (c *Checkout) writeManifest(ctx context.Context, w io.Writer, base baseline
 		return f.read(func() error { return f.copyTo(archive) })
 	})
 	if err != nil {
-		return nil, err
+		return err
 	}
-	return slices.Sorted(maps.Keys(parts)), errors.Join(archive.Close(), buffer.Flush())
+	return archive.Close()
 }
 
 func (f file) store(ctx context.Context, blobs Blobs) (id fsm.BlobID, err error) {

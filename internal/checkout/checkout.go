@@ -1,13 +1,11 @@
 package checkout
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 
 	"github.com/atoll/atoll/fsm"
 	"github.com/atoll/atoll/internal/disk"
@@ -22,9 +20,10 @@ type Checkout struct {
 	// area and repo are set on a checkout that may be recycled.
 	area *Area
 	repo fsm.Repo
-	// leaveMirror, if set, releases the mirror whose objects the checkout
-	// borrows.
-	leaveMirror func()
+	// clones are the superproject and its submodules, as Populate made them.
+	clones []*clone
+	// leaveMirrors release the mirrors whose objects the checkout borrows.
+	leaveMirrors []func()
 }
 
 // Path is the absolute path of the checkout.
@@ -54,79 +53,45 @@ func (c *Checkout) take(token string) error {
 	return err
 }
 
-// Populate makes the checkout a git work tree at src's head or merge, with the
-// forge as its origin. It fetches what the mirror lacks, and borrows the
-// mirror's objects instead of copying them.
+// Populate makes the checkout what git clone --recurse-submodules gives at src's
+// head or merge, with the forge as its origin. It fetches what the mirrors lack,
+// and borrows their objects instead of copying them.
 func (c *Checkout) Populate(ctx context.Context, m *Mirrors, src Source) error {
-	r, done := m.use(mirrorName(src.Pull.Repo))
-	c.setMirror(done)
-	if err := r.read(ctx, src, func() error { return c.checkOut(ctx, r, src) }); err != nil {
+	c.clones = nil
+	from := upstream{remote: src.Remote, mirror: mirrorName(src.Pull.Repo), repo: src.Pull.Repo, trusted: true}
+	r := c.borrow(m, from.mirror)
+	cl := newClone(".", gitDirName, r, src)
+	err := r.read(ctx, src, func() error { return c.checkOut(ctx, cl, r, src) })
+	if err == nil {
+		// This comes after recordPristine, so the pool treats what it adds like
+		// the files that a run left.
+		err = filler{c, m, src}.fill(ctx, cl, from)
+	}
+	if err != nil {
 		return fmt.Errorf("check out %s: %w", src.Pull, err)
 	}
 	return nil
 }
 
-func (c *Checkout) setMirror(leave func()) {
-	if c.leaveMirror != nil {
-		c.leaveMirror()
-	}
-	c.leaveMirror = leave
+// borrow returns a mirror, which stays until the checkout is released or detached.
+func (c *Checkout) borrow(m *Mirrors, name string) *mirror {
+	r, done := m.use(name)
+	c.leaveMirrors = append(c.leaveMirrors, done)
+	return r
 }
 
-func (c *Checkout) checkOut(ctx context.Context, r *mirror, src Source) error {
+func (c *Checkout) checkOut(ctx context.Context, cl *clone, r *mirror, src Source) error {
 	c.repo = fsm.Repo{}
-	if before, ok := c.adoptPooled(ctx, src.Pull.Repo); ok && c.update(ctx, r, src) == nil && c.recordPristine(src.Pull.Repo, &before) == nil {
+	if before, ok := c.adoptPooled(ctx, src.Pull.Repo); ok && c.update(ctx, cl, r, src) == nil && c.recordPristine(src.Pull.Repo, &before) == nil {
 		return nil
 	}
 	if err := disk.RemoveAll(c.Path()); err != nil {
 		return err
 	}
-	if err := c.update(ctx, r, src); err != nil {
+	if err := c.update(ctx, cl, r, src); err != nil {
 		return err
 	}
 	return c.recordPristine(src.Pull.Repo, nil)
-}
-
-// update changes the work tree to src's commit, starting from git's index if
-// there is one.
-func (c *Checkout) update(ctx context.Context, r *mirror, src Source) error {
-	g := git{dir: filepath.Join(c.Path(), gitDirName), workTree: c.Path()}
-	origin := "[remote \"origin\"]\n\turl = " + gitQuote(src.Remote.URL) + "\n\tfetch = +refs/heads/*:refs/remotes/origin/*\n"
-	head, refs := src.refs()
-	err := writeGitDir(g.dir, map[string]string{
-		"HEAD":                    head,
-		"packed-refs":             refs,
-		"config":                  coreConfig(src.Head, false) + origin,
-		"objects/info/alternates": gitQuote(filepath.Join(r.dir, "objects")) + "\n",
-	})
-	if err != nil {
-		return err
-	}
-	_, err = g.run(ctx, "read-tree", "--reset", "-u", "HEAD")
-	return err
-}
-
-// plainBranch matches the branch names that are safe to write into a file of
-// refs. Git allows a few more.
-var plainBranch = regexp.MustCompile(`^[^\x00-\x20\x7f~^:?*\[\\]+$`)
-
-// refs returns HEAD and packed-refs with the branches that a clone would have,
-// for scripts that run git.
-func (s Source) refs() (head, packed string) {
-	branch := s.HeadBranch
-	tips := map[string]fsm.Commit{s.HeadBranch: s.Head, s.BaseBranch: cmp.Or(s.Merge.Base, s.Base)}
-	if s.Merge.Commit != "" {
-		branch = s.BaseBranch
-	}
-	for name, tip := range tips {
-		if tip != "" && plainBranch.MatchString(name) {
-			packed += fmt.Sprintf("%s refs/remotes/origin/%s\n", tip, name)
-		}
-	}
-	if !plainBranch.MatchString(branch) {
-		return string(s.commit()) + "\n", packed
-	}
-	return "ref: refs/heads/" + branch + "\n", packed + fmt.Sprintf("%s refs/heads/%s\n", s.commit(), branch)
 }
 
 // Protect records, durably, that an apply is about to run here and may leave
@@ -177,7 +142,10 @@ func (c *Checkout) stillLocked() bool {
 // Detach closes this process's handle and leaves the files. Processes that
 // inherited LockFile go on holding the checkout.
 func (c *Checkout) Detach() {
-	c.setMirror(nil)
+	for _, leave := range c.leaveMirrors {
+		leave()
+	}
+	c.leaveMirrors = nil
 	if c.lock != nil {
 		_ = c.lock.Close()
 		c.lock = nil

@@ -19,7 +19,7 @@ func (c *Checkout) compare(ctx context.Context, base baseline, emit func(change,
 	isDir := map[string]bool{".": true} // has a key for all that exists
 	put := func(f file) error {
 		isDir[f.name] = f.Mode.IsDir()
-		if before, ok := base.Files[f.name]; ok && before == f.stamp {
+		if before, ok := base.Files[f.name]; ok && before == f.stamp && (!base.ForFormat1 || !base.beyondFormat1(f.name)) {
 			return nil
 		}
 		ch, err := f.change()
@@ -43,15 +43,19 @@ func (c *Checkout) compare(ctx context.Context, base baseline, emit func(change,
 	if err != nil {
 		return nil, err
 	}
+	return goneFrom(base.Files, isDir), nil
+}
 
-	for _, name := range slices.Sorted(maps.Keys(base.Files)) {
+// goneFrom returns the names in before that isDir has no key for.
+func goneFrom(before map[string]stamp, isDir map[string]bool) (gone []string) {
+	for _, name := range slices.Sorted(maps.Keys(before)) {
 		// The contents of a removed or replaced directory need no entries of
 		// their own.
 		if _, ok := isDir[name]; !ok && isDir[path.Dir(name)] {
 			gone = append(gone, name)
 		}
 	}
-	return gone, nil
+	return gone
 }
 
 func (f file) change() (change, error) {

@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strconv"
 
 	"github.com/atoll/atoll/internal/disk"
 )
@@ -25,6 +26,10 @@ func (s checkoutDir) baselinePath() string { return filepath.Join(s.dir(), "base
 func (s checkoutDir) pristinePath() string { return filepath.Join(s.dir(), "pristine") }
 func (s checkoutDir) indexPath() string    { return filepath.Join(s.dir(), "index") }
 func (s checkoutDir) protectPath() string  { return filepath.Join(s.dir(), "protected") }
+
+func (s checkoutDir) markedIndexPath(clone int) string {
+	return filepath.Join(s.dir(), "index."+strconv.Itoa(clone))
+}
 
 func (s checkoutDir) variant(suffix string) checkoutDir { return s + checkoutDir("~"+suffix) }
 

@@ -14,10 +14,12 @@
 //	infra_7_live-db_default_3f9c0e51a2b47d68/
 //		repo/      the checkout
 //		lock       the file lock, which holds its owner's token
-//		baseline   what Mark saw
+//		baseline   what Mark saw,
+//		index.N    and git's index of the superproject and each submodule then
 //		pristine   in a large repository, the files as git left them,
 //		index      and git's index of them, for recycling
 //		protected  present once an apply may have begun
 //
-// The package needs git 2.32 or later, and 2.38 to merge.
+// The package needs git 2.32 or later, and 2.38 to merge. It needs git-lfs only
+// for commits that have files in Git LFS.
 package checkout

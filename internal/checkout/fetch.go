@@ -97,7 +97,7 @@ func (r *mirror) pinByRefLocked(ctx context.Context, remote forge.Remote, wants 
 
 func (r *mirror) fetchLocked(ctx context.Context, remote forge.Remote, refspecs ...string) error {
 	_, err := runRemote(ctx, r.dir, r.stall, remote, append([]string{
-		"fetch", "--quiet", "--no-tags", "--no-prune", "--no-recurse-submodules", "--no-write-fetch-head",
+		"fetch", "--quiet", "--no-tags", "--prune", "--no-prune-tags", "--no-recurse-submodules", "--no-write-fetch-head",
 		"--no-auto-gc", "--", remote.URL,
 	}, refspecs...)...)
 	return err
@@ -105,26 +105,36 @@ func (r *mirror) fetchLocked(ctx context.Context, remote forge.Remote, refspecs 
 
 // runRemote runs a git command that talks to remote.
 func runRemote(ctx context.Context, dir string, stall time.Duration, remote forge.Remote, args ...string) (string, error) {
-	g := git{dir: dir, online: true, config: []setting{
+	g := git{dir: dir, config: []setting{
 		// A pack is synced to disk and appears atomically. Loose objects are
 		// neither synced nor atomic.
 		{"fetch.unpackLimit", "1"},
 		{"fetch.writeCommitGraph", "false"},
 		{"http.lowSpeedLimit", "1"},
 		{"http.lowSpeedTime", strconv.Itoa(int(stall.Seconds()))},
-		// Git would send the credential on to wherever it was redirected.
-		{"http." + remote.URL + ".followRedirects", "false"},
 	}}
+	if remote.Password != "" {
+		// Git would send the credential on to wherever it was redirected.
+		g.config = append(g.config, setting{"http." + remote.URL + ".followRedirects", "false"})
+	}
+	return g.runOnline(ctx, remote, remote.URL, fetchFailures, args...)
+}
+
+// runOnline runs a command that sends remote's credential to the URLs below scope.
+// It keeps the credential out of the error, and classifies that by failures.
+func (g git) runOnline(ctx context.Context, remote forge.Remote, scope string, failures []fetchFailure, args ...string) (string, error) {
+	g.online = true
 	basic := base64.StdEncoding.EncodeToString([]byte(remote.User + ":" + remote.Password))
 	if remote.Password != "" {
-		g.config = append(g.config, setting{"http." + remote.URL + ".extraHeader", "Authorization: Basic " + basic})
+		g.config = append(g.config, setting{"http." + scope + ".extraHeader", "Authorization: Basic " + basic})
 	}
 	out, err := g.run(ctx, args...)
 	failure, ok := errors.AsType[*gitError](err)
 	if !ok {
 		return out, err
 	}
-	class := classifyFetchFailure(strings.ReplaceAll(failure.stderr, remote.URL, "URL"))
+	failure.stderr, _, _ = strings.Cut(failure.stderr, lfsLogStart)
+	class := classifyFetchFailure(failures, strings.ReplaceAll(failure.stderr, remote.URL, "URL"))
 	if remote.Password != "" {
 		// Git passes on what the server says, which may echo the request.
 		failure.stderr = strings.NewReplacer(basic, "***", remote.Password, "***").Replace(failure.stderr)
@@ -154,8 +164,8 @@ var fetchFailures = []fetchFailure{
 	{regexp.MustCompile(`RPC failed|early EOF|unexpected disconnect|hung up|still expected|expected flush|Could not read from remote`), ErrUnreachable, true},
 }
 
-func classifyFetchFailure(stderr string) fetchFailure {
-	for _, s := range fetchFailures {
+func classifyFetchFailure(failures []fetchFailure, stderr string) fetchFailure {
+	for _, s := range failures {
 		if s.pattern.MatchString(stderr) {
 			return s
 		}

@@ -28,6 +28,7 @@ type git struct {
 	// get the same result.
 	online bool
 	config []setting
+	env    []string
 	stdin  io.Reader
 }
 
@@ -63,6 +64,7 @@ func (g git) environ() []string {
 	if !g.online {
 		env = append(env, "GIT_CONFIG_GLOBAL="+os.DevNull, "GIT_CONFIG_NOSYSTEM=1")
 	}
+	env = append(env, g.env...)
 	config := slices.Concat(baseConfig, g.config)
 	for i, s := range config {
 		env = append(env, fmt.Sprintf("GIT_CONFIG_KEY_%d=%s", i, s.key), fmt.Sprintf("GIT_CONFIG_VALUE_%d=%s", i, s.value))
@@ -130,7 +132,7 @@ func writeGitDir(dir string, files map[string]string) error {
 		if old, err := os.ReadFile(path); err == nil && bytes.Equal(old, []byte(content)) {
 			continue
 		}
-		if err := disk.RemoveAll(path); err != nil {
+		if err := errors.Join(disk.RemoveAll(path), os.MkdirAll(filepath.Dir(path), 0o777)); err != nil {
 			return err
 		}
 		if err := os.WriteFile(path, []byte(content), 0o666); err != nil {
@@ -148,6 +150,43 @@ func coreConfig(commit fsm.Commit, bare bool) string {
 		return config + "\trepositoryformatversion = 0\n"
 	}
 	return config + "\trepositoryformatversion = 1\n[extensions]\n\tobjectformat = sha256\n"
+}
+
+// section returns a section of a config file. Its subsection may be empty.
+func section(name, subsection string, settings ...setting) string {
+	if subsection != "" {
+		name += " " + gitQuote(subsection)
+	}
+	var text strings.Builder
+	fmt.Fprintf(&text, "[%s]\n", name)
+	for _, s := range settings {
+		fmt.Fprintf(&text, "\t%s = %s\n", s.key, gitQuote(s.value))
+	}
+	return text.String()
+}
+
+// addConfig appends a section to the repository's config file.
+func (g git) addConfig(section string) error {
+	f, err := os.OpenFile(filepath.Join(g.dir, "config"), os.O_WRONLY|os.O_APPEND, 0)
+	if err != nil {
+		return err
+	}
+	_, err = f.WriteString(section)
+	return errors.Join(err, f.Close())
+}
+
+// committedConfig reads a config file at HEAD. It follows neither links nor includes.
+func (g git) committedConfig(ctx context.Context, name string) ([]setting, error) {
+	out, err := g.run(ctx, "config", "--no-includes", "--blob", "HEAD:"+name, "--list", "-z")
+	if err != nil {
+		return nil, fmt.Errorf("read %s: %w", name, err)
+	}
+	var settings []setting
+	for _, record := range records(out) {
+		key, value, _ := strings.Cut(record, "\n")
+		settings = append(settings, setting{key, value})
+	}
+	return settings, nil
 }
 
 var gitEscaper = strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`)

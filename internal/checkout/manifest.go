@@ -18,6 +18,9 @@ import (
 // A manifest is a tar archive of changes, to be made in order. It opens with a
 // global header that gives its format. An entry with the record paxDelete or
 // paxPart has no content: its file is gone, or is a blob of its own.
+//
+// A second archive may follow, with the changes in .git. It needs no new format:
+// builds that do not know it skip whatever follows the first archive.
 const (
 	manifestFormat = 1
 
@@ -90,10 +93,10 @@ func (c change) header() *tar.Header {
 	return h
 }
 
-func parseChange(h *tar.Header) (change, error) {
+func parseChange(h *tar.Header, inGit bool) (change, error) {
 	c := change{name: h.Name, perm: fs.FileMode(h.Mode & 0o777)}
 	top, _, _ := strings.Cut(c.name, "/")
-	if !filepath.IsLocal(c.name) || c.name != path.Clean(c.name) || top == "." || top == gitDirName {
+	if !filepath.IsLocal(c.name) || c.name != path.Clean(c.name) || top == "." || (top == gitDirName) != inGit {
 		return change{}, errors.New("not a path in the work tree")
 	}
 	switch {
@@ -118,24 +121,34 @@ func parseChange(h *tar.Header) (change, error) {
 }
 
 // readManifest calls apply with each change and its inline content. It trusts
-// nothing: apply sees only clean names within the work tree, up to the limit.
+// nothing: apply sees only clean names within the checkout, up to the limit.
 func readManifest(r io.Reader, apply func(change, io.Reader) error) error {
 	archive := tar.NewReader(r)
 	if err := readFormat(archive); err != nil {
 		return err
 	}
 	var spent budget
+	if err := readChanges(archive, false, &spent, apply); err != nil {
+		return err
+	}
+	if err := readChanges(tar.NewReader(r), true, &spent, apply); err != nil {
+		return err
+	}
+	// A corrupt blob returns its error only when it is read to the end.
+	_, err := io.Copy(io.Discard, r)
+	return err
+}
+
+func readChanges(archive *tar.Reader, inGit bool, spent *budget, apply func(change, io.Reader) error) error {
 	for {
 		h, err := archive.Next()
 		if errors.Is(err, io.EOF) {
-			// A corrupt blob returns its error only when it is read to the end.
-			_, err := io.Copy(io.Discard, r)
-			return err
+			return nil
 		}
 		if err != nil {
 			return fmt.Errorf("read manifest: %w", err)
 		}
-		c, err := parseChange(h)
+		c, err := parseChange(h, inGit)
 		if err != nil {
 			return fmt.Errorf("manifest entry %q: %w", h.Name, err)
 		}

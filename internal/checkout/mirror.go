@@ -139,12 +139,12 @@ var gcConfig = []setting{
 	{"repack.writeBitmaps", "false"},
 }
 
-func (r *mirror) collectGarbage(ctx context.Context) error {
+func (r *mirror) collectGarbage(ctx context.Context, unusedFor time.Duration) error {
 	if err := r.lock(ctx); err != nil {
 		return err
 	}
 	defer r.unlock()
-	err := r.tidyLocked()
+	err := errors.Join(r.tidyLocked(), r.trimLFSLocked(time.Now().Add(-unusedFor)))
 	if err == nil {
 		_, err = git{dir: r.dir, config: gcConfig}.run(ctx, "gc", "--auto", "--quiet")
 	}

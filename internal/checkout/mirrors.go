@@ -40,6 +40,12 @@ type Source struct {
 	// or into an earlier base. Blobs has its pack.
 	Merge fsm.Merge
 	Blobs Blobs
+	// RefsAsOf, if set, gives a checkout all the forge's branches and tags, as they
+	// were at that time or later.
+	RefsAsOf time.Time
+	// Lend returns the remote of a submodule's repository on the same forge, or the
+	// zero Remote if that repository must be fetched without a credential.
+	Lend func(context.Context, fsm.Repo) (forge.Remote, error)
 }
 
 // commit is the one whose files are wanted.
@@ -116,7 +122,8 @@ func (m *Mirrors) use(name string) (r *mirror, done func()) {
 }
 
 // Sweep removes the mirrors that neither a call nor a checkout has used for
-// unusedFor, and lets git collect garbage in the others.
+// unusedFor, and lets git collect garbage in the others. LFS objects that have not
+// been used for that long go too.
 func (m *Mirrors) Sweep(ctx context.Context, unusedFor time.Duration) error {
 	entries, err := os.ReadDir(m.dir)
 	errs := []error{ignoreMissing(err)}
@@ -140,11 +147,14 @@ func (m *Mirrors) sweep(ctx context.Context, name string, unusedFor time.Duratio
 
 	// Only the rename, which is quick, makes other repositories wait.
 	m.mu.Lock()
-	if r.users > 1 || time.Since(r.lastUsed()) < unusedFor {
+	if inUse := r.users > 1; inUse || time.Since(r.lastUsed()) < unusedFor {
+		if inUse {
+			unusedFor = max(unusedFor, time.Hour) // a checkout may be about to copy an LFS object
+		}
 		m.mu.Unlock()
 		ctx, cancel := context.WithTimeout(ctx, 15*time.Minute)
 		defer cancel()
-		return r.collectGarbage(ctx)
+		return r.collectGarbage(ctx, unusedFor)
 	}
 	trash, err := r.discard()
 	m.mu.Unlock()

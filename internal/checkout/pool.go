@@ -57,7 +57,7 @@ func (c *Checkout) recordPristine(repo fsm.Repo, before *baseline) error {
 	if info, err := os.Stat(index); before == nil && (err != nil || c.area == nil || c.area.pool.limit == 0 || info.Size() < c.area.pool.minIndex) {
 		return nil
 	}
-	now, err := c.mark(c.dir.pristinePath())
+	now, err := c.mark(c.dir.pristinePath(), baseline{})
 	if err != nil {
 		return err
 	}

@@ -97,7 +97,7 @@ func (c *CommitReader) Read(name string, limit int64) ([]byte, error) {
 // Files lists the checkout's regular files and symbolic links.
 func (c *Checkout) Files(ctx context.Context) (names []string, err error) {
 	err = c.walk(ctx, func(f file) error {
-		if !f.Mode.IsDir() {
+		if !f.Mode.IsDir() && !inSubmodule(c.clones, f.name) {
 			names = append(names, f.name)
 		}
 		return nil

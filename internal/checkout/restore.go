@@ -45,6 +45,7 @@ func (c *Checkout) restore(ctx context.Context, blobs Blobs, id fsm.BlobID) erro
 	defer root.Close()
 
 	e := editor{root: root, opened: map[string]fs.FileMode{}}
+	restored := map[string]bool{}
 	err = readManifest(manifest, func(ch change, content io.Reader) error {
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
@@ -57,11 +58,13 @@ func (c *Checkout) restore(ctx context.Context, blobs Blobs, id fsm.BlobID) erro
 			defer part.Close()
 			content = part
 		}
+		restored[ch.name] = true
 		return e.apply(ch, content)
 	})
 	if err != nil {
 		return err
 	}
+	c.refreshIndexes(ctx, restored)
 	return e.finish()
 }
 

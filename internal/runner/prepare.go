@@ -51,6 +51,7 @@ func (a *attempt) prepare(run fsm.Run) (*checkout.Checkout, error) {
 	if err != nil {
 		return nil, err
 	}
+	l.withBase = l.withBase || a.hasScripts(run, ws.Plan, jobSpec)
 	co, err := a.checkOut(job, l)
 	if err != nil {
 		return nil, err

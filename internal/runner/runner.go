@@ -21,6 +21,7 @@ import (
 
 	"github.com/atoll/atoll/fsm"
 	"github.com/atoll/atoll/internal/checkout"
+	"github.com/atoll/atoll/internal/config"
 	"github.com/atoll/atoll/internal/forge"
 	"github.com/atoll/atoll/internal/logs"
 	"github.com/atoll/atoll/internal/workflow"
@@ -41,6 +42,8 @@ type Config struct {
 	DownloadURL, ConftestURL string
 	// GitCredentials gives each run the git credentials for its forge.
 	GitCredentials bool
+	// Allowlist names the repositories that may be fetched as submodules with the forge's token.
+	Allowlist config.Allowlist
 	// Env is the environment of runs.
 	Env []string
 	// MinFreeDisk is the number of free bytes below which the node takes no runs.

@@ -107,6 +107,13 @@ func (d *doctor) git(ctx context.Context) {
 		}
 	}
 	d.reportResult("git", said, err, "Install git "+need+" or later on the PATH.")
+
+	// Most repositories do without it, so its absence is no fault.
+	out, err = exec.CommandContext(ctx, "git-lfs", "version").Output()
+	if said, _, _ = strings.Cut(string(out), " "); err != nil {
+		said = "not on the PATH, so a repository with files in Git LFS cannot be planned"
+	}
+	d.report("git-lfs", said, "")
 }
 
 // binaries downloads what the node would, but into a directory of its own.

@@ -74,8 +74,8 @@ func Run(ctx context.Context, cfg Config) (err error) {
 		},
 		DataDir: cfg.DataDir, Distribution: cfg.Distribution, Env: cfg.RunEnv, MinFreeDisk: cfg.MinFreeDisk,
 		Rules: cfg.Rules, Download: cfg.Download, DownloadURL: cfg.DownloadURL, ConftestURL: cfg.ConftestURL, GitCredentials: cfg.GitCredentials,
-		ProviderCacheSize: cfg.ProviderCacheSize,
-		JanitorInterval:   cfg.JanitorInterval, Forges: cfg.Forges, ForgeErrors: forgeErrors, OnOutcome: metrics.ObserveOutcome, Log: cfg.Log,
+		ProviderCacheSize: cfg.ProviderCacheSize, Allowlist: cfg.Filter.Allowlist,
+		JanitorInterval: cfg.JanitorInterval, Forges: cfg.Forges, ForgeErrors: forgeErrors, OnOutcome: metrics.ObserveOutcome, Log: cfg.Log,
 	})
 	if err != nil {
 		return err

@@ -59,6 +59,7 @@ func NewCluster(t T, cfg ClusterConfig) *Cluster {
 	}
 	c.Forge, c.Backend = startForgeProxy(t, ip, cfg.Gitea), startBackend(t, ip)
 
+	Tool(t, "git-lfs") // it lies beside tofu
 	env := append(os.Environ(),
 		"PATH="+filepath.Dir(Tool(t, "tofu"))+string(os.PathListSeparator)+os.Getenv("PATH"),
 		"TF_CLI_CONFIG_FILE="+TerraformRC(t), "GORACE=halt_on_error=1",
