@@ -198,6 +198,11 @@ func (d *diagnosis) workspaces(pull fsm.Pull) {
 			g.add(what, ws.Project.String())
 		}
 	}
+	if pull.Job == 0 && pull.State.Open {
+		for _, s := range d.Outstanding(d.pull, pull.State) {
+			g.add(d.describe(s.Reason), s.Project.String())
+		}
+	}
 	g.addTo(d)
 }
 
@@ -207,6 +212,9 @@ func (d *diagnosis) describeWorkspace(ws fsm.Workspace) string {
 	}
 	switch ws.State {
 	case fsm.WorkspacePlanned:
+		if ws.Stale {
+			return "planned, but waits for its branch to be updated from " + ws.BaseBranch
+		}
 		return "planned, and waits for someone to comment `atoll apply`"
 	case fsm.WorkspaceBehind:
 		return "waits for its branch to be updated from " + ws.BaseBranch

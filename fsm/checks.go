@@ -173,7 +173,7 @@ func planSurvivedRecovery(_ *txn, c checkInput) Reason { return c.ws.Plan.recove
 
 // requirementsAreMet returns the result of checkRequirements in package runner:
 // team_authz allows the project, its requirements such as approved and mergeable
-// are met, and the plan was checked against today's policy sets.
+// are met, the base branch has not changed its inputs, and the plan was checked against today's policy sets.
 func requirementsAreMet(_ *txn, c checkInput) Reason { return c.target.Refusal }
 
 func policiesAreCleared(_ *txn, c checkInput) Reason {

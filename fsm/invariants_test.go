@@ -164,6 +164,17 @@ type oracle struct {
 	applies map[RunID]Claim
 	// unanswered counts each comment's times queued, less its answers.
 	unanswered map[CommentID]int
+	// affects is what each pull request was last found to affect, and settled has the projects
+	// that were applied in full, planned without changes, or given up, and at which head.
+	affects map[PullID][]Affected
+	settled map[settlement]bool
+}
+
+type settlement struct {
+	pull    PullID
+	project Project
+	// head is empty for a deleted project, which stays settled across pushes.
+	head Commit
 }
 
 type planFacts struct {
@@ -171,6 +182,7 @@ type planFacts struct {
 	shown   CommentID
 	shownAt time.Time
 	used    bool
+	partial bool
 	// maybeApplied is set from a recovery until a resolve names the plan.
 	maybeApplied bool
 }
@@ -179,6 +191,7 @@ func newOracle() oracle {
 	return oracle{
 		decoded: map[string]any{}, results: map[string]Result{}, versions: map[PullID]int{}, admitted: map[PullID]PullState{},
 		plans: map[RunID]*planFacts{}, applies: map[RunID]Claim{}, unanswered: map[CommentID]int{},
+		affects: map[PullID][]Affected{}, settled: map[settlement]bool{},
 	}
 }
 
@@ -215,6 +228,7 @@ func (o *oracle) judge(s step) error {
 		return errors.Join(v...)
 	}
 	o.follow(&v, s, c.Op)
+	o.greenMeansDone(&v, s, c.Op)
 	o.oneHolder(&v, s)
 	o.guardsCoverApplies(&v, s.after)
 	for _, ws := range s.after.workspaces {
@@ -224,6 +238,47 @@ func (o *oracle) judge(s step) error {
 	s.after.recount(&v)
 	s.wakesWatchers(&v)
 	return errors.Join(v...)
+}
+
+// greenMeansDone checks each apply status that turns green, and each merge that is asked for.
+func (o *oracle) greenMeansDone(v *violations, s step, op Op) {
+	settle := func(job Job, p Project) {
+		o.settled[settlement{job.Pull, p, job.State.Head}], o.settled[settlement{job.Pull, p, ""}] = true, true
+	}
+	if finish, ok := op.(Finish); ok && s.after.runs[finish.Run].State == RunSucceeded {
+		run, summary := s.after.runs[finish.Run], finish.Outcome.Output.Summary
+		if run.Kind == RunPlan {
+			o.plans[run.ID].partial = summary.Partial
+		} else if finish.Outcome.Impact != nil {
+			o.affects[run.Pull] = finish.Outcome.Impact.Projects
+		}
+		if run.Kind == RunPlan && summary.NoChanges && !summary.Partial && !run.Stale || run.Kind == RunApply && !o.plans[run.Plan].partial {
+			settle(s.after.jobs[run.Job], run.Project)
+		}
+	}
+	last := s.after.jobs[JobID(s.after.counters[string(strKey(lastJob))])]
+	for _, p := range last.GivenUp {
+		settle(last, p)
+	}
+	allSettled := func(what string, id PullID, head Commit) {
+		for _, a := range o.affects[id] {
+			at := head
+			if a.DeletedFrom != "" {
+				at = ""
+			}
+			v.unless(o.settled[settlement{id, a.Project, at}], "Green means done: %s of %s at %s, without %s", what, id, head, a.Project)
+		}
+	}
+	for _, status := range s.after.due {
+		if old, _ := s.before.status(status.StatusRef); status.Stage == StageApply && status.Counts != nil && status.State == StatusSuccess && old.State != StatusSuccess {
+			allSettled("a green status", status.Pull, status.Commit)
+		}
+	}
+	for _, task := range s.after.tasks {
+		if task.Merge != nil && !slices.ContainsFunc(s.before.tasks, func(old OutboxTask) bool { return old.ID == task.ID }) {
+			allSettled("a merge", task.Pull, task.State.Head)
+		}
+	}
 }
 
 // follow updates the oracle after an accepted command, and checks each apply that is allowed to start.
@@ -551,10 +606,13 @@ func (w *world) atRest(v *violations) {
 					return false
 				}
 				if status.Stage == StageApply { // a person's apply
-					return status.Project == Project{} && ws.State != WorkspaceApplied
+					return status.Project == Project{} && (ws.State != WorkspaceApplied || ws.Partial)
 				}
 				return (status.Project == Project{} || status.Project == ws.Project) && (ws.State == WorkspaceWaiting || ws.State == WorkspaceBehind)
 			})
+			if status.Stage == StageApply && status.Counts != nil && p.Open && status.Commit == p.Head { // a person's plan, destroy or unlock
+				awaited = awaited || len(read(w, func(v *View) []Skip { return v.Outstanding(id, p.PullState) })) > 0
+			}
 			v.unless(status.State != StatusPending || awaited, "Always an answer: %v is pending for nothing", status.StatusRef)
 		}
 	}

@@ -1,5 +1,7 @@
 package fsm
 
+import "cmp"
+
 // Step 4 of a job: a node that has prepared a run asks whether it may execute it.
 
 // Start records that a node is about to execute a run. The node may go ahead only if
@@ -48,6 +50,12 @@ func (tx *txn) startMutation(job Job, run *Run) Reason {
 	}
 	if why := tx.firstFailedCheck(atStart, checkInput{job: job, ws: ws, claim: claim, run: *run}); why.IsSet() {
 		return why
+	}
+	switch run.Kind {
+	case RunApply:
+		tx.noteApplied(*run, cmp.Or(ws.Plan.Inputs.Commit, ws.Commit))
+	case RunImport, RunStateRm:
+		tx.noteApplied(*run, job.State.Head)
 	}
 	if run.Kind == RunApply {
 		if len(job.Config.PostHooks) > 0 {

@@ -20,6 +20,8 @@ type Outcome struct {
 	Targets []Target     `json:"targets,omitempty"`
 	Config  JobConfig    `json:"course,omitzero"`
 	Hooks   []HookResult `json:"hooks,omitempty"`
+	// Impact is set by a discovery run that has looked at the whole pull request.
+	Impact *Impact `json:"impact,omitempty" format:"2"`
 	// Artifact is what a plan made. Other runs have its Bundle, for post hooks.
 	Artifact Artifact  `json:"artifact,omitzero"`
 	Verdicts []Verdict `json:"verdicts,omitempty"`
@@ -75,6 +77,10 @@ func (op Finish) apply(tx *txn) Result {
 	late := run.State == RunInterrupted
 	run.HasOutcome, run.InDoubt, run.Output, run.Rescued = true, false, o.Output, tx.rescue(run, o.StateFiles)
 	run.Note, run.Warnings = o.Note, o.Warnings
+	if o.Impact != nil && run.Kind == RunDiscover && !run.Stop {
+		run.Findings = o.Impact.Findings
+		tx.replaceAffected(run.Pull, o.Impact.Projects)
+	}
 	if o.Output.Log != "" {
 		run.PartialLog = ""
 	}
@@ -168,6 +174,7 @@ func (tx *txn) endMutation(job Job, run Run) {
 		ws.State = WorkspaceApplyFailed
 	}
 	tx.putWorkspace(ws)
+	tx.noteIfDestroyed(ws)
 }
 
 // abortAfter cancels the runs of the execution order groups that come after a failed run's.

@@ -47,6 +47,9 @@ func (tx *txn) advance(id JobID) {
 // conclude puts the comment and the statuses of a job whose projects are done into the outbox.
 func (tx *txn) conclude(job Job, all []Run) Job {
 	job.Concluded = true
+	if all[0].State == RunSucceeded && job.Invalidated == "" && (job.Verb == VerbPlan || job.Verb == VerbApply) {
+		job.Outstanding = tx.Outstanding(job.Pull, job.State)
+	}
 	switch job.Verb {
 	case VerbPlan:
 		tx.endPlan(job, all)
@@ -66,8 +69,11 @@ func (tx *txn) conclude(job Job, all []Run) Job {
 // commentUnlessSilent puts a job's comment into the outbox, unless there is nothing to show.
 func (tx *txn) commentUnlessSilent(job Job, all []Run) {
 	discovery, rest := all[0], all[1:]
+	deletes := slices.ContainsFunc(job.Outstanding, func(s Skip) bool { return s.Reason.Cause == CauseDeleted })
+	hasNews := len(job.Outstanding)+len(discovery.Findings.Moved)+discovery.Findings.UnselectedCount > 0
 	switch {
-	case discovery.State != RunSucceeded || discovery.Note != "" || len(job.Skipped) > 0:
+	case discovery.State != RunSucceeded || discovery.Note != "" || len(job.Skipped) > 0 || deletes:
+	case len(rest) == 0 && hasNews && !job.QuietIfEmpty:
 	case len(rest) == 0 && (job.Trigger != EventComment || job.QuietIfEmpty):
 		return // a pull request without Terraform gets no comment
 	case len(rest) > 0 && !slices.ContainsFunc(rest, func(r Run) bool { return !r.Hidden() }):

@@ -28,6 +28,8 @@ type Inputs struct {
 	Hooks Bundle `json:"hooks,omitzero"`
 	// Merge is checked out in place of the head, if there is one.
 	Merge Merge `json:"merge,omitzero"`
+	// Commit is checked out in place of the head to destroy a project whose files the head has deleted.
+	Commit Commit `json:"commit,omitempty" format:"2"`
 }
 
 func (i Inputs) blobs() []BlobID { return append(i.Hooks.Blobs(), i.Spec, i.Merge.Pack) }
@@ -59,4 +61,7 @@ type ProjectSettings struct {
 	HasPolicies bool `json:"checked,omitempty"`
 	// Silent keeps the result out of the comment.
 	Silent bool `json:"silent,omitempty"`
+	// Stale is set if merging the base branch would change the project's inputs,
+	// so that even a plan without changes says nothing of the merged result.
+	Stale bool `json:"stale,omitempty" format:"2"`
 }

@@ -35,10 +35,12 @@ func (j Job) combined(stage Stage, t Counts) Status {
 	return s
 }
 
-// countProjects counts the workspaces of a job's head and base branch.
+// countProjects counts the workspaces of a job's head and base branch. The projects
+// that are to be applied also include those that are affected and have no workspace.
 func (v *View) countProjects(job Job) (plan, policy, apply Counts) {
-	for _, ws := range v.WorkspacesOf(job.Pull) {
-		if !ws.isFor(job.State) {
+	for _, p := range v.progressOf(job) {
+		ws := p.ws
+		if apply.count(p.done(), ws != nil && (ws.State == WorkspaceApplyFailed || ws.State == WorkspaceInterrupted)); ws == nil {
 			continue
 		}
 		pending := ws.State == WorkspaceWaiting || ws.State == WorkspaceBehind || ws.State == WorkspacePlanning
@@ -47,16 +49,18 @@ func (v *View) countProjects(job Job) (plan, policy, apply Counts) {
 		if ws.HasPolicies {
 			policy.count(!pending && !failed && blockingPolicy(ws.Verdicts) == "", !pending)
 		}
-		apply.count(ws.done(), ws.State == WorkspaceApplyFailed || ws.State == WorkspaceInterrupted)
 	}
 	return plan, policy, apply
 }
 
 // setPlanStatuses sets the combined statuses after a plan. The apply status first
-// appears when there is nothing to apply, or with the first apply.
+// appears when there is nothing to apply, when a project is outstanding, or with the first apply.
 func (tx *txn) setPlanStatuses(job Job) {
 	plan, policy, apply := tx.countProjects(job)
 	if old, _ := tx.Status(job.status(StagePlan, "").StatusRef); plan.Total == 0 && job.waitsForProjects() && old.State != StatusPending {
+		if len(job.Outstanding) > 0 && job.Selector.All() {
+			tx.updateApplyStatus(job, apply)
+		}
 		return
 	}
 	tx.setStatus(job.combined(StagePlan, plan))
@@ -68,7 +72,7 @@ func (tx *txn) setPlanStatuses(job Job) {
 }
 
 func (tx *txn) updateApplyStatus(job Job, apply Counts) {
-	if pull, _ := tx.Pull(job.Pull); apply.Done == apply.Total || pull.HasApplyStatus || job.PendingApply {
+	if pull, _ := tx.Pull(job.Pull); apply.Done == apply.Total || pull.HasApplyStatus || job.PendingApply || len(job.Outstanding) > 0 {
 		tx.setApplyStatus(job.combined(StageApply, apply))
 	}
 }

@@ -42,6 +42,10 @@ type Job struct {
 	Confirmed []Project `json:"vouched,omitempty"`
 	// Skipped are the projects that it left alone, with the reasons.
 	Skipped []Skip `json:"skipped,omitempty"`
+	// Outstanding are the projects that, when the job concluded, kept the pull request
+	// from being done without having a plan to apply. GivenUp are those that an unlock gave up.
+	Outstanding []Skip    `json:"outstanding,omitempty"`
+	GivenUp     []Project `json:"given_up,omitempty"`
 	// Cancelled counts the jobs that a cancel stopped or dropped.
 	Cancelled int `json:"cancelled,omitempty"`
 	// Stopped says why the job was cut short.

@@ -44,7 +44,7 @@ func (tx *txn) planTarget(job Job, t Target) (why Reason) {
 	old, _ := tx.Workspace(job.Pull, t.Project)
 	ws := Workspace{
 		Pull: job.Pull, Project: t.Project, ProjectSettings: t.ProjectSettings, Args: job.Args,
-		Commit: job.State.Head, BaseBranch: job.State.BaseBranch, Verdicts: old.Verdicts,
+		Commit: job.State.Head, BaseBranch: job.State.BaseBranch, Verdicts: old.Verdicts, Destroy: job.Destroy,
 	}
 	if job.Trigger == EventLockGranted {
 		ws.Args = old.Args
@@ -59,6 +59,10 @@ func (tx *txn) planTarget(job Job, t Target) (why Reason) {
 			tx.setStatus(status)
 		}
 		return t.Refusal
+	}
+	// A destroy does not wait in line, since the plan that follows the wait is made from the head.
+	if job.Destroy && t.Locking == LockOnPlan && tx.lockedOut(ws.claim()).IsSet() {
+		return tx.lockedOut(ws.claim())
 	}
 	if t.Locking != LockOnPlan {
 		tx.releaseUnapplied(ws.claim().Owner, ws.resource())
@@ -82,12 +86,13 @@ func (tx *txn) planTarget(job Job, t Target) (why Reason) {
 
 func (tx *txn) keepPlan(job Job, run Run, a Artifact) {
 	ws, _ := tx.Workspace(run.Pull, run.Project)
-	ws.State, ws.Verdicts = WorkspacePlanned, run.Verdicts
+	ws.State, ws.Verdicts, ws.Partial = WorkspacePlanned, run.Verdicts, run.Output.Summary.Partial
 	ws.Plan = &Plan{
 		Run: run.ID, Artifact: a, Inputs: job.Config.Inputs,
 		Node: run.Node, NodeName: run.NodeName, NoChanges: run.Output.Summary.NoChanges,
 	}
 	tx.putWorkspace(ws)
+	tx.noteIfDestroyed(ws)
 	tx.setPolicyStatus(job, ws)
 }
 

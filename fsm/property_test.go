@@ -121,6 +121,8 @@ func (g generator) next() string {
 		offer(1.5, "config", n, pick(g, "", "hooks", "hooks"), pick(g, "", "", "locks=on_apply", "locks=disabled"), pick(g, "", "automerge", "automerge notify"),
 			pick(g, "", "", "", "policy=1", "policy=1 findings=x sticky", "silent", "quiet", "no-autoplan", "unmet=db", "manual=db", "later=db abort", "depends=db>vpc parallel=2"))
 		offer(1.5, "comment", n, pick(g, "import", "state", "version", "approve_policies user=sam", "unlock dir=db", "unlock name=x"), dir)
+		offer(.4, "config", n, "deleted=old", pick(g, "", "automerge"), "; resume admit post; comment", n, "plan; work", n, "; pause admit post")
+		offer(.8, "comment", n, pick(g, "destroy dir=old", "unlock dir=old", "plan dir=vpc partial"))
 		offer(.5, pick(g, "freeze", "thaw", "thaw", "thaw"))
 		offer(.6, planAndAskToApply(int64(n)), "; work", n)
 		offer(1, "relocate", n)

@@ -96,6 +96,9 @@ func (tx *txn) unlock(job Job) {
 
 // unlockSome leaves the other projects' locks and plans as they are.
 func (tx *txn) unlockSome(job Job) {
+	if job.Trigger == EventComment {
+		job.GivenUp = tx.giveUp(job)
+	}
 	owner := Owner{Pull: job.Pull}
 	for _, c := range tx.claimsOf(owner) {
 		if job.selects(c.Wants.Project) {
@@ -162,6 +165,7 @@ func (tx *txn) expirePull(k key) {
 	case pull.Job != 0:
 		tx.expireAfter(pullRetention, pulls.name, k)
 	default:
+		tx.replaceAffected(pull.ID, nil)
 		pulls.delete(tx, k)
 	}
 }

@@ -76,6 +76,19 @@ const (
 	CausePlanLost Cause = "plan_lost"
 )
 
+// Causes for which a pull request is not done with a project. They need Format2.
+const (
+	// CauseStale: merging the base branch would change the project's inputs. Commit is
+	// set if the plan was made from a merge, and is the base that it had.
+	CauseStale Cause = "stale"
+	// CauseDeleted: the pull request deletes the project's files, and its resources remain.
+	CauseDeleted Cause = "deleted"
+	// CauseNotPlanned: the pull request affects the project, and nobody has planned it.
+	CauseNotPlanned Cause = "not_planned"
+	// CausePartial: the project's last plan left some resources out.
+	CausePartial Cause = "partial"
+)
+
 // Causes for stopping work.
 const (
 	// CauseCancelled: the user named in Text asked.

@@ -94,6 +94,7 @@ type Run struct {
 	Reason   Reason     `json:"reason,omitzero"`
 	Note     string     `json:"note,omitempty"`
 	Warnings string     `json:"remarks,omitempty"`
+	Findings Findings   `json:"findings,omitzero"`
 	Output   Output     `json:"output,omitzero"`
 	Rescued  []RescueID `json:"rescued,omitempty"`
 	// PartialLog is the start of an apply's log, until its node reports the whole.
@@ -113,7 +114,7 @@ type Run struct {
 // needs a person is shown even for a silenced project.
 func (r Run) Hidden() bool {
 	ordinary := r.State == RunSucceeded || r.State == RunFailed && r.Output.Log != ""
-	return r.Silent && ordinary && len(r.Rescued) == 0 && r.Note == "" && blockingPolicy(r.Verdicts) == ""
+	return r.Silent && ordinary && len(r.Rescued) == 0 && r.Note == "" && !r.Stale && !r.Output.Summary.Partial && blockingPolicy(r.Verdicts) == ""
 }
 
 func (r Run) blobs() []BlobID {

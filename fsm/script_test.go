@@ -201,6 +201,12 @@ func (w *world) doAtForge(l line) {
 		w.lastComment++
 		e.Kind, e.Comment, e.Key, e.User = EventComment, w.lastComment, fmt.Sprint(w.lastComment), cmp.Or(l.options["user"], "reviewer")
 		e.Request = Request{Verb: Verb(l.word(2)), Selector: Selector{Dir: l.options["dir"], Name: l.options["name"]}, ClearApprovals: l.has("clear")}
+		if e.Request.Verb == "destroy" {
+			e.Request.Verb, e.Request.Destroy = VerbPlan, true
+		}
+		if l.has("partial") {
+			e.Request.Args = []string{"-target"}
+		}
 		e.Written = w.now
 		if w.written[e.Pull] = e; l.has("undelivered") {
 			w.undelivered = e
@@ -370,6 +376,8 @@ func (s state) describeMessage(m Message) string {
 	}
 	facts = append(facts, each(job.Confirmed, func(p Project) string { return describeProject(p) + " confirmed as unapplied" })...)
 	facts = append(facts, each(job.Skipped, func(s Skip) string { return words(describeProject(s.Project), "skipped", describeReason(s.Reason)) })...)
+	facts = append(facts, each(job.Outstanding, func(s Skip) string { return words(describeProject(s.Project), "outstanding", describeReason(s.Reason)) })...)
+	facts = append(facts, each(job.GivenUp, func(p Project) string { return describeProject(p) + " given up" })...)
 	facts = slices.DeleteFunc(facts, func(f string) bool { return f == "" })
 	return words(describePull(m.Pull), when(m.Run != 0, "late"), job.Verb, job.State.Head) + when(len(facts) > 0, ":", strings.Join(facts, ", "))
 }

@@ -103,8 +103,8 @@ func (tx *txn) shouldAutomerge(job Job, all []Run) bool {
 		return false
 	}
 	done := map[Project]bool{}
-	for _, ws := range tx.WorkspacesOf(job.Pull) {
-		if done[ws.Project] = ws.isFor(job.State) && ws.done(); ws.isFor(job.State) && !ws.done() {
+	for _, p := range tx.progressOf(job) {
+		if done[p.project] = true; !p.done() {
 			return false
 		}
 	}

@@ -40,6 +40,9 @@ type Workspace struct {
 	// plan is gone, so that sticky approvals can carry over.
 	Verdicts []Verdict `json:"verdicts,omitempty"`
 	Updated  time.Time `json:"updated"`
+	// Partial is that of the last plan's Summary, and Destroy that of its Request.
+	Partial bool `json:"partial,omitempty"`
+	Destroy bool `json:"destroy,omitempty"`
 }
 
 // Plan is a plan that can be applied.
@@ -129,6 +132,11 @@ func (v *View) ProjectsOf(id PullID) (projects []Project) {
 			projects = append(projects, c.Wants.Project)
 		}
 	}
+	for _, a := range v.AffectedBy(id) {
+		if _, listed := v.Workspace(id, a.Project); !listed {
+			projects = append(projects, a.Project)
+		}
+	}
 	for _, g := range guards.scan(v, key{}.repo(id.Repo), nil) {
 		projects = append(projects, g.Project)
 	}
@@ -146,7 +154,8 @@ func (w Workspace) claim() Claim {
 
 // done reports whether nothing is left to apply.
 func (w Workspace) done() bool {
-	return w.State == WorkspaceApplied || w.Plan != nil && w.Plan.NoChanges && blockingPolicy(w.Verdicts) == ""
+	unchanged := w.Plan != nil && w.Plan.NoChanges && !w.Stale && blockingPolicy(w.Verdicts) == ""
+	return !w.Partial && (w.State == WorkspaceApplied || unchanged)
 }
 
 func (w Workspace) blobs() []BlobID {

@@ -227,6 +227,7 @@ func (w *world) outcome(run Run) Outcome {
 	if run.Kind == RunPlan || len(job.Config.PostHooks) > 0 && run.Kind != RunPostHooks {
 		o.Artifact.Bundle = Bundle{BlobID(fmt.Sprint("plan", run.ID)), []BlobID{"provider"}}
 	}
+	o.Output.Summary.Partial = run.Kind == RunPlan && slices.Contains(job.Args, "-target")
 	switch {
 	case run.Kind == RunPlan && run.HasPolicies:
 		findings := p.config.list("findings")
@@ -240,8 +241,34 @@ func (w *world) outcome(run Run) Outcome {
 		o.State, o.Error = RunFailed, "broken config"
 	case run.Kind == RunDiscover:
 		o.Targets, o.Config = p.discover(job)
+		if !job.Pull.IsRef() {
+			o.Impact = p.impact(job, read(w, func(v *View) []Affected { return v.AffectedBy(job.Pull) }))
+		}
 	}
 	return o
+}
+
+// impact lists the changed and the deleted projects, with what is on record of them.
+func (p *forgePull) impact(job Job, before []Affected) *Impact {
+	impact := &Impact{}
+	for i, project := range slices.Concat(p.projects, p.deleted()) {
+		a, _ := find(before, func(a Affected) bool { return a.Project == project })
+		if a.DeletedFrom = ""; i >= len(p.projects) {
+			a.DeletedFrom = "base"
+		} else if a.Head != job.State.Head {
+			a.GivenUpBy = ""
+		}
+		a.Project, a.Head = project, job.State.Head
+		impact.Projects = append(impact.Projects, a)
+	}
+	return impact
+}
+
+func (p *forgePull) deleted() (projects []Project) {
+	for _, dir := range p.config.list("deleted") {
+		projects = append(projects, parseProject(dir))
+	}
+	return projects
 }
 
 // discover returns what a discovery run would find in the pull request's configs.
@@ -254,6 +281,9 @@ func (p *forgePull) discover(job Job) (targets []Target, jobConfig JobConfig) {
 	if jobConfig.Pinned {
 		jobConfig.PostHooks = []string{"post"}
 	}
+	if job.Destroy {
+		projects = slices.Concat(projects, p.deleted())
+	}
 	if job.Verb == VerbApply {
 		if projects, jobConfig.Parallel = job.Projects, cmp.Or(jobConfig.Parallel, 1); config.has("automerge") {
 			jobConfig.Automerge = &Automerge{Changed: p.projects}
@@ -261,6 +291,7 @@ func (p *forgePull) discover(job Job) (targets []Target, jobConfig JobConfig) {
 	}
 	for _, project := range projects {
 		t := Target{Project: project, Behind: p.behind}
+		t.Stale = p.behind
 		t.Locking, t.HasPolicies, t.Silent = Locking(config.options["locks"]), config.options["policy"] != "", config.has("silent")
 		if on := config.options["on"]; on != "" {
 			t.Labels = Labels{"name=" + on}

@@ -14,7 +14,7 @@ import (
 )
 
 func tooLarge(name string, limit int64) error {
-	return fmt.Errorf("%s is over the limit of %d MiB", name, limit>>20)
+	return fmt.Errorf("%s is over the limit of %d MiB: %w", name, limit>>20, syscall.EFBIG)
 }
 
 // CommitReader reads a commit's files without a checkout. It is not safe for concurrent use.
@@ -94,15 +94,19 @@ func (c *CommitReader) Read(name string, limit int64) ([]byte, error) {
 	return data[:size], nil
 }
 
-// Files lists the checkout's regular files and symbolic links.
-func (c *Checkout) Files(ctx context.Context) (names []string, err error) {
-	err = c.walk(ctx, func(f file) error {
+// Files lists the checkout's regular files and symbolic links, and gives the links' targets.
+func (c *Checkout) Files(ctx context.Context) (names []string, links map[string]string, err error) {
+	links = map[string]string{}
+	err = c.walk(ctx, func(f file) (err error) {
 		if !f.Mode.IsDir() && !inSubmodule(c.clones, f.name) {
 			names = append(names, f.name)
 		}
-		return nil
+		if f.isLink() {
+			links[f.name], err = os.Readlink(f.path)
+		}
+		return err
 	})
-	return names, err
+	return names, links, err
 }
 
 // Untracked lists the files that git neither knows nor ignores.

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/text/unicode/norm"
 
 	"github.com/atoll/atoll/internal/config"
+	"github.com/atoll/atoll/internal/inputs"
 )
 
 // checkDir is the directory that `atoll config check` treats as the repository.
@@ -18,10 +19,12 @@ type checkDir struct {
 	// file is empty if the command named none. data is kept, since a pipe can be read only once.
 	file string
 	data []byte
+	// links has the targets of the symbolic links that walk has found.
+	links map[string]string
 }
 
 func openCheckDir(file string) (d *checkDir, err error) {
-	d = &checkDir{file: file}
+	d = &checkDir{file: file, links: map[string]string{}}
 	if file != "" {
 		if d.data, err = readBounded(os.Open, file); err != nil {
 			return nil, err
@@ -43,6 +46,14 @@ func readBounded(open func(string) (*os.File, error), name string) ([]byte, erro
 	return io.ReadAll(io.LimitReader(f, config.MaxFile+1))
 }
 
+// read treats a link that leaves the directory as missing, as it is in a commit.
+func (d *checkDir) read(name string) ([]byte, error) {
+	if info, err := d.root.Stat(name); err != nil || info.IsDir() {
+		return nil, &fs.PathError{Op: "read", Path: name, Err: fs.ErrNotExist}
+	}
+	return readBounded(d.root.Open, name)
+}
+
 // load reads the config as part of a tree of these files.
 func (d *checkDir) load(rules config.Rules, files []string) (*config.Repo, error) {
 	for _, name := range rules.ConfigFiles() {
@@ -50,7 +61,7 @@ func (d *checkDir) load(rules config.Rules, files []string) (*config.Repo, error
 			files = append(files, name)
 		}
 	}
-	tree := config.NewTree(files, func(name string) ([]byte, error) { return readBounded(d.root.Open, name) })
+	tree := config.NewTree(inputs.Commit{Files: files, Links: d.links, Read: d.read})
 	if d.file != "" {
 		return rules.Parse(d.file, d.data, tree)
 	}
@@ -64,7 +75,10 @@ func (d *checkDir) walk() (files []string) {
 		case err != nil:
 		case entry.IsDir() && slices.Contains([]string{".git", ".terraform", ".terragrunt-cache"}, entry.Name()):
 			return fs.SkipDir
-		case entry.Type().IsRegular(), entry.Type() == fs.ModeSymlink:
+		case entry.Type() == fs.ModeSymlink:
+			files = append(files, name)
+			d.links[name], _ = d.root.Readlink(name)
+		case entry.Type().IsRegular():
 			files = append(files, name)
 		}
 		return nil

@@ -96,7 +96,7 @@ func (s *settings) repoConfig(cfg *server.Config) *config.Server {
 		Automerge: s.Bool("automerge"), SerialPlan: !s.Bool("parallel-plan"), ParallelApply: s.Bool("parallel-apply"),
 		PolicyChecks: s.Bool("enable-policy-checks"), NoLocking: s.Bool("disable-repo-locking"),
 		Autodiscover: s.String("autodiscover-mode"), AutoplanFiles: commaList(s.String("autoplan-file-list")),
-		AutoplanModules: s.Bool("autoplan-modules"), ModulesFromProjects: commaList(s.String("autoplan-modules-from-projects")),
+		AutoplanModules: s.moduleAutoplan(), ModulesFromProjects: commaList(s.String("autoplan-modules-from-projects")),
 		RestrictFileList: s.Bool("restrict-file-list"), SilenceNoProjects: s.Bool("silence-no-projects"), Distribution: cfg.Distribution,
 	})
 	if err != nil {
@@ -105,4 +105,14 @@ func (s *settings) repoConfig(cfg *server.Config) *config.Server {
 	}
 	s.warnings = slices.Concat(s.warnings, repos.Warnings(), repos.Advice())
 	return repos
+}
+
+func (s *settings) moduleAutoplan() config.ModuleAutoplan {
+	switch {
+	case !s.IsSet("autoplan-modules"):
+		return config.ModulesByDefault
+	case s.Bool("autoplan-modules"):
+		return config.ModulesAlways
+	}
+	return config.ModulesOff
 }

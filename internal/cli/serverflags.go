@@ -102,7 +102,7 @@ func serverFlags() []cli.Flag {
 	s.section = "Projects"
 	s.text("autodiscover-mode", "auto", "the `MODE` of discovery: auto, enabled or disabled")
 	s.text("autoplan-file-list", "", "comma-separated `PATTERNS` of the files that discovery looks for (default: Terraform's)")
-	s.toggle("autoplan-modules", false, "plan the projects that use a changed local module")
+	s.toggle("autoplan-modules", true, "plan the projects that use a changed module or file. If you set it to true yourself, that also goes for projects with when_modified")
 	s.text("autoplan-modules-from-projects", "", "comma-separated `PATTERNS` of the files whose projects count for that")
 	s.toggle("include-git-untracked-files", false, "count the files that pre hooks generate as changed")
 	s.toggle("restrict-file-list", false, "refuse to plan what the pull request does not change")
@@ -112,7 +112,7 @@ func serverFlags() []cli.Flag {
 	s.toggle("parallel-plan", true, "plan a command's projects at once")
 	s.toggle("parallel-apply", false, "apply a command's projects at once")
 	s.number("parallel-pool-size", 0, "the greatest `NUMBER` of one command's runs at once (default: as many as there are slots)")
-	s.toggle("fail-on-pre-workflow-hook-error", false, "end a command whose pre hook fails")
+	s.toggle("fail-on-pre-workflow-hook-error", true, "end a command whose pre hook fails")
 	s.toggle("enable-policy-checks", false, "check plans against the policies of repos.yaml")
 	s.toggle("discard-approval-on-plan", false, "dismiss approvals when a comment asks for a plan")
 	s.toggle("automerge", false, "merge a pull request once all its projects are applied")

@@ -16,16 +16,29 @@ type Defaults struct {
 	// Autodiscover is "auto", "enabled" or "disabled". Empty means "auto".
 	Autodiscover string
 	// AutoplanFiles are the patterns of files that discovery looks at. Nil means the default list.
-	AutoplanFiles []string
-	// AutoplanModules makes a change to a module select the projects that use it.
-	// ModulesFromProjects does too, for the projects of the files that it matches.
-	AutoplanModules     bool
+	AutoplanFiles   []string
+	AutoplanModules ModuleAutoplan
+	// ModulesFromProjects, if set, is ModulesAlways for the projects of the files that it matches, and ModulesOff for the rest.
 	ModulesFromProjects []string
 
 	RestrictFileList, SilenceNoProjects bool
 	// Distribution is Terraform if empty.
 	Distribution fsm.Distribution
 }
+
+// ModuleAutoplan says which projects are selected through their inputs, such as a changed module.
+type ModuleAutoplan string
+
+// The settings of --autoplan-modules.
+const (
+	// ModulesByDefault is the flag left out: every project that does not set when_modified.
+	ModulesByDefault ModuleAutoplan = ""
+	ModulesAlways    ModuleAutoplan = "always"
+	ModulesOff       ModuleAutoplan = "off"
+)
+
+// terraformFiles are the files that only Terraform and Terragrunt read.
+var terraformFiles, _ = compilePatterns(defaultAutoplanFiles)
 
 var defaultAutoplanFiles = []string{
 	"**/*.tf", "**/*.tf.json", "**/*.tfvars", "**/*.tfvars.json", "**/*.tofu", "**/*.tofu.json", "**/terragrunt.hcl", "**/.terraform.lock.hcl",
@@ -36,10 +49,8 @@ func (s *Server) setDefaults(d Defaults) (err error) {
 	d.Autodiscover = cmp.Or(d.Autodiscover, discoverAuto)
 	d.Distribution = cmp.Or(d.Distribution, fsm.Terraform)
 	d.AutoplanFiles = orList(d.AutoplanFiles, defaultAutoplanFiles)
-	if len(d.ModulesFromProjects) == 0 {
-		if d.ModulesFromProjects = nil; d.AutoplanModules {
-			d.ModulesFromProjects = d.AutoplanFiles
-		}
+	if len(d.ModulesFromProjects) > 0 {
+		d.AutoplanModules = ModulesAlways
 	}
 	s.defaults = d
 	if !slices.Contains(discoverModes, d.Autodiscover) {

@@ -2,9 +2,12 @@ package config
 
 import (
 	"cmp"
+	"maps"
 	"path"
 	"slices"
 	"strings"
+
+	"github.com/atoll/atoll/fsm"
 )
 
 // autodiscover returns the settings in force: the server's block, else the
@@ -19,57 +22,82 @@ func (r *Repo) autodiscover() autodiscover {
 
 func (r *Repo) discovers() bool {
 	mode := r.autodiscover().Mode
-	return mode == discoverEnabled || mode == discoverAuto && len(r.listedProjects) == 0
+	return r.mustDiscover || mode == discoverEnabled || mode == discoverAuto && len(r.listedProjects) == 0
 }
 
-// triggers lists the changed files that discovery looks at.
-func (c *change) triggers() []string {
-	return slices.DeleteFunc(c.files.all(c.repo.rules.server.autoplanFiles), func(file string) bool {
-		return strings.Contains(file, "terraform.tfstate") || strings.Contains(file, "tflint.hcl")
-	})
+func isStateOrLint(file string) bool {
+	return strings.Contains(file, "terraform.tfstate") || strings.Contains(file, "tflint.hcl")
 }
 
-// discover returns the directories that the change selects, each with the
-// reason.
-//
-// If the change deleted all of a directory's Terraform files, the directory is
-// not selected, even if other files remain. Its backend is gone too, so a plan
-// could only fail. A directory that never had Terraform files, such as one of
-// variable files, is still selected, so that a change to it does not look as if
-// it needed no plan.
-func (c *change) discover() map[string]string {
-	tree := c.repo.tree
-	found := map[string]string{}
-	var shared []string
-	for _, file := range c.triggers() {
-		if dir, ok := tree.owner(file); !ok {
-			shared = append(shared, file)
-		} else if found[dir] == "" && (tree.isModule(dir) || tree.files[file]) {
-			found[dir] = "discovered from " + file
+// discover returns the unlisted projects that the change selects, by directory.
+func (c *change) discover() (projects []Project) {
+	r := c.repo
+	// --autoplan-file-list decides for the kinds of file that it is about.
+	ignored, owned := map[string]bool{}, map[string]string{}
+	for _, file := range c.files.all(terraformFiles) {
+		ignored[file] = true
+	}
+	for _, file := range slices.Backward(c.files.all(r.rules.server.autoplanFiles)) {
+		if ignored[file] = isStateOrLint(file); !ignored[file] && (r.tree.files[file] || r.tree.isModule(r.tree.owner(file))) {
+			owned[r.tree.owner(file)] = file
 		}
 	}
-	for user, file := range c.graph.projectsUsing(shared) {
-		if found[user.dir] == "" && user.distribution == c.repo.rules.server.defaults.Distribution {
-			found[user.dir] = whyModule(file, user.dir)
+	dirs := r.tree.dirsWith(r.rules.server.autoplanFiles)
+	for dir := range owned {
+		dirs[dir] = true
+	}
+	for _, dir := range slices.Sorted(maps.Keys(dirs)) {
+		// A list that names other files than Terraform's is for other tools, whose projects have no Terraform files.
+		otherTool := owned[dir] != "" && !r.tree.isModule(dir) && !c.emptied[dir] && len(newFileSet([]string{owned[dir]}).all(terraformFiles)) == 0
+		if !r.isDiscoverable(dir) && (!otherTool || r.dirs[dir] || r.autodiscover().ignores(dir)) {
+			continue
+		}
+		p, ok := r.discovered(dir, "discovered from "+owned[dir]), owned[dir] != ""
+		if !ok {
+			p.Why, ok = c.reaches(p, ignored)
+		}
+		if ok {
+			projects = append(projects, p)
 		}
 	}
-	for _, file := range c.files.files {
-		if dir := path.Dir(file); isTerraform(path.Base(file)) && !tree.isModule(dir) {
-			delete(found, dir)
-		}
-	}
-	return found
+	return projects
 }
 
-// owner finds the directory of the project that a file belongs to. A shared module has none.
-func (t Tree) owner(file string) (string, bool) {
+// isDiscoverable reports whether dir is a project that the config leaves to discovery.
+func (r *Repo) isDiscoverable(dir string) bool {
+	if r.roots == nil {
+		r.roots = r.tree.inputs.Roots(r.rules.server.defaults.Distribution)
+	}
+	return r.roots[dir] && !r.dirs[dir] && !r.autodiscover().ignores(dir)
+}
+
+func (r *Repo) discovered(dir, why string) Project {
+	workspace := r.tree.inputs.CloudWorkspace(dir, r.rules.server.defaults.Distribution)
+	if !isWorkspace(workspace) {
+		workspace = fsm.DefaultWorkspace
+	}
+	return r.buildProject(fsm.Project{Dir: dir, Workspace: workspace}, why)
+}
+
+// owner is the directory that a file belongs to by its place alone.
+func (t Tree) owner(file string) string {
 	dir := path.Dir(file)
-	if path.Base(dir) == "env" {
-		return path.Dir(dir), true
+	if path.Base(dir) == "env" && !t.isModule(dir) {
+		return path.Dir(dir)
 	}
-	if above, _, ok := strings.Cut("./"+file, "/modules/"); ok {
-		above = path.Clean(above)
-		return above, t.isModule(above)
+	if above, _, ok := strings.Cut("./"+file, "/modules/"); ok && t.isModule(path.Clean(above)) {
+		return path.Clean(above)
 	}
-	return dir, true
+	return dir
+}
+
+// dirsWith returns the directories that hold or own a file which the patterns match.
+func (t Tree) dirsWith(patterns []pattern) map[string]bool {
+	dirs := map[string]bool{}
+	for _, file := range newFileSet(slices.Collect(maps.Keys(t.files))).all(patterns) {
+		if !isStateOrLint(file) {
+			dirs[path.Dir(file)], dirs[t.owner(file)] = true, true
+		}
+	}
+	return dirs
 }

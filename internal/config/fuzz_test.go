@@ -2,6 +2,7 @@ package config
 
 import (
 	"errors"
+	"path"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -29,7 +30,7 @@ func FuzzRepoFile(f *testing.F) {
 	f.Add(`{"version": 3, "projects": [{"dir": "."}]}`)
 	rules := rulesOf(f, "*", Defaults{})
 	changed := strings.Fields("x.tf live/db/x.tf modules/m/x.tf")
-	tree := NewTree(changed, nil)
+	tree := treeOf(changed, nil)
 	f.Fuzz(func(t *testing.T, config string) {
 		repo, err := rules.Parse("atlantis.yaml", []byte(config), tree)
 		if err != nil {
@@ -49,9 +50,11 @@ func FuzzRepoFile(f *testing.F) {
 			applied[p.Project] = true
 		}
 		selected, _ := repo.Changed(changed, false)
-		touched := must(repo.Touched(changed))(t)
+		touched := repo.Touched(changed)
 		for _, p := range selected {
-			equal(t, "touched", touched(p), true)
+			if strings.HasSuffix(p.Why, path.Join(p.Dir, "x.tf")) {
+				equal(t, "touched", must(touched(p, nil))(t), true)
+			}
 		}
 	})
 }
@@ -71,17 +74,5 @@ func FuzzServerFile(f *testing.F) {
 			t.Fatalf("accepted %+v", rules)
 		}
 		equal(t, "digest", s.Digest(), must(ParseServer("other", []byte(config), Defaults{}))(t).Digest())
-	})
-}
-
-func FuzzTerraformFile(f *testing.F) {
-	f.Add("module \"m\" {\n source = \"./m\"\n}\nterraform {\n cloud {\n workspaces { name = \"w\" }\n }\n}\n")
-	f.Add(`{"module": {"m": {"source": "./m"}}, "terraform": [{"cloud": {"workspaces": {"name": null}}}]}`)
-	f.Fuzz(func(t *testing.T, code string) {
-		for _, name := range []string{"x.tf", "x.tf.json"} {
-			for _, source := range parseCode(name, []byte(code)).sources {
-				equal(t, source+" is local", source[0], '.')
-			}
-		}
 	})
 }

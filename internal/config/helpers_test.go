@@ -11,6 +11,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/atoll/atoll/fsm"
+	"github.com/atoll/atoll/internal/inputs"
 )
 
 var infra = fsm.Repo{Host: "git.test:3000", Name: "ops/infra"}
@@ -32,7 +33,7 @@ func (f files) read(name string) ([]byte, error) {
 	return nil, fs.ErrNotExist
 }
 
-func (f files) tree() Tree { return NewTree(slices.Collect(maps.Keys(f)), f.read) }
+func (f files) tree() Tree { return treeOf(slices.Collect(maps.Keys(f)), f.read) }
 
 // v3 makes a commit with a config and some empty files.
 func v3(config, names string) files {
@@ -100,4 +101,8 @@ func wantLines(t testing.TB, lines []string, want ...string) {
 	if !slices.EqualFunc(lines, want, strings.Contains) {
 		t.Errorf("got:\n%s\nwant:\n%s", strings.Join(lines, "\n"), strings.Join(want, "\n"))
 	}
+}
+
+func treeOf(names []string, read func(string) ([]byte, error)) Tree {
+	return NewTree(inputs.Commit{Files: names, Read: read})
 }

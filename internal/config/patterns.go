@@ -140,12 +140,14 @@ func (s *fileSet) first(dir string, patterns []pattern) (string, bool) {
 }
 
 // all returns the files that patterns include, from the root.
-func (s *fileSet) all(patterns []pattern) []string {
-	var files []string
-	included := s.included(".", patterns)
-	for i, file := range s.files {
+func (s *fileSet) all(patterns []pattern) []string { return s.below(".", patterns) }
+
+// below returns the files that the patterns of a project in dir include.
+func (s *fileSet) below(dir string, patterns []pattern) (files []string) {
+	included := s.included(dir, patterns)
+	for i := int(included.TrailingZeroBits()); i < included.BitLen(); i++ {
 		if included.Bit(i) == 1 {
-			files = append(files, file)
+			files = append(files, s.files[i])
 		}
 	}
 	return files

@@ -103,7 +103,7 @@ func BenchmarkSelect(b *testing.B) {
 
 	var selected []Project
 	for b.Loop() {
-		selected = must(must(rules.Load(NewTree(names, read)))(b).Changed(changed, true))(b)
+		selected = must(must(rules.Load(treeOf(names, read)))(b).Changed(changed, true))(b)
 	}
 	fast, start, sampled := b.Elapsed()/time.Duration(b.N), time.Now(), 0
 	for i := 0; i < projects; i, sampled = i+stride, sampled+1 {

@@ -23,7 +23,9 @@ type Repo struct {
 	tree  Tree
 	file  repoFile
 	projectIndex
-	code codeReader
+	// roots and indexed are filled when first needed, by isDiscoverable and followsInputs.
+	roots, indexed map[string]bool
+	mustDiscover   bool
 }
 
 // Project is a project with all of its settings. Its slices are shared, and must not be changed.
@@ -48,29 +50,45 @@ type Project struct {
 	Group     int
 	DependsOn []fsm.Project
 
-	DeleteBranch, PolicyCheck, CustomPolicyCheck, SilencePlan, SilenceApply bool
+	Autoplan, DeleteBranch, PolicyCheck, CustomPolicyCheck, SilencePlan, SilenceApply bool
 }
 
 // Load reads the first of ConfigFiles that the tree has. It is fine to have
 // none. An error in the file is returned with its line.
-func (r Rules) Load(tree Tree) (*Repo, error) {
-	present := slices.DeleteFunc(r.ConfigFiles(), func(name string) bool {
-		_, found := tree.leaf(name)
-		return !found
-	})
-	if len(present) == 0 {
+func (r Rules) Load(tree Tree) (*Repo, error) { return r.LoadChange(tree, nil, nil) }
+
+// LoadChange is Load for a pull request. inBase are the ConfigFiles that its base
+// branch has. A config that the pull request adds is not read in place of another:
+// reviews that protect the file of the base branch would not cover it.
+func (r Rules) LoadChange(tree Tree, changed, inBase []string) (*Repo, error) {
+	var names, added []string
+	for _, name := range r.ConfigFiles() {
+		_, present := tree.leaf(name)
+		switch isChanged, isInBase := slices.Contains(changed, name), slices.Contains(inBase, name); {
+		case present && isChanged && !isInBase:
+			added = append(added, name)
+		case present, isInBase && !isChanged: // the second is on a branch that is older than the config
+			names = append(names, name)
+		}
+	}
+	names = append(names, added...)
+	if len(names) == 0 {
 		return r.newRepo(tree, repoFile{}), nil
 	}
-	data, err := tree.read(present[0])
-	if err != nil {
-		return nil, err
+	repo := r.newRepo(tree, repoFile{})
+	if _, present := tree.leaf(names[0]); present {
+		data, err := tree.read(names[0])
+		if err != nil {
+			return nil, err
+		}
+		if repo, err = r.Parse(names[0], data, tree); err != nil {
+			return nil, err
+		}
 	}
-	repo, err := r.Parse(present[0], data, tree)
-	if err != nil {
-		return nil, err
-	}
-	for _, name := range present[1:] {
-		repo.Warnings = append(repo.Warnings, diagnostic{File: name, Text: "has no effect, since " + present[0] + " is read instead"}.String())
+	for _, name := range names[1:] {
+		if _, present := tree.leaf(name); present {
+			repo.Warnings = append(repo.Warnings, diagnostic{File: name, Text: "has no effect, since " + names[0] + " is read instead"}.String())
+		}
 	}
 	return repo, nil
 }
@@ -108,7 +126,6 @@ func (r Rules) newRepo(tree Tree, file repoFile) *Repo {
 		rules:          r,
 		tree:           tree,
 		file:           file,
-		code:           codeReader{tree: tree, files: map[string]declarations{}},
 	}
 }
 
@@ -145,6 +162,7 @@ func (r *Repo) listed(m listedProject, why string) Project {
 	p := r.buildProject(m.id, why, r.file.settings, m.settings)
 	p.Siblings = without(r.names[locationOf(m.id)], m.id.Name)
 	p.Distribution = cmp.Or(m.distribution, p.Distribution)
+	p.Autoplan = m.autoplan
 	p.Version, p.Group, p.DependsOn = m.version, m.group, r.dependencies[m.projectEntry]
 	if name := m.settings.Workflow; name != nil {
 		if own, ok := r.file.workflows[*name]; ok {
@@ -177,6 +195,7 @@ func (r *Repo) buildProject(id fsm.Project, why string, levels ...settings) Proj
 		ApplyRequirements:  s.ApplyRequirements,
 		ImportRequirements: s.ImportRequirements,
 		Locking:            locking,
+		Autoplan:           true,
 		DeleteBranch:       orValue(s.DeleteBranch, false),
 		PolicyCheck:        server.defaults.PolicyChecks && orValue(s.PolicyCheck, true),
 		CustomPolicyCheck:  orValue(s.CustomPolicyCheck, false),

@@ -148,11 +148,11 @@ func TestLoadReadsOneFile(t *testing.T) {
 
 	away := errors.New("git is away")
 	read := func(string) ([]byte, error) { return nil, away }
-	rules := rulesOf(t, "", Defaults{AutoplanModules: true})
-	_, loadErr := rules.Load(NewTree([]string{"atlantis.yml"}, read))
-	repo = must(rules.Load(NewTree([]string{"a/x.tf"}, read)))(t)
+	rules := rulesOf(t, "", Defaults{})
+	_, loadErr := rules.Load(treeOf([]string{"atlantis.yml"}, read))
+	repo = must(rules.Load(treeOf([]string{"a/x.tf"}, read)))(t)
 	_, changedErr := repo.Changed([]string{"a/x.tf"}, true)
-	_, touchedErr := repo.Touched([]string{"a/x.tf"})
+	_, touchedErr := repo.Touched([]string{"b/x.tf"})(repo.discovered("a", ""), nil)
 	for _, err := range []error{loadErr, changedErr, touchedErr} {
 		if !errors.Is(err, away) {
 			t.Errorf("got %v, want the error of reading", err)

@@ -35,6 +35,7 @@ type projectEntry struct {
 	version      string
 	distribution fsm.Distribution
 	autoplan     bool
+	// whenModified is nil unless the entry sets it.
 	whenModified []pattern
 	group        int
 	dependsOn    []value
@@ -106,7 +107,7 @@ func readRepoFile(v value, rules Rules) repoFile {
 const notOverridable = "the server's allowed_overrides for this repository lacks %q"
 
 func (r *repoReader) readProjectEntry(v value) *projectEntry {
-	l := &projectEntry{at: v, autoplan: true, whenModified: defaultWhenModified}
+	l := &projectEntry{at: v, autoplan: true}
 	l.Workspace = fsm.DefaultWorkspace
 	known := fields{
 		"dir":                    to(&l.Dir, readDir),

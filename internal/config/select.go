@@ -75,10 +75,7 @@ func (r *Repo) Select(sel fsm.Selector, changed []string) ([]Project, error) {
 		return nil, nil
 	case exact:
 		projects = []Project{r.buildProject(want, why)}
-		// Without Terraform files, only a workflow with run steps can have
-		// anything to plan.
-		scripted := slices.ContainsFunc(projects[0].Workflow.Plan, func(s Step) bool { return s.Kind == StepRun })
-		if !scripted && !r.tree.isModule(want.Dir) {
+		if !projects[0].Workflow.isScripted() && !r.tree.isModule(want.Dir) {
 			err = r.tree.refuseDir(want.Dir)
 		}
 	default:
@@ -88,6 +85,11 @@ func (r *Repo) Select(sel fsm.Selector, changed []string) ([]Project, error) {
 		return nil, err
 	}
 	return r.checkSelected(sel, projects, changed)
+}
+
+// isScripted reports whether the plan stage has a run step, and so may have something to plan without Terraform files.
+func (w Workflow) isScripted() bool {
+	return slices.ContainsFunc(w.Plan, func(s Step) bool { return s.Kind == StepRun })
 }
 
 // checkSelected checks the selected projects against the tree and

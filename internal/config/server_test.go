@@ -28,7 +28,7 @@ workflows: {w: {apply: {steps: []}}}
 	repo := load(t, server, Defaults{PolicyChecks: true}, v3("", ""))
 	id := fsm.Project{Dir: "a", Workspace: "default"}
 	want := Project{
-		Project: id, WorkflowName: "w", Workflow: DefaultWorkflow(), Distribution: fsm.Terraform, Locking: fsm.LockOnApply, PolicyCheck: true,
+		Project: id, WorkflowName: "w", Workflow: DefaultWorkflow(), Distribution: fsm.Terraform, Locking: fsm.LockOnApply, PolicyCheck: true, Autoplan: true,
 		PlanRequirements: []Requirement{}, ApplyRequirements: []Requirement{Approved}, ImportRequirements: []Requirement{Undiverged},
 	}
 	want.Workflow.Apply = []Step{}

@@ -15,6 +15,8 @@ import (
 	"strings"
 
 	"golang.org/x/text/unicode/norm"
+
+	"github.com/atoll/atoll/internal/inputs"
 )
 
 // Tree lists the files of one commit. Paths are clean, slash-separated and
@@ -22,27 +24,28 @@ import (
 type Tree struct {
 	files map[string]bool
 	dirs  map[string]bool
-	// modules has the Terraform files of each directory that directly holds any.
-	modules    map[string][]string
+	// modules has the directories that directly hold Terraform files.
+	modules    map[string]bool
 	moduleDirs []string // sorted
 	readFile   func(name string) ([]byte, error)
+	inputs     *inputs.Model
 }
 
-// NewTree indexes the regular files and symbolic links of a commit. read
-// follows links inside the repository, and fails with fs.ErrNotExist for what is
-// missing; its other errors are passed on, wrapped.
-func NewTree(files []string, read func(name string) ([]byte, error)) Tree {
+// NewTree indexes a commit. The errors of its Read are passed on, wrapped.
+func NewTree(c inputs.Commit) Tree {
 	t := Tree{
-		files:    make(map[string]bool, len(files)),
+		files:    make(map[string]bool, len(c.Files)),
 		dirs:     map[string]bool{".": true},
-		modules:  map[string][]string{},
-		readFile: read,
+		modules:  map[string]bool{},
+		readFile: c.Read,
 	}
-	for _, file := range files {
+	c.Read = t.read
+	t.inputs = inputs.New(c)
+	for _, file := range c.Files {
 		t.files[file] = true
 		dir := path.Dir(file)
-		if isTerraform(path.Base(file)) {
-			t.modules[dir] = append(t.modules[dir], file)
+		if inputs.IsTerraform(file) {
+			t.modules[dir] = true
 		}
 		for ; !t.dirs[dir]; dir = path.Dir(dir) {
 			t.dirs[dir] = true
@@ -62,7 +65,7 @@ func (t Tree) read(name string) (data []byte, err error) {
 	return data, nil
 }
 
-func (t Tree) isModule(dir string) bool { return len(t.modules[dir]) > 0 }
+func (t Tree) isModule(dir string) bool { return t.modules[dir] }
 
 // leaf returns name if it is a file or a link, or else the parent of name that
 // is one.
@@ -84,13 +87,6 @@ func (t Tree) normalizeDir(dir string) string {
 		}
 	}
 	return dir
-}
-
-// isTerraform reports whether a file of this name gives its directory
-// something to plan.
-func isTerraform(name string) bool {
-	ext := path.Ext(strings.TrimSuffix(name, ".json"))
-	return ext == ".tf" || ext == ".tofu" || name == "terragrunt.hcl"
 }
 
 // cleanDir reads a leading "/" as the root of the repository.

@@ -57,6 +57,8 @@ func (a answer) markdown() string {
 		return a.resolution()
 	case job.Verb == fsm.VerbUnlock && job.Trigger == fsm.EventOperator:
 		return paragraphs(a.list("An operator ("+code(job.User)+") has deleted the lock and the plan for"), a.explainSkips(), "To plan again, comment "+a.command(fsm.VerbPlan, nil)+".")
+	case len(job.GivenUp) > 0:
+		return paragraphs(a.listOf(job.GivenUp, "Given up by "+code(job.User)+". Atoll leaves the resources as they are, and no longer waits for an apply of"), a.explainSkips())
 	case job.Verb == fsm.VerbUnlock && len(job.Projects) == 0 && !job.Selector.All():
 		return paragraphs("This pull request has no lock and no plan for such a project.", a.explainSkips())
 	case job.Verb == fsm.VerbUnlock && len(job.Projects) == 0:
@@ -155,17 +157,19 @@ func (a answer) explainSkips() string {
 
 // command formats a command that the user can copy, for one project or, if p is nil, for all.
 func (a answer) command(verb fsm.Verb, p *fsm.Project) string {
-	r := fsm.Request{Verb: verb}
+	return a.format(fsm.Request{Verb: verb, Selector: selectorOf(p)})
+}
+
+func selectorOf(p *fsm.Project) fsm.Selector {
 	switch {
 	case p == nil:
+		return fsm.Selector{}
 	case p.Name != "":
-		r.Selector.Name = p.Name
+		return fsm.Selector{Name: p.Name}
 	case p.Workspace == fsm.DefaultWorkspace:
-		r.Selector.Dir = p.Dir
-	default:
-		r.Selector = fsm.Selector{Dir: p.Dir, Workspace: p.Workspace}
+		return fsm.Selector{Dir: p.Dir}
 	}
-	return a.format(r)
+	return fsm.Selector{Dir: p.Dir, Workspace: p.Workspace}
 }
 
 // commandFor is like command, but if p is nil it selects the same projects as the job did.

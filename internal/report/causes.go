@@ -217,6 +217,40 @@ var wordings = map[fsm.Cause]wording{
 				" has changes to the project that this branch lacks, and a plan would undo them. Update the branch, and Atoll plans it."
 		},
 	},
+	fsm.CauseStale: {
+		brief:  fixed("the base branch has changed it"),
+		clause: fixed("the base branch has changes to the project that the plan lacks"),
+		comment: func(r reason) string {
+			text := code(r.answer.job.State.BaseBranch) + " has changes to the project that the plan lacks, and applying it could undo them. "
+			if r.Commit != "" {
+				return text + "Comment " + r.suggest(fsm.VerbPlan) + " for a plan that has them."
+			}
+			return text + "Update the branch, and Atoll plans it again."
+		},
+	},
+	fsm.CauseDeleted: {
+		brief:  fixed("deleted, and not destroyed"),
+		clause: fixed("the pull request deletes the project's files, and its resources have been neither destroyed nor given up"),
+		comment: func(r reason) string {
+			return "This pull request deletes the project's files, which does not destroy its resources. To destroy them, comment " + r.answer.destroyCommand(r.project) +
+				" and apply that plan. To leave them, as when another project has taken over their state, comment " + r.suggest(fsm.VerbUnlock) + "."
+		},
+	},
+	fsm.CauseNotPlanned: {
+		brief:  fixed("not planned"),
+		clause: fixed("the pull request affects the project, and it has not been planned"),
+		comment: func(r reason) string {
+			return "This pull request affects the project, and it has not been planned. Comment " + r.suggest(fsm.VerbPlan) +
+				", or " + r.suggest(fsm.VerbUnlock) + " to merge without applying it."
+		},
+	},
+	fsm.CausePartial: {
+		brief:  fixed("only partly applied"),
+		clause: fixed("its last plan was partial, so a full plan must follow"),
+		comment: func(r reason) string {
+			return "Its last plan was partial. Comment " + r.suggest(fsm.VerbPlan) + " for the rest, or " + r.suggest(fsm.VerbUnlock) + " to merge without it."
+		},
+	},
 	fsm.CauseNoPlan: {
 		brief:   fixed("no plan"),
 		clause:  fixed("there is no plan to apply"),
@@ -442,8 +476,7 @@ func explainRequirement(r reason) string {
 	case config.Mergeable:
 		return "The pull request must first be mergeable: it must not be a draft or have conflicts, and it must meet the rules of its base branch."
 	}
-	return "The branch is behind " + code(r.answer.job.State.BaseBranch) + ", which has changes to the project. Update the branch. If this was an apply, you can instead comment " +
-		r.suggest(fsm.VerbPlan) + " for a plan that includes them."
+	return "The branch is behind " + code(r.answer.job.State.BaseBranch) + ", which has changes to the project. Update the branch."
 }
 
 func explainOutdated(r reason) string {

@@ -34,6 +34,8 @@ func (a answer) nextStep() string {
 		return "**Next:** any plan of the project is discarded. Comment " + plan + " for a new one."
 	case a.job.Verb == fsm.VerbApply && anyResult(func(r result) bool { return r.State != fsm.RunSucceeded && r.Attempt > 0 }):
 		return "**Next:** an apply that did not finish has used up its plan. Comment " + plan + " to see what is left to do."
+	case a.job.Verb == fsm.VerbApply && allSucceeded && len(a.job.Outstanding) > 0:
+		return "**Next:** do not merge yet. See above for what is left to do."
 	case a.job.Verb == fsm.VerbApply && allSucceeded:
 		return "**Next:** once everything is applied, merge the pull request. That frees its locks."
 	case a.job.Verb == fsm.VerbApply && anyResult(func(r result) bool { return r.Reason.Cause == fsm.CauseCancelled || r.Reason.Cause == fsm.CauseError }):
@@ -46,6 +48,10 @@ func (a answer) nextStep() string {
 		return "**Next:** comment " + plan + " to plan again." + oneByOne
 	case anyResult(func(r result) bool { return len(r.violated()) > 0 }):
 		return "**Next:** push a fix, or have the policies' owners comment " + a.commandFor(fsm.VerbApprove, nil) + "."
+	case anyResult(func(r result) bool { return r.Behind }):
+		return "**Next:** update the branch with " + code(a.job.State.BaseBranch) + ", and Atoll plans it again."
+	case oneByOne == "" && len(a.job.Outstanding) > 0:
+		return "**Next:** do not merge yet. See above for what is left to do."
 	case oneByOne == "":
 		return "There is nothing to apply here."
 	case !a.Grammar.Allows(fsm.VerbApply):

@@ -21,8 +21,10 @@ func (a answer) runs() string {
 		why := "this pull request changes no Terraform project. To plan one anyway, name it with `-d`."
 		if !a.job.Selector.All() || a.job.Verb != fsm.VerbPlan {
 			why = "the command matches no project."
+		} else if len(a.job.Outstanding) > 0 {
+			why = "nothing here is planned automatically."
 		}
-		return paragraphs("Ran "+verbWords[a.job.Verb].title+" for 0 projects: "+why, a.hookWarning(), a.configWarnings())
+		return paragraphs("Ran "+verbWords[a.job.Verb].title+" for 0 projects: "+why, a.hookWarning(), a.outstanding(), a.findings(), a.configWarnings())
 	}
 	results := a.results
 	if len(results) > a.maxDetails {
@@ -30,11 +32,11 @@ func (a answer) runs() string {
 		slices.SortStableFunc(results, func(x, y result) int { return cmp.Compare(y.urgency(), x.urgency()) })
 	}
 	detailed := results[:min(len(results), a.maxDetails)]
-	parts := []string{a.title(), a.invalidatedNote(), a.hookWarning(), a.destroyWarning(), a.behindWarning(), a.policyWarning()}
+	parts := []string{a.title(), a.invalidatedNote(), a.hookWarning(), a.destroyWarning(), a.behindWarning(), a.partialWarning(), a.outstanding(), a.policyWarning()}
 	for _, r := range detailed {
 		parts = append(parts, a.warnings(r)...)
 	}
-	parts = append(parts, a.table(results), a.explainSkips())
+	parts = append(parts, a.table(results), a.explainSkips(), a.findings())
 	for _, r := range detailed {
 		parts = append(parts, a.details(r))
 	}
@@ -157,26 +159,6 @@ func (a answer) invalidatedNote() string {
 	return alert("NOTE", "The pull request "+what+" while this ran. Runs that had started were left to finish, and no more were started.")
 }
 
-// behindWarning returns one warning for all projects, so that it is kept even when the
-// comment is shortened.
-func (a answer) behindWarning() string {
-	const maxNames = 5
-	var names []string
-	for _, r := range a.results {
-		if r.Behind && r.State == fsm.RunSucceeded {
-			names = append(names, label(r.Project, code))
-		}
-	}
-	if len(names) == 0 {
-		return ""
-	}
-	list := strings.Join(names[:min(len(names), maxNames)], ", ")
-	if len(names) > maxNames {
-		list += fmt.Sprintf(" and %d more", len(names)-maxNames)
-	}
-	return alert("WARNING", code(a.job.State.BaseBranch)+" has changes to "+list+" that this branch lacks. Applying this plan may undo them: update the branch first.")
-}
-
 func (a answer) destroyWarning() string {
 	total := 0
 	var lines []string
@@ -284,4 +266,4 @@ func (a answer) details(r result) string {
 	return paragraphs(tag+"<summary>"+label(r.Project, htmlCode)+": "+r.outcome()+"</summary>", paragraphs(body...), "</details>")
 }
 
-func (r result) worthApplying() bool { return r.applicable && !r.Output.Summary.NoChanges }
+func (r result) worthApplying() bool { return r.applicable && !r.Behind && !r.Output.Summary.NoChanges }

@@ -36,6 +36,11 @@ type discovery struct {
 	job fsm.Job
 	// workspaces holds the pull request's workspaces. It is filled only for an apply.
 	workspaces map[fsm.Project]fsm.Workspace
+	// affected is what the pull request was last known to affect, and impact is what this run has found.
+	affected []fsm.Affected
+	impact   *fsm.Impact
+	// earlierCommit is set for a destroy of a deleted project. src and diff are then that commit's.
+	earlierCommit fsm.Commit
 	// planInputs is set for an apply, to the inputs of the newest plan that it applies.
 	// The apply reuses that plan's merge commit instead of merging again, and reuses
 	// its hook files because the hooks may have generated the config.
@@ -57,8 +62,11 @@ func (a *attempt) discover(ctx context.Context, run fsm.Run) error {
 	d := &discovery{attempt: a, Rules: a.runner.cfg.Rules, workspaces: map[fsm.Project]fsm.Workspace{}}
 	defer func() { a.release(d.co) }()
 	err := a.runner.store.View(func(v *fsm.View) {
-		if d.job, _ = v.Job(run.Job); d.job.Verb == fsm.VerbApply {
-			for _, ws := range v.WorkspacesOf(run.Pull) {
+		d.job, _ = v.Job(run.Job)
+		workspaces := v.WorkspacesOf(run.Pull)
+		d.affected = withEarlierApplies(v.AffectedBy(run.Pull), workspaces)
+		for _, ws := range workspaces {
+			if d.job.Verb == fsm.VerbApply {
 				d.workspaces[ws.Project] = ws
 			}
 		}
@@ -99,7 +107,7 @@ func (d *discovery) prepareDiscovery() (err error) {
 	}
 	var newest fsm.RunID
 	for _, p := range job.Projects {
-		if plan := d.workspaces[p].Plan; plan != nil && plan.Run > newest {
+		if plan := d.workspaces[p].Plan; plan != nil && plan.Run > newest && !d.isFromEarlierCommit(p) {
 			newest, d.planInputs = plan.Run, plan.Inputs
 		}
 	}
@@ -119,11 +127,14 @@ func (d *discovery) prepareDiscovery() (err error) {
 	if job.Pull.IsRef() && job.State.Base == "" {
 		d.diff.Changed = d.diff.Files // with nothing to compare with, every project counts
 	}
+	if err == nil && job.Destroy {
+		err = d.switchToDeletedProject()
+	}
 	hooks := d.repoRules.PreHooks(job.Verb)
 	if _, authz := d.teamAuthz(); err != nil || len(hooks) == 0 && !authz && d.planInputs.Hooks.Manifest == "" {
 		return err
 	}
-	if d.co, err = d.checkOut(job, checkoutLayers{merge: d.src.Merge, withBase: true, bundles: []fsm.Bundle{d.planInputs.Hooks}}); err != nil || len(hooks) == 0 {
+	if d.co, err = d.checkOut(atCommit(job, d.earlierCommit), checkoutLayers{merge: d.src.Merge, withBase: true, bundles: []fsm.Bundle{d.planInputs.Hooks}}); err != nil || len(hooks) == 0 {
 		return err
 	}
 	d.Stage = workflow.NewStage(fsm.RunDiscover, config.Workflow{})
@@ -162,6 +173,7 @@ func (d *discovery) runHooks(ctx context.Context) (result workflow.Result, err e
 func (d *discovery) buildOutcome(hooks workflow.Result) (err error) {
 	o, postHooks := &d.outcome, d.repoRules.PostHooks(d.job.Verb)
 	o.State, o.Error = fsm.RunSucceeded, ""
+	o.Config.Inputs.Commit = d.earlierCommit
 	o.Config.Inputs.Merge, o.Config.Policies, o.Config.Notify = d.src.Merge, d.Policies, d.Notify
 	for _, hook := range postHooks {
 		o.Config.PostHooks, o.Artifact.Bundle = append(o.Config.PostHooks, hook.Description), d.planInputs.Hooks
@@ -183,27 +195,13 @@ func (d *discovery) buildOutcome(hooks workflow.Result) (err error) {
 		if o.Note != "" {
 			o.Error += "\n\nBefore that, a pre-workflow hook failed: " + hooks.Error
 		}
+	} else {
+		d.trackTargets()
+		o.Impact = d.impact
 	}
 	if len(o.Targets)+len(postHooks) > 0 {
 		o.Config.Inputs.Spec, err = d.runner.specs.put(d.assigned, &d.spec)
 		return err
 	}
 	return nil
-}
-
-// tree returns the files that configs are read from, and the changed files that select
-// projects. The caller must call done when it has finished reading.
-func (d *discovery) tree() (tree config.Tree, changed []string, done func(), err error) {
-	if d.co == nil {
-		reader := d.runner.mirrors.Reader(d.assigned, d.src)
-		read := func(name string) ([]byte, error) { return reader.Read(name, config.MaxFile) }
-		return config.NewTree(d.diff.Files, read), d.diff.Changed, reader.Close, nil
-	}
-	var generated []string
-	files, err := d.co.Files(d.assigned)
-	if err == nil && d.Untracked {
-		generated, err = d.co.Untracked(d.assigned)
-	}
-	read := func(name string) ([]byte, error) { return d.co.Read(name, config.MaxFile) }
-	return config.NewTree(files, read), append(generated, d.diff.Changed...), func() {}, err
 }

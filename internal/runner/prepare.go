@@ -33,7 +33,7 @@ func (a *attempt) prepare(run fsm.Run) (*checkout.Checkout, error) {
 	if err != nil {
 		return nil, err
 	}
-	inputs := job.Config.Inputs
+	inputs, commit := job.Config.Inputs, job.Config.Inputs.Commit
 	l := checkoutLayers{merge: inputs.Merge, bundles: []fsm.Bundle{inputs.Hooks}, project: run.Project}
 	switch run.Kind {
 	case fsm.RunPostHooks:
@@ -42,6 +42,7 @@ func (a *attempt) prepare(run fsm.Run) (*checkout.Checkout, error) {
 		if ws.Plan == nil || ws.Plan.Run != run.Plan {
 			return nil, errors.New("the plan is gone")
 		}
+		commit = ws.Plan.Inputs.Commit
 		l = checkoutLayers{merge: ws.Plan.Inputs.Merge, bundles: []fsm.Bundle{ws.Plan.Inputs.Hooks, inputs.Hooks, ws.Plan.Bundle}, path: ws.Plan.Path}
 	case fsm.RunPlan:
 		// A plan that waited for a lock uses the arguments of the command that had to wait.
@@ -52,7 +53,7 @@ func (a *attempt) prepare(run fsm.Run) (*checkout.Checkout, error) {
 		return nil, err
 	}
 	l.withBase = l.withBase || a.hasScripts(run, ws.Plan, jobSpec)
-	co, err := a.checkOut(job, l)
+	co, err := a.checkOut(atCommit(job, commit), l)
 	if err != nil {
 		return nil, err
 	}

@@ -21,10 +21,12 @@ type requirementCache struct {
 	// baseChanged maps a commit of the base branch to a function that reports whether
 	// the branch has changed a project since that commit. The empty commit stands for
 	// the merge base.
-	baseChanged map[fsm.Commit]func(config.Project) bool
+	baseChanged map[fsm.Commit]touchedTest
 	// checked holds the requirements that have been checked for some project.
 	checked map[config.Requirement]bool
 }
+
+type touchedTest = func(p config.Project, args []string) (bool, error)
 
 func fetchOnce[V any](d *discovery, fetch func(context.Context) (V, error)) func() (V, error) {
 	return sync.OnceValues(func() (value V, err error) {
@@ -36,19 +38,19 @@ func fetchOnce[V any](d *discovery, fetch func(context.Context) (V, error)) func
 	})
 }
 
-func (d *discovery) newRequirementCache(repo *config.Repo, behind func(config.Project) bool) requirementCache {
+func (d *discovery) newRequirementCache(repo *config.Repo) requirementCache {
 	f, job := d.forge, d.job
 	return requirementCache{
 		approved:  fetchOnce(d, func(ctx context.Context) (bool, error) { return f.Approved(ctx, job.Pull, job.State.Head) }),
 		mergeable: fetchOnce(d, func(ctx context.Context) (bool, error) { return f.Mergeable(ctx, job.Pull) }),
 		teams:     fetchOnce(d, func(ctx context.Context) ([]string, error) { return f.Teams(ctx, job.Pull.Repo, job.User, nil) }),
-		repo:      repo, baseChanged: map[fsm.Commit]func(config.Project) bool{"": behind}, checked: map[config.Requirement]bool{},
+		repo:      repo, baseChanged: map[fsm.Commit]touchedTest{"": repo.Touched(d.diff.BaseChanged)}, checked: map[config.Requirement]bool{},
 	}
 }
 
 // checkRequirements checks that the job's command may run on a project: that team_authz
 // allows it, that the project's requirements (approved, mergeable, undiverged) are met,
-// and for an apply that the plan was checked against the current policy sets. It
+// and for an apply that the plan is not stale and was checked against the current policy sets. It
 // returns the first reason to refuse the project, or the zero Reason if there is none.
 func (d *discovery) checkRequirements(p config.Project) (fsm.Reason, error) {
 	if allowed, err := d.authorized(p); !allowed {
@@ -58,11 +60,24 @@ func (d *discovery) checkRequirements(p config.Project) (fsm.Reason, error) {
 		fsm.VerbPlan: p.PlanRequirements, fsm.VerbApply: p.ApplyRequirements,
 		fsm.VerbImport: p.ImportRequirements, fsm.VerbState: p.ImportRequirements,
 	}[d.job.Verb.Permission()]
+	mustBeFresh := d.job.Verb == fsm.VerbApply && !d.job.Pull.IsRef()
 	for _, requirement := range requirements {
+		if requirement == config.Undiverged && mustBeFresh {
+			continue // the check below is the same, and says more
+		}
 		if met, err := d.meets(p, requirement); err != nil {
 			return fsm.Reason{}, fmt.Errorf("cannot check the requirement %q: %w", requirement, err)
 		} else if !met {
 			return fsm.Reason{Cause: fsm.CauseRequirement, Text: string(requirement)}, nil
+		}
+	}
+	if mustBeFresh {
+		if stale, err := d.baseHasChanged(p); err != nil {
+			return fsm.Reason{}, fmt.Errorf("cannot compare the plan with the base branch: %w", err)
+		} else if stale && d.runner.store.Format() < fsm.Format2 {
+			return fsm.Reason{Cause: fsm.CauseRequirement, Text: string(config.Undiverged)}, nil
+		} else if stale {
+			return fsm.Reason{Cause: fsm.CauseStale, Commit: d.plannedBase(p)}, nil
 		}
 	}
 	if d.job.Verb == fsm.VerbApply && d.Policies && p.PolicyCheck {
@@ -82,22 +97,31 @@ func (d *discovery) meets(p config.Project, requirement config.Requirement) (boo
 	case config.Mergeable:
 		return d.requirements.mergeable()
 	}
-	// The remaining requirement is undiverged. It applies only to the merge checkout
-	// strategy, since only then is the checkout expected to include the base branch.
-	var since fsm.Commit
+	diverged, err := d.baseHasChanged(p) // the remaining requirement is undiverged
+	return !diverged, err
+}
+
+// plannedBase is the commit of the base branch that a project's plan has merged, if it has a plan that was made from a merge.
+func (d *discovery) plannedBase(p config.Project) fsm.Commit {
 	if plan := d.workspaces[p.Project].Plan; plan != nil {
-		since = plan.Inputs.Merge.Base
+		return plan.Inputs.Merge.Base
 	}
-	if since == "" && !d.CheckoutMerge {
-		return true, nil
+	return ""
+}
+
+// baseHasChanged reports whether merging the base branch now would change a project's inputs.
+func (d *discovery) baseHasChanged(p config.Project) (bool, error) {
+	if d.isFromEarlierCommit(p.Project) {
+		return false, nil
 	}
+	since := d.plannedBase(p)
 	if d.requirements.baseChanged[since] == nil {
 		src := d.src
 		src.Head, src.Merge = since, fsm.Merge{}
 		err := d.retry(retryLimit, func(ctx context.Context) error {
 			diff, err := d.runner.mirrors.Diff(ctx, src)
 			if err == nil {
-				d.requirements.baseChanged[since], err = d.requirements.repo.Touched(diff.BaseChanged)
+				d.requirements.baseChanged[since] = d.requirements.repo.Touched(diff.BaseChanged)
 			}
 			return err
 		})
@@ -105,7 +129,7 @@ func (d *discovery) meets(p config.Project, requirement config.Requirement) (boo
 			return false, err
 		}
 	}
-	return !d.requirements.baseChanged[since](p), nil
+	return d.requirements.baseChanged[since](p, slices.Concat(d.job.Args, d.workspaces[p.Project].Args))
 }
 
 // checkPolicyCoverage returns a reason to refuse an apply if a policy set was added, or

@@ -38,6 +38,8 @@ type projectSpec struct {
 	// Tool has a Version only if the config names one.
 	Tool         fsm.Tool `json:"tool"`
 	CustomPolicy bool     `json:"custom_policy,omitempty"`
+	// ApplyRequirements are used only for a project that the pull request's config no longer has.
+	ApplyRequirements []config.Requirement `json:"apply_requirements,omitempty"`
 }
 
 func (s *spec) add(p config.Project) {
@@ -45,7 +47,7 @@ func (s *spec) add(p config.Project) {
 		s.Workflows = map[string]config.Workflow{}
 	}
 	s.Workflows[p.WorkflowName] = p.Workflow
-	s.Projects = append(s.Projects, projectSpec{p.Project, p.WorkflowName, fsm.Tool{Distribution: p.Distribution, Version: p.Version}, p.CustomPolicyCheck})
+	s.Projects = append(s.Projects, projectSpec{p.Project, p.WorkflowName, fsm.Tool{Distribution: p.Distribution, Version: p.Version}, p.CustomPolicyCheck, p.ApplyRequirements})
 }
 
 func (s *spec) project(p fsm.Project) (projectSpec, error) {

@@ -17,19 +17,21 @@ const maxWarnings = 5
 // listTargets reads the repository's config, and adds the job's projects to the outcome
 // in the order in which they run.
 func (d *discovery) listTargets() error {
-	tree, changed, done, err := d.tree()
+	repo, changed, done, err := d.loadConfig()
 	defer done()
 	if err != nil {
 		return err
 	}
-	repo, err := d.repoRules.Load(tree)
-	if err != nil {
-		return err
+	var affected []config.Project
+	if d.earlierCommit == "" {
+		if d.impact, affected, err = d.findImpact(repo, changed); err != nil {
+			return err
+		}
 	}
 	if d.job.Verb == fsm.VerbPlan {
 		d.outcome.Warnings = strings.Join(repo.Warnings[:min(len(repo.Warnings), maxWarnings)], "\n")
 	}
-	projects, err := d.selectProjects(repo, changed)
+	projects, err := d.selectProjects(repo, changed, affected)
 	if err != nil {
 		return err
 	}
@@ -40,26 +42,25 @@ func (d *discovery) listTargets() error {
 	depths, parallel := make([]int, len(projects)), repo.ParallelPlan
 	if verb == fsm.VerbApply {
 		depths, parallel = config.ApplyOrder(projects), repo.ParallelApply
-		if jobConfig.Automerge, err = d.automerge(repo, projects, changed); err != nil {
-			return err
-		}
+		jobConfig.Automerge = d.automerge(repo, projects, affected)
 	}
 	if jobConfig.Parallel, jobConfig.AbortOnFailure = d.PoolSize, repo.AbortOnFailure; !parallel {
 		jobConfig.Parallel = 1
 	}
-	behind, err := repo.Touched(d.diff.BaseChanged)
-	if err != nil {
-		return err
-	}
-	d.requirements = d.newRequirementCache(repo, behind)
+	d.requirements = d.newRequirementCache(repo)
 	for i, p := range projects {
-		t := fsm.Target{Project: p.Project, Behind: verb == fsm.VerbPlan && d.src.Merge.Commit == "" && behind(p), ProjectSettings: fsm.ProjectSettings{
+		t := fsm.Target{Project: p.Project, ProjectSettings: fsm.ProjectSettings{
 			Siblings: p.Siblings, Locking: p.Locking, Group: p.Group, Depth: depths[i], HasPolicies: d.Policies && p.PolicyCheck,
 			Labels: p.Placement.LabelsFor(verb), Limits: d.Repos.Limits(p.Placement),
 			Silent: verb == fsm.VerbPlan && p.SilencePlan || verb == fsm.VerbApply && p.SilenceApply,
 		}}
 		if verb == fsm.VerbApply {
 			t.DependsOn = p.DependsOn
+		} else if verb == fsm.VerbPlan && d.src.Merge.Commit == "" && !d.job.Pull.IsRef() {
+			if t.Behind, err = d.baseHasChanged(p); err != nil {
+				return err
+			}
+			t.Stale = t.Behind
 		}
 		if t.Refusal, err = d.checkRequirements(p); err != nil {
 			return err
@@ -74,7 +75,7 @@ func (d *discovery) listTargets() error {
 	return d.dismissApprovals()
 }
 
-func (d *discovery) selectProjects(repo *config.Repo, changed []string) (projects []config.Project, err error) {
+func (d *discovery) selectProjects(repo *config.Repo, changed []string, affected []config.Project) (projects []config.Project, err error) {
 	job := d.job
 	switch {
 	case len(job.Projects) > 0:
@@ -82,11 +83,11 @@ func (d *discovery) selectProjects(repo *config.Repo, changed []string) (project
 	case len(job.Selectors) > 0:
 		return selectEach(repo, job.Selectors, changed)
 	case job.Selector.All():
-		projects, err = repo.Changed(changed, job.Trigger == fsm.EventPullChanged)
+		projects = slices.DeleteFunc(slices.Clone(affected), func(p config.Project) bool { return job.Trigger == fsm.EventPullChanged && !p.Autoplan })
 	default:
 		projects, err = repo.Select(job.Selector, changed)
 	}
-	if len(projects) > 1 && job.Verb.RunKind().Mutates() {
+	if len(projects) > 1 && (job.Verb.RunKind().Mutates() || job.Destroy) {
 		return nil, fmt.Errorf("the command matches %d projects, but can change the state of only one: name it with -d, -w or -p", len(projects))
 	}
 	return projects, err
@@ -118,6 +119,9 @@ func selectEach(repo *config.Repo, selectors []fsm.Selector, changed []string) (
 func (d *discovery) lookUp(repo *config.Repo) (projects []config.Project, err error) {
 	for _, project := range d.job.Projects {
 		p, err := repo.Lookup(project)
+		if d.isFromEarlierCommit(project) {
+			p, err = d.deletedProject(repo, project)
+		}
 		if err != nil {
 			return nil, err
 		}
@@ -130,20 +134,20 @@ func (d *discovery) lookUp(repo *config.Repo) (projects []config.Project, err er
 // automerge returns the settings for an automerge, or nil if there is to be none. They
 // list every project that must be applied before the merge, including those that have
 // not been planned.
-func (d *discovery) automerge(repo *config.Repo, applying []config.Project, changed []string) (*fsm.Automerge, error) {
+func (d *discovery) automerge(repo *config.Repo, applying, affected []config.Project) *fsm.Automerge {
 	// A note means that a pre hook failed, and the config may then be missing projects.
-	if !repo.Automerge || len(applying) == 0 || d.outcome.Note != "" {
-		return nil, nil
+	if !repo.Automerge || len(applying) == 0 || d.outcome.Note != "" || len(affected) > fsm.MaxProjects {
+		return nil
 	}
-	all, err := repo.Changed(changed, false)
+	// Format 1 cannot record a deleted project, and would merge past it.
+	if d.impact != nil && d.runner.store.Format() < fsm.Format2 && slices.ContainsFunc(d.impact.Projects, func(a fsm.Affected) bool { return a.DeletedFrom != "" }) {
+		return nil
+	}
 	merge := &fsm.Automerge{MergeOptions: fsm.MergeOptions{Method: cmp.Or(d.job.MergeMethod, d.MergeMethod), DeleteBranch: applying[0].DeleteBranch}}
-	for _, p := range all {
+	for _, p := range affected {
 		merge.Changed = append(merge.Changed, p.Project)
 	}
-	if len(merge.Changed) > fsm.MaxProjects {
-		return nil, err
-	}
-	return merge, err
+	return merge
 }
 
 func (d *discovery) dismissApprovals() error {

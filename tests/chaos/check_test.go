@@ -68,7 +68,7 @@ func (v *violations) add(guarantee, format string, args ...any) {
 var checkers = []func(evidence) violations{
 	checkEventsTakeEffectOnce, checkNoDoubledComment, checkAppliesOnceAndAlone, checkAppliesWereReviewed,
 	checkPendingHasCause, checkNothingLeftBehind, checkRunsFailOnlyForCause, checkStateIsKept, checkLinearizable,
-	checkReplicasAgree, checkUpgradeIsComplete,
+	checkGreenMeansDone, checkReplicasAgree, checkUpgradeIsComplete,
 }
 
 var (
@@ -163,6 +163,23 @@ func checkAppliesWereReviewed(e evidence) (v violations) {
 		}
 		if word == "begin" && !slices.ContainsFunc(e.Pulls, reviewed) {
 			v.add("Apply what was reviewed", "%s was applied, but not by a command written after it was shown and while its head was current", plan)
+		}
+	}
+	return v
+}
+
+// checkGreenMeansDone finds, for each head whose apply status is green, a plan of that head that was applied to its end.
+func checkGreenMeansDone(e evidence) (v violations) {
+	for _, p := range e.Pulls {
+		for pushes, head := range p.Heads {
+			applied := slices.ContainsFunc(e.Journal, func(line string) bool {
+				word, _, plan := journalFields(line)
+				return word == "end" && planPattern.FindStringSubmatch(plan)[1] == strconv.Itoa(pushes) &&
+					slices.ContainsFunc(p.Answers, func(a comment) bool { return strings.Contains(a.Body, plan) })
+			})
+			if p.Statuses[head]["atlantis/apply"].State == "success" && !applied {
+				v.add("Green means done", "#%d: %s is green, and no plan of it was applied to its end", p.Number, head)
+			}
 		}
 	}
 	return v

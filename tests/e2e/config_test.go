@@ -171,12 +171,12 @@ func TestMergeCheckout(t *testing.T) {
 	r.repo.Push(t, "main", say("first"))
 	r.repo.Push(t, "release", say("of-release"))
 	pull := r.repo.OpenPull(t, "feature", map[string]string{
-		"db/main.tf": r.journal.LocalState("db") + r.journal.Resource("db", "1", r.expand("(cat ../note; git rev-parse HEAD^2) > JOURNAL/seen")),
+		"db/main.tf": r.journal.LocalState("db") + r.journal.Resource("db", "1", r.expand("(cat $(git rev-parse --show-toplevel)/note; git rev-parse HEAD^2) > JOURNAL/seen")),
 	})
 	pull.Answer(t, 1, `"first"`)
 
 	r.repo.Push(t, "main", say("second"))
-	pull.Ask(t, "atoll apply", "Nothing was applied", "the branch is behind")
+	pull.Ask(t, "atoll apply", "Nothing was applied", "`main` has changes to the project that the plan lacks")
 	pull.Ask(t, "atoll plan", `"second"`)
 	pull.Retarget(t, "release")
 	pull.Answer(t, 4, `"of-release"`, "against `release`")

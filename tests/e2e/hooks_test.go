@@ -107,7 +107,7 @@ repos:
   pre_workflow_hooks:
   - run: 'for d in a b c; do echo "output \"from\" { value = \"hook\" }" > $d/made.tf; done'
   - {run: 'echo secret; exit 3', description: second}
-`, "--run-slots", "1")
+`, "--run-slots", "1", "--fail-on-pre-workflow-hook-error=false")
 	pull := r.open(t, "feature", "a", "b", "c")
 	answer := pull.Answer(t, 1, "Ran Plan for 3 projects", "hook failed, and the command ran anyway")
 	equal(t, "plans with the hook's file", strings.Count(answer, `from = "hook"`), 3)
