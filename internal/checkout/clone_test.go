@@ -236,7 +236,7 @@ func TestSubmodulesAndLFSAreFetchedOnce(t *testing.T) {
 	}); len(all) > 0 {
 		t.Errorf("the bundle has %q", all)
 	}
-	if files, _ := c.Files(t.Context()); slices.Contains(files, "modules/lib/main.tf") {
+	if files, _, _ := c.Files(t.Context()); slices.Contains(files, "modules/lib/main.tf") {
 		t.Error("a submodule's files count as the repository's")
 	}
 	expectNoCredential(t, m.dir, c.Path())
