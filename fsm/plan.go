@@ -88,7 +88,7 @@ func (tx *txn) keepPlan(job Job, run Run, a Artifact) {
 	ws, _ := tx.Workspace(run.Pull, run.Project)
 	ws.State, ws.Verdicts, ws.Partial = WorkspacePlanned, run.Verdicts, run.Output.Summary.Partial
 	ws.Plan = &Plan{
-		Run: run.ID, Artifact: a, Inputs: job.Config.Inputs,
+		Run: run.ID, Artifact: a, Inputs: job.Config.Inputs, Changes: run.Output.Changes,
 		Node: run.Node, NodeName: run.NodeName, NoChanges: run.Output.Summary.NoChanges,
 	}
 	tx.putWorkspace(ws)

@@ -135,9 +135,21 @@ type Output struct {
 	Log      BlobID `json:"log,omitempty"`
 	// StateLock is the id of a backend's state lock that the run left behind, or was blocked by.
 	StateLock string `json:"state_lock,omitempty"`
+	// Destroyed names the first few resources that a plan destroys or replaces.
+	Destroyed []Destroyed `json:"destroyed,omitempty" format:"2"`
+	// Changes lists all of a plan's changes, without their values. A plan whose summary is unknown has none.
+	Changes BlobID `json:"changes,omitempty" format:"2"`
 }
 
-func (o Output) blobs() []BlobID { return []BlobID{o.Shown, o.Policies, o.Log} }
+// Destroyed is a resource that a plan destroys.
+type Destroyed struct {
+	Address  string `json:"address"`
+	Replaced bool   `json:"replaced,omitempty"`
+	// Dir is set if the run planned several directories, as Terragrunt can.
+	Dir string `json:"dir,omitempty"`
+}
+
+func (o Output) blobs() []BlobID { return []BlobID{o.Shown, o.Policies, o.Log, o.Changes} }
 
 // Summary counts what a plan would do, or what an apply did.
 type Summary struct {
@@ -146,8 +158,14 @@ type Summary struct {
 	Destroy int `json:"destroy,omitempty"`
 	Import  int `json:"import,omitempty"`
 	Forget  int `json:"forget,omitempty"`
-	// NoChanges is set if Terraform itself reported no changes. Zero counts do not imply it,
-	// since outputs can change.
+	// Move counts the resources that get a new address, Outputs the output values that
+	// change, and Invoke the actions that are invoked.
+	Move    int `json:"move,omitempty" format:"2"`
+	Outputs int `json:"outputs,omitempty" format:"2"`
+	Invoke  int `json:"invoke,omitempty" format:"2"`
+	// Unknown is set if no plan could be read. The counts then mean nothing.
+	Unknown bool `json:"unknown,omitempty" format:"2"`
+	// NoChanges is set if the plan is known to be empty. Zero counts do not imply it.
 	NoChanges bool `json:"no_changes,omitempty"`
 	// Partial is set on a plan that leaves some resources out, as with -target or -exclude.
 	Partial bool `json:"partial,omitempty" format:"2"`

@@ -1,6 +1,9 @@
 package fsm
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // WorkspaceState is where a project stands in a pull request.
 type WorkspaceState string
@@ -55,6 +58,8 @@ type Plan struct {
 	Node      NodeID `json:"node"`
 	NodeName  string `json:"node_name"`
 	NoChanges bool   `json:"no_changes,omitempty"`
+	// Changes is the run's Output.Changes, which lasts as long as the plan.
+	Changes BlobID `json:"changes,omitempty" format:"2"`
 	// Shown is the comment that showed the plan, or 0 until there is one.
 	Shown CommentID `json:"shown,omitempty"`
 	// ShownAt is used instead of Shown where comments are silenced. It is the time of the
@@ -162,7 +167,7 @@ func (w Workspace) blobs() []BlobID {
 	if w.Plan == nil {
 		return nil
 	}
-	return append(w.Plan.Bundle.Blobs(), w.Plan.Inputs.blobs()...)
+	return slices.Concat(w.Plan.Bundle.Blobs(), w.Plan.Inputs.blobs(), []BlobID{w.Plan.Changes})
 }
 
 // putWorkspace stores w, without its plan unless it is WorkspacePlanned.

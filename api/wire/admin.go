@@ -45,11 +45,18 @@ type Job struct {
 
 // Summary counts what a plan would do, or what an apply did.
 type Summary struct {
-	Add       int  `json:"add"`
-	Change    int  `json:"change"`
-	Destroy   int  `json:"destroy"`
-	Import    int  `json:"import"`
-	Forget    int  `json:"forget"`
+	Add     int `json:"add"`
+	Change  int `json:"change"`
+	Destroy int `json:"destroy"`
+	Import  int `json:"import"`
+	Forget  int `json:"forget"`
+	// Move counts the resources that get a new address, Outputs the output values that
+	// change, and Invoke the actions that are invoked.
+	Move    int `json:"move,omitempty"`
+	Outputs int `json:"outputs,omitempty"`
+	Invoke  int `json:"invoke,omitempty"`
+	// Unknown is set if no plan could be read. The counts then mean nothing.
+	Unknown   bool `json:"unknown,omitempty"`
 	NoChanges bool `json:"no_changes"`
 	// Partial is set on a plan that leaves some resources out, as with -target or -exclude.
 	Partial bool `json:"partial,omitempty"`

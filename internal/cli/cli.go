@@ -15,8 +15,8 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/atoll/atoll/internal/proc"
-	"github.com/atoll/atoll/internal/providers"
 	"github.com/atoll/atoll/internal/runner"
+	"github.com/atoll/atoll/internal/terraform"
 	"github.com/atoll/atoll/transport"
 )
 
@@ -39,8 +39,8 @@ func usagef(format string, args ...any) error { return usageError{fmt.Errorf(for
 
 // Main runs the command, and returns its exit code.
 func Main(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
-	if len(args) > 1 && args[1] == providers.ShimCommand {
-		return providers.Shim(args[2:]) // its arguments and its exit code are Terraform's
+	if len(args) > 1 && args[1] == terraform.ShimCommand {
+		return terraform.Shim(args[2:]) // its arguments and its exit code are Terraform's
 	}
 	// Any command may have secrets in its environment while a run executes on the same
 	// machine, so protect its memory. The supervisor is the exception: it has no

@@ -224,6 +224,8 @@ func projectName(p wire.Project) string {
 func changes(s *wire.Summary) string {
 	if s == nil {
 		return ""
+	} else if s.Unknown {
+		return "unknown"
 	}
 	return fmt.Sprintf("+%d ~%d -%d", s.Add, s.Change, s.Destroy)
 }

@@ -14,14 +14,6 @@ import (
 	"github.com/atoll/atoll/tests/harness"
 )
 
-// TestMain lets shims call this binary as they would call atoll.
-func TestMain(m *testing.M) {
-	if len(os.Args) > 1 && os.Args[1] == ShimCommand {
-		os.Exit(Shim(os.Args[2:]))
-	}
-	m.Run()
-}
-
 func must(t *testing.T, err error) {
 	t.Helper()
 	if err != nil {
@@ -124,8 +116,7 @@ func (m *module) succeeds(args ...string) *module {
 
 // script is what a run step does. $TF is the program's name.
 func (m *module) script(line string) *exec.Cmd {
-	path, err := m.run.Intercept(filepath.Dir(harness.Tool(m.T, m.program)) + ":/usr/bin:/bin")
-	must(m.T, err)
+	path := filepath.Dir(harness.Tool(m.T, m.program)) + ":/usr/bin:/bin"
 	cmd := exec.Command("/bin/sh", "-ec", line)
 	cmd.Dir, cmd.Env = m.dir, append(slices.Clip(m.env), "PATH="+path, "TF="+m.program)
 	return cmd

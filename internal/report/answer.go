@@ -160,6 +160,10 @@ func (a answer) command(verb fsm.Verb, p *fsm.Project) string {
 	return a.format(fsm.Request{Verb: verb, Selector: selectorOf(p)})
 }
 
+func (a answer) forceUnlock(p fsm.Project, lockID string) string {
+	return a.format(fsm.Request{Verb: fsm.VerbForceUnlock, Selector: selectorOf(&p), Operands: []string{lockID}})
+}
+
 func selectorOf(p *fsm.Project) fsm.Selector {
 	switch {
 	case p == nil:

@@ -7,6 +7,8 @@ import (
 	"io"
 	"regexp"
 	"strings"
+
+	"github.com/atoll/atoll/fsm"
 )
 
 // excerpt is what a comment shows of a run's output.
@@ -17,8 +19,9 @@ type excerpt struct {
 	total, size int
 	// cut is set if anything is left out.
 	cut bool
-	// destroyed lists the first few resources that a plan destroys or replaces.
-	destroyed []destroyed
+	// destroyed lists the first few resources that the text says are destroyed or
+	// replaced. It is used only for plans of format 1, which name none themselves.
+	destroyed []fsm.Destroyed
 }
 
 type line struct {
@@ -26,11 +29,6 @@ type line struct {
 	text  string
 	// important is set on the summary line, and on the first lines of an error.
 	important bool
-}
-
-type destroyed struct {
-	address  string
-	replaced bool
 }
 
 const (
@@ -45,15 +43,47 @@ var (
 	// resourceSign matches the +, - or ~ before a resource. It is moved to the first
 	// column, where forges colour it as a diff.
 	resourceSign = regexp.MustCompile(`^  [-+~] `)
-	// nestedSign matches a change inside a resource, but not a list item in a heredoc.
-	nestedSign = regexp.MustCompile(`(?m)^( +)([-+~])( (?:\S+ += .*|\S+ \{|".*",|[{\[])$)`)
+	// nestedSign matches a change inside a resource.
+	nestedSign = regexp.MustCompile(`^( +)([-+~])( (?:\S+ += .*|\S+ \{|".*",|[{\[]|<<-EOT))$`)
+	// heredocStart captures what comes before the name of a value of several lines.
+	heredocStart = regexp.MustCompile(`^( +(?:[-+~] )?)(?:\S.* = )?<<-EOT(?: # .*)?$`)
 )
 
+// signMover moves the signs of changes to the first column, line by line.
+type signMover struct {
+	nested bool
+	// indent is that of the line that will end the present heredoc, or "" outside one.
+	indent string
+}
+
+func (m *signMover) move(text string) string {
+	if m.indent != "" {
+		// A line of a heredoc has its sign in one column. Anything to the right of that is text.
+		rest, inside := strings.CutPrefix(text, m.indent+"  ")
+		if inside && m.nested && (strings.HasPrefix(rest, "+") || strings.HasPrefix(rest, "-")) {
+			return rest[:1] + m.indent + "  " + rest[1:]
+		} else if inside || text == "" {
+			return text
+		}
+		m.indent = ""
+	}
+	if start := heredocStart.FindStringSubmatch(text); start != nil {
+		m.indent = strings.Repeat(" ", len(start[1]))
+	}
+	switch {
+	case resourceSign.MatchString(text):
+		return text[2:]
+	case m.nested:
+		return nestedSign.ReplaceAllString(text, "$2$1$3")
+	}
+	return text
+}
+
 // readExcerpt reads a run's filtered output, which may be of any length, and keeps at
-// most limit bytes of it.
-func readExcerpt(from io.Reader, limit int) (excerpt, error) {
+// most limit bytes of it. If nested is set, changes inside resources are coloured too.
+func readExcerpt(from io.Reader, limit int, nested bool) (excerpt, error) {
 	var e excerpt
-	errorEnd := 0
+	errorEnd, signs := 0, signMover{nested: nested}
 	for r := bufio.NewReader(from); ; {
 		text, err := r.ReadString('\n')
 		if err != nil && !errors.Is(err, io.EOF) {
@@ -62,11 +92,9 @@ func readExcerpt(from io.Reader, limit int) (excerpt, error) {
 		if text == "" {
 			return e.within(limit), nil
 		}
-		if text = strings.TrimSuffix(text, "\n"); resourceSign.MatchString(text) {
-			text = text[2:]
-		}
+		text = signs.move(strings.TrimSuffix(text, "\n"))
 		if m := destroyedLine.FindStringSubmatch(text); m != nil && len(e.destroyed) < maxDestroyed {
-			e.destroyed = append(e.destroyed, destroyed{m[1], strings.Contains(m[2], "replaced")})
+			e.destroyed = append(e.destroyed, fsm.Destroyed{Address: m[1], Replaced: strings.Contains(m[2], "replaced")})
 		}
 		if strings.HasPrefix(text, "│ Error: ") {
 			errorEnd = e.total + errorLines

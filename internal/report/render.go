@@ -91,7 +91,7 @@ func (a answer) load(limit int, open func(fsm.BlobID) (io.ReadCloser, error)) er
 		}
 		output, err := open(id)
 		if err == nil {
-			*into, err = readExcerpt(output, a.excerptLimit(limit))
+			*into, err = readExcerpt(output, a.excerptLimit(limit), a.ColourNested)
 			_ = output.Close()
 		}
 		return err

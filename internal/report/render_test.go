@@ -162,7 +162,7 @@ func TestExcerptCountsWhatItLeavesOut(t *testing.T) {
 			text.WriteString("Plan: 1 to add\n")
 		}
 	}
-	e, err := readExcerpt(strings.NewReader(text.String()), 4096)
+	e, err := readExcerpt(strings.NewReader(text.String()), 4096, false)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -111,7 +111,7 @@ func (r result) urgency() int {
 		return urgencyFailed
 	case r.State != fsm.RunSucceeded:
 		return urgencyStopped
-	case r.Output.Summary.Destroy > 0:
+	case r.Output.Summary.Destroy > 0, r.Kind == fsm.RunPlan && r.Output.Summary.Unknown:
 		return urgencyDestroys
 	}
 	return urgencyNone
@@ -167,9 +167,16 @@ func (a answer) destroyWarning() string {
 			continue
 		}
 		total += r.Output.Summary.Destroy
-		for _, d := range r.excerpt.destroyed[:min(len(r.excerpt.destroyed), maxDestroyed-len(lines))] {
-			line := "- " + code(d.address) + " in " + label(r.Project, code)
-			if d.replaced {
+		names := r.Output.Destroyed
+		if len(names) == 0 {
+			names = r.excerpt.destroyed
+		}
+		for _, d := range names[:min(len(names), maxDestroyed-len(lines))] {
+			line := "- " + code(d.Address) + " in " + label(r.Project, code)
+			if d.Dir != "" {
+				line = "- " + code(d.Address) + " in " + code(d.Dir)
+			}
+			if d.Replaced {
 				line += " (replaced)"
 			}
 			lines = append(lines, line)
@@ -198,8 +205,8 @@ func (a answer) warnings(r result) (alerts []string) {
 		}
 		alerts = append(alerts, alert("CAUTION", paragraphs(text, block("sh", fmt.Sprintf("atoll state download %d > rescued.tfstate", rescue.ID)))))
 	}
-	if id := r.Output.StateLock; id != "" && r.State != fsm.RunSucceeded {
-		alerts = append(alerts, alert("WARNING", "The state of "+name+" is locked, with id "+code(id)+". If nothing is running on it, release it with "+code("force-unlock "+id)+"."))
+	if id := r.Output.StateLock; id != "" {
+		alerts = append(alerts, alert("WARNING", "The state of "+name+" is locked, with id "+code(id)+". If nothing is running on it, comment "+a.forceUnlock(r.Project, id)+" to release it."))
 	}
 	if r.Note != "" {
 		alerts = append(alerts, alert("WARNING", paragraphs(name+":", quote(r.Note))))
@@ -219,8 +226,11 @@ func (a answer) interruption(r result) string {
 	} else {
 		what += "Terraform was killed, and is no longer running. It may have made some changes without recording them in the state."
 	}
-	steps = append(steps,
-		"If the backend's state lock is still held, release it with `force-unlock`. The next plan shows its id.",
+	unlock := "If the backend's state lock is still held, the next plan shows its id. Comment " + a.forceUnlock(r.Project, "ID") + " to release it."
+	if id := r.Output.StateLock; id != "" {
+		unlock = "Comment " + a.forceUnlock(r.Project, id) + " to release the backend's state lock."
+	}
+	steps = append(steps, unlock,
 		"Comment "+a.command(fsm.VerbPlan, &r.Project)+" for a new plan, and check it for resources that exist already. This plan is used up.")
 	for i := range steps {
 		steps[i] = fmt.Sprintf("%d. %s", i+1, steps[i])
@@ -241,9 +251,6 @@ func (a answer) details(r result) string {
 		}
 	}
 	if text := r.excerpt.String(); text != "" {
-		if a.ColourNested {
-			text = nestedSign.ReplaceAllString(text, "$2$1$3")
-		}
 		body = append(body, block("diff", text))
 	}
 	body = append(body, a.policyDetails(r)...)

@@ -135,17 +135,18 @@ func describeStatus(s fsm.Status) string {
 		return words.noun + ": " + brief(s.Reason) + "."
 	case s.State == fsm.StatusPending:
 		return words.noun + " in progress..."
+	case s.Summary.Unknown && s.Stage == fsm.StageApply:
+		return "Applied: the changes are unknown."
+	case s.Summary.Unknown:
+		return "Plan: the changes are unknown. Read its output."
 	case s.Stage == fsm.StageApply:
 		return fmt.Sprintf("Applied: %d added, %d changed, %d destroyed.", s.Summary.Add, s.Summary.Change, s.Summary.Destroy)
 	case s.Summary.NoChanges:
 		return "No changes. Your infrastructure matches the configuration."
 	}
-	imports, forgets := "", ""
-	if s.Summary.Forget > 0 {
-		forgets = fmt.Sprintf(", %d to forget", s.Summary.Forget)
-	}
+	imports := ""
 	if s.Summary.Import > 0 {
 		imports = fmt.Sprintf("%d to import, ", s.Summary.Import)
 	}
-	return fmt.Sprintf("Plan: %s%d to add, %d to change, %d to destroy%s.", imports, s.Summary.Add, s.Summary.Change, s.Summary.Destroy, forgets)
+	return fmt.Sprintf("Plan: %s%d to add, %d to change, %d to destroy%s.", imports, s.Summary.Add, s.Summary.Change, s.Summary.Destroy, otherChanges(s.Summary))
 }

@@ -20,7 +20,9 @@ func (a answer) table(results []result) string {
 	}
 	row := func(name string, s *fsm.Summary, outcome string) {
 		cells := []string{cell(name), "", "", "", outcome}
-		if s != nil {
+		if s != nil && s.Unknown {
+			cells[1], cells[2], cells[3] = "?", "?", "?"
+		} else if s != nil {
 			cells[1], cells[2], cells[3] = strconv.Itoa(s.Add), strconv.Itoa(s.Change), strconv.Itoa(s.Destroy)
 			if s.Destroy > 0 {
 				cells[3] = "⚠️ **" + cells[3] + "**"
@@ -38,6 +40,7 @@ func (a answer) table(results []result) string {
 			row(label(r.Project, code), nil, "**"+r.outcome()+"**")
 		case r.State == fsm.RunSucceeded:
 			more, rest.Add, rest.Change, rest.Destroy = more+1, rest.Add+s.Add, rest.Change+s.Change, rest.Destroy+s.Destroy
+			rest.Unknown = rest.Unknown || s.Unknown
 		default:
 			notDone++
 		}
@@ -66,6 +69,8 @@ func (r result) outcome() string {
 		return "interrupted"
 	case r.State != fsm.RunSucceeded:
 		return brief(r.Reason)
+	case r.Kind == fsm.RunApply && s.Unknown:
+		return "applied, changes unknown"
 	case r.Kind == fsm.RunApply:
 		return "applied"
 	case r.Kind != fsm.RunPlan:
@@ -74,13 +79,31 @@ func (r result) outcome() string {
 		return "planned, against policy"
 	case s.NoChanges:
 		return "no changes"
+	case s.Unknown:
+		return "planned, changes unknown"
 	}
 	text := "planned"
 	if s.Import > 0 {
 		text += fmt.Sprintf(", %d to import", s.Import)
 	}
+	return text + otherChanges(s)
+}
+
+// otherChanges lists what a plan does besides importing, adding, changing and
+// destroying resources. Each item starts with a comma.
+func otherChanges(s fsm.Summary) (text string) {
 	if s.Forget > 0 {
 		text += fmt.Sprintf(", %d to forget", s.Forget)
+	}
+	if s.Move > 0 {
+		text += fmt.Sprintf(", %d to move", s.Move)
+	}
+	if s.Invoke > 0 {
+		text += ", " + plural(s.Invoke, "action") + " to invoke"
+	}
+	// Outputs change along with most resources, so they are mentioned only on their own.
+	if s.Outputs > 0 && s.Add+s.Change+s.Destroy == 0 {
+		text += ", " + plural(s.Outputs, "output") + " to change"
 	}
 	return text
 }

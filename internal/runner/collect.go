@@ -12,6 +12,7 @@ import (
 
 	"github.com/atoll/atoll/fsm"
 	"github.com/atoll/atoll/internal/checkout"
+	"github.com/atoll/atoll/internal/terraform"
 	"github.com/atoll/atoll/internal/workflow"
 	"github.com/atoll/atoll/internal/workqueue"
 )
@@ -157,7 +158,30 @@ func (a *attempt) outcomeOf(ctx context.Context, result workflow.Result) (fsm.Ou
 	outcome.Output = output
 	outcome.Output.Shown, outcome.Output.Policies = shown, policies
 	outcome.Output.Log, err = a.runner.store.Blobs().Put(ctx, workflow.Clip(log()))
+	if err != nil || result.State != fsm.RunSucceeded || a.Kind != fsm.RunPlan && a.Kind != fsm.RunApply {
+		return outcome, err
+	}
+	if result.Summary == nil { // an earlier release executed the run
+		outcome.Output.Summary.Unknown = true
+	}
+	switch unknown := outcome.Output.Summary.Unknown; {
+	case unknown && a.runner.store.Format() < fsm.Format2:
+		// Format 1 cannot say so in the summary.
+		outcome.Note = "What this run changes is unknown, because Atoll could not read a plan. Ignore the counts, and read the output."
+	case !unknown && a.Kind == fsm.RunPlan:
+		outcome.Output.Changes, err = a.storeChanges(ctx)
+	}
 	return outcome, err
+}
+
+// storeChanges stores the list of a plan's changes as a blob.
+func (a *attempt) storeChanges(ctx context.Context) (fsm.BlobID, error) {
+	list, err := os.OpenInRoot(a.Stage.Scratch, terraform.ChangesFile)
+	if err != nil {
+		return "", err
+	}
+	defer func() { _ = list.Close() }()
+	return a.runner.store.Blobs().Put(ctx, list)
 }
 
 // storeText stores the output of write as a blob.

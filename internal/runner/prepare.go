@@ -23,8 +23,10 @@ func (a *attempt) prepare(run fsm.Run) (*checkout.Checkout, error) {
 	var ws fsm.Workspace
 	var earlier []fsm.Run
 	var hookFiles []fsm.Bundle
+	var mayBeLocked bool
 	err := a.runner.store.View(func(v *fsm.View) {
 		job, _ = v.Job(run.Job)
+		mayBeLocked = run.Kind == fsm.RunPlan && followsInterruption(v, run)
 		if ws, _ = v.Workspace(run.Pull, run.Project); run.Kind == fsm.RunPostHooks {
 			earlier = v.RunsOf(run.Job)
 			hookFiles = filesForPostHooks(job, earlier, v.WorkspacesOf(run.Pull))
@@ -63,6 +65,9 @@ func (a *attempt) prepare(run fsm.Run) (*checkout.Checkout, error) {
 	} else {
 		a.KeepFiles = len(job.Config.PostHooks) > 0
 		err = a.chooseSteps(run, ws.Plan, jobSpec, co)
+		a.Stage.ProbeLock, a.Stage.PlannedWith = mayBeLocked, ws.Args
+		// A plan that waited for a lock has only the arguments of its command.
+		a.Stage.Destroy = run.Kind == fsm.RunPlan && (job.Destroy || job.Trigger == fsm.EventLockGranted && slices.Index(job.Args, "-destroy") == 0)
 	}
 	if err == nil {
 		err = a.saveStage(job, co, jobSpec)
@@ -72,6 +77,19 @@ func (a *attempt) prepare(run fsm.Run) (*checkout.Checkout, error) {
 		return nil, err
 	}
 	return co, nil
+}
+
+// followsInterruption reports whether the last run of the pull request that changed the
+// project's state was interrupted, and so may have left it locked. It looks only at the
+// latest runs.
+func followsInterruption(v *fsm.View, plan fsm.Run) bool {
+	page := fsm.Page{Scope: fsm.Scope(plan.Pull), Reverse: true, Limit: 50}
+	for _, run := range v.Runs(page).Items {
+		if run.Project == plan.Project && run.Kind.Mutates() && run.Attempt > 0 && run.State != fsm.RunFailed {
+			return run.State == fsm.RunInterrupted
+		}
+	}
+	return false
 }
 
 // filesForPostHooks lists the bundles that post hooks see, in order: the files from pre

@@ -83,6 +83,14 @@ func (b *Binaries) Select(ctx context.Context, c Choice) (Binary, error) {
 		return b.Find(ctx, want)
 	}
 
+	// The default comes first, so that a project does not move to each new release on its day.
+	if newestOf([]string{c.Default}, required) != "" {
+		found, err := b.Find(ctx, want)
+		if err == nil || ctx.Err() != nil || errors.Is(err, ErrUnreachable) {
+			return found, err
+		}
+		b.log().Debug("cannot get the default release", "version", c.Default, "error", err)
+	}
 	fallback := b.installedVersion(ctx, want, required)
 	if b.downloads() {
 		found, err := b.newest(ctx, c.Distribution, required, fallback != "")

@@ -12,8 +12,10 @@ import (
 
 	"github.com/hashicorp/go-version"
 
+	"github.com/atoll/atoll/fsm"
 	"github.com/atoll/atoll/internal/config"
 	"github.com/atoll/atoll/internal/proc"
+	"github.com/atoll/atoll/internal/terraform"
 )
 
 // call is one invocation of Terraform. Its arguments are command, extra and rest.
@@ -34,26 +36,80 @@ func (x *execution) terraform(c call) error {
 	if x.Binary.Path == "" {
 		return fmt.Errorf("the %s step needs terraform or tofu, and this node has neither", c.command[0])
 	}
-	name, env := filepath.Base(x.Binary.Path), x.builtInEnv()
-	x.session.Print("$ " + name + " " + strings.Join(slices.Concat(c.command, c.extra, c.rest), " "))
-	cmd := exec.Command(x.Binary.Path, slices.Concat(c.command, env.expand(c.extra), c.rest)...)
-	cmd.Dir, cmd.Env = x.dir(), env
+	name := filepath.Base(x.Binary.Path)
+	shown := slices.Concat(c.command, c.extra, c.rest)
+	if x.Kind == fsm.RunForceUnlock && c.command[0] == "plan" {
+		shown = []string{"force-unlock", "-force", x.calls.Unlock}
+	}
+	x.session.Print("$ " + name + " " + strings.Join(shown, " "))
+	cmd := x.command(slices.Concat(c.command, x.builtInEnv().expand(c.extra), c.rest)...)
 	if c.stdout != nil {
 		cmd.Stdout = c.stdout
 	}
-	run := func() error {
-		return x.record(LogRange{Modes: c.modes}, func() error { return x.session.Run(cmd, x.Grace) })
-	}
-	var err error
-	if c.command[0] == "init" {
-		err = x.withProviderCache(cmd, run)
-	} else {
-		err = run()
-	}
-	if err != nil {
-		return fmt.Errorf("%s %s: %w", name, c.command[0], err)
+	if err := x.wrap(cmd, LogRange{Modes: c.modes}); err != nil {
+		return fmt.Errorf("%s %s: %w", name, shown[0], err)
 	}
 	return nil
+}
+
+func (x *execution) command(args ...string) *exec.Cmd {
+	cmd := exec.Command(x.Binary.Path, args...)
+	cmd.Dir, cmd.Env = x.dir(), x.builtInEnv()
+	return cmd
+}
+
+// wrap executes a built-in step's command as a shim would execute a script's.
+func (x *execution) wrap(cmd *exec.Cmd, shown LogRange) (err error) {
+	command := cmd.Args[1]
+	switch command {
+	case "plan":
+		return x.record(shown, func() error { return x.calls.Plan(x.process, cmd) })
+	case "apply":
+		err = x.calls.PrepareApply(x.process, cmd, x.planArgs())
+	case "version":
+	default:
+		err = x.calls.AddVariables(cmd, x.planArgs())
+	}
+	run := func() error { return x.record(shown, func() error { return x.process.Execute(cmd) }) }
+	switch {
+	case err != nil:
+		return err
+	case command == "init":
+		return x.cache().Init(x.process.Context, cmd, x.session.Print, run)
+	}
+	return run()
+}
+
+// planArgs returns the arguments that may give variables to the built-in plan step.
+func (x *execution) planArgs() []string {
+	args := x.Facts.Args
+	if x.Kind == fsm.RunApply {
+		args = x.PlannedWith
+	}
+	return slices.Concat(x.builtInEnv().expand(x.PlanArgs), args, x.workspaceVarFile())
+}
+
+func (x *execution) workspaceVarFile() []string {
+	if file := filepath.Join(x.dir(), "env", x.Project.Workspace+".tfvars"); isFile(file) {
+		return []string{"-var-file", file}
+	}
+	return nil
+}
+
+func (x *execution) selectWorkspace() error {
+	workspace := x.Project.Workspace
+	if terraform.Workspace(x.command("plan")) == workspace {
+		return nil
+	} else if x.Kind == fsm.RunForceUnlock {
+		return x.terraform(call{command: []string{"workspace", "select", workspace}, modes: hidden})
+	} else if x.runUnshown("workspace", "select", workspace) == nil {
+		return nil
+	}
+	command := []string{"workspace", "new"}
+	if x.Kind == fsm.RunPlan && !x.olderThan("0.12") {
+		command = append(command, "-lock=false")
+	}
+	return x.terraform(call{command: append(command, workspace), modes: hidden})
 }
 
 // runUnshown runs a command whose output is left out of the comment.
@@ -110,7 +166,7 @@ func (x *execution) plan(extra []string) error {
 	}
 	c := call{
 		command: []string{"plan", "-input=false", "-refresh", "-out", x.planFile()},
-		extra:   extra, rest: slices.Clip(x.Facts.Args),
+		extra:   extra, rest: slices.Concat(x.Facts.Args, x.workspaceVarFile()),
 		modes: []config.Output{{Mode: config.OutputStripRefreshing}},
 	}
 	// Later releases refuse a variable that the configuration does not declare.
@@ -121,9 +177,6 @@ func (x *execution) plan(extra []string) error {
 			"-var", fmt.Sprintf("atlantis_user=%q", x.Facts.User), "-var", fmt.Sprintf("atlantis_repo=%q", repo),
 			"-var", fmt.Sprintf("atlantis_repo_name=%q", name), "-var", fmt.Sprintf("atlantis_repo_owner=%q", owner),
 			"-var", fmt.Sprintf("atlantis_pull_num=%d", max(x.Facts.Pull.Number, 0)))
-	}
-	if vars := filepath.Join(x.dir(), "env", x.Project.Workspace+".tfvars"); isFile(vars) {
-		c.rest = append(c.rest, "-var-file", vars)
 	}
 	return x.terraform(c)
 }
@@ -152,6 +205,9 @@ var errTarget = errors.New("apply takes no -target, since the plan is already ma
 // Check returns an error if a step is already known to refuse its arguments.
 // Calling it before an apply starts keeps the plan usable.
 func (s Stage) Check() error {
+	if ids := s.Facts.Operands; s.Kind == fsm.RunForceUnlock && (len(ids) != 1 || ids[0] == "" || strings.HasPrefix(ids[0], "-")) {
+		return fmt.Errorf("%q is not a lock's id", strings.Join(ids, " "))
+	}
 	for _, step := range s.Steps {
 		if step.Kind == config.StepApply && hasFlag(slices.Concat(step.ExtraArgs, s.Facts.Args), "target") {
 			return errTarget
@@ -165,9 +221,6 @@ func (x *execution) apply(extra []string) error {
 		return errTarget
 	}
 	if err := x.needPlanFile(config.StepApply); err != nil {
-		return err
-	}
-	if err := x.checkWorkspace(); err != nil {
 		return err
 	}
 	return x.mutate(call{command: []string{"apply", "-input=false"}, extra: extra, rest: append(slices.Clip(x.Facts.Args), x.planFile())})
@@ -186,6 +239,9 @@ func (x *execution) editState(command, extra []string) error {
 
 // mutate runs a command that makes the plan file stale.
 func (x *execution) mutate(c call) error {
+	if x.Kind == fsm.RunForceUnlock {
+		return fmt.Errorf("a force-unlock cannot get past the plan stage's %s step", c.command[0])
+	}
 	err := x.terraform(c)
 	if err == nil {
 		_ = os.Remove(x.planFile())
@@ -193,16 +249,14 @@ func (x *execution) mutate(c call) error {
 	return err
 }
 
-// probeLock finds the id of the state lock that a failed step may have left. It
-// tries to take the lock with a command that changes nothing and starts no
-// provider. Terraform prints a lock's id when it cannot take the lock, but not
-// when it fails to release it.
+// probeLock finds the id of the state lock that a failed step may have left.
+// Terraform does not print it when it fails to release the lock.
 func (x *execution) probeLock(failure error) {
 	if !errors.Is(failure, proc.ErrKilled) && !isFile(filepath.Join(x.dir(), "errored.tfstate")) {
 		return
 	}
 	defer time.AfterFunc(time.Minute, x.session.Stop).Stop()
 	x.Grace, x.result.LockProbe.From = time.Second, x.session.Offset()
-	_ = x.runUnshown("state", "rm", "-dry-run", "terraform_data.atoll_lock_probe")
+	_ = x.runUnshown(append(slices.Clip(terraform.ProbeCommand), terraform.ProbeOperand)...)
 	x.result.LockProbe.To = x.session.Offset()
 }

@@ -20,8 +20,7 @@ func TestEveryStage(t *testing.T) {
 			p.write("main.tf", `variable "v" {}`+"\n"+`resource "terraform_data" "a" { input = var.v }`)
 			p.write("env/qa.tfvars", `v = "from the file"`)
 			p.do(fsm.RunPlan).succeeds(`"from the file"`).sums(fsm.Summary{Add: 1})
-			p.do(fsm.RunApply, setEnv("TF_WORKSPACE", "default"), builtIn(config.StepApply)).fails(`the plan is for "qa"`)
-			p.do(fsm.RunApply).succeeds("Apply complete!").sums(fsm.Summary{Add: 1})
+			p.do(fsm.RunApply, setEnv("TF_WORKSPACE", "default"), builtIn(config.StepApply)).succeeds("Apply complete!").sums(fsm.Summary{Add: 1})
 			p.do(fsm.RunApply).fails("has no plan file", "eu::db-qa.tfplan")
 			p.Facts.Operands = []string{"terraform_data.a"}
 			p.do(fsm.RunStateRm).succeeds("Removed terraform_data.a")
@@ -80,25 +79,6 @@ func TestArguments(t *testing.T) {
 	}
 }
 
-func TestWorkspaceThatAStepChose(t *testing.T) {
-	p := newProject(t, "tofu")
-	p.write("main.tf", oneResource)
-	choose := setEnv("TF_WORKSPACE", "qa")
-	p.do(fsm.RunPlan, choose, sh(`tofu1.11.0 plan -out "$PLANFILE"`)).succeeds()
-	p.do(fsm.RunApply).fails(`workspace "default" is selected`)
-	p.do(fsm.RunApply, choose, builtIn(config.StepApply)).succeeds()
-
-	p.Env = append(p.Env, `TF_ENCRYPTION=key_provider "pbkdf2" "k" {
-		passphrase = "a passphrase for a test"
-		iterations = 200000
-	}
-	method "aes_gcm" "m" { keys = key_provider.pbkdf2.k }
-	plan { method = method.aes_gcm.m }`)
-	p.do(fsm.RunPlan, sh(`tofu1.11.0 workspace new other && tofu1.11.0 plan -out "$PLANFILE"`)).succeeds()
-	p.do(fsm.RunApply, choose, builtIn(config.StepApply)).fails(`the plan is for "other"`)
-	p.do(fsm.RunApply).succeeds("Apply complete!")
-}
-
 func TestCommittedFileIsNoPlan(t *testing.T) {
 	p := newProject(t, "tofu")
 	p.write("default.tfplan", "committed")
@@ -107,10 +87,4 @@ func TestCommittedFileIsNoPlan(t *testing.T) {
 	if r := p.do(fsm.RunApply, sh("true")).succeeds(); r.stage.NeedsBinary() {
 		t.Error("run steps need a binary")
 	}
-}
-
-func TestRemoteExecutionIsNamed(t *testing.T) {
-	p, _ := echoing(t)
-	p.write("fake", "#!/bin/sh\necho 'Error: Saving a generated plan is currently not supported'; exit 1")
-	p.do(fsm.RunPlan, builtIn(config.StepPlan)).fails("remote execution", "Terraform Cloud")
 }

@@ -21,7 +21,7 @@ func (x *execution) shell(c config.Command, env environment) *exec.Cmd {
 		shell = []string{"sh", "-c"}
 	}
 	cmd := exec.Command(shell[0], append(slices.Clip(shell[1:]), c.Line)...)
-	cmd.Dir, cmd.Env = x.dir(), x.withShims(env)
+	cmd.Dir, cmd.Env = x.dir(), x.calls.Env(x.withShims(env))
 	return cmd
 }
 
@@ -86,9 +86,8 @@ func (x *execution) multiEnv(step config.Step) error {
 // maxCaptured is more than an environment can hold.
 const maxCaptured = 2 << 20
 
-// capture returns a command's standard output followed by its standard error,
-// and keeps both out of the log. If the command fails, its standard error is
-// shown.
+// capture returns a command's standard output, and keeps it out of the log. Its
+// standard error may reveal secrets too, and is shown only if the command fails.
 func (x *execution) capture(c config.Command) (string, error) {
 	stdout, stderr := &lastBytes{limit: maxCaptured}, &lastBytes{limit: maxCaptured}
 	cmd := x.shell(c, x.customEnv())
@@ -100,10 +99,10 @@ func (x *execution) capture(c config.Command) (string, error) {
 		}
 		return "", err
 	}
-	if stdout.overflowed || stderr.overflowed {
+	if stdout.overflowed {
 		return "", fmt.Errorf("its command printed more than %d MiB", maxCaptured>>20)
 	}
-	return string(stdout.data) + string(stderr.data), nil
+	return string(stdout.data), nil
 }
 
 // lastBytes is a writer that keeps the end of what it is given.

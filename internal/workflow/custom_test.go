@@ -54,7 +54,7 @@ func TestOutputModes(t *testing.T) {
 		sh(`printf 'token=\033[1mabc\033[0m;\nBEGIN\nkey\nEND\n'`, secret, filter(`(?s)BEGIN.*END`)),
 		sh(`echo a: Reading... > /dev/stderr; echo b | tee /dev/stdout`),
 		config.Step{Kind: config.StepRun, Command: config.Command{Line: "echo $-", Shell: []string{"sh", "-f", "-c"}}},
-	).succeeds().sums(fsm.Summary{Add: 2}).shows("kept\ntoken=<redacted>;\n<redacted>\na: Reading...\nb\nb\nf\n")
+	).succeeds().sums(fsm.Summary{Unknown: true}).shows("kept\ntoken=<redacted>;\n<redacted>\na: Reading...\nb\nb\nf\n")
 
 	r := p.do(fsm.RunPlan, sh(`echo 'token=abc;'; exit 3`, hide, secret), sh("echo next")).fails("exit status 3")
 	if r.shows("token=<redacted>;\n"); strings.Contains(r.Error, "abc") {
@@ -93,6 +93,7 @@ func TestEnvSteps(t *testing.T) {
 		t.Errorf("got %q", got)
 	}
 	private(r)
+	private(p.do(fsm.RunPlan, envFrom("F", "echo hunter2 >&2; echo north"), sh(`test "$F" = north`)).succeeds())
 	private(p.do(fsm.RunPlan, envFrom("F", "echo hunter2; echo no access >&2; exit 1")).fails("env F: exit status 1", "no access"))
 	for _, bad := range []string{`A=1,hunter2`, `A B=hunter2`, `A="hunter2`, `A='hunter2'x`} {
 		p.write("vars", bad)

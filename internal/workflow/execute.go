@@ -1,17 +1,20 @@
 package workflow
 
 import (
-	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os"
+	"os/exec"
+	"strings"
 	"sync/atomic"
 	"time"
 
 	"github.com/atoll/atoll/fsm"
 	"github.com/atoll/atoll/internal/config"
 	"github.com/atoll/atoll/internal/proc"
+	"github.com/atoll/atoll/internal/terraform"
 )
 
 // execution is a stage while it runs.
@@ -19,6 +22,9 @@ type execution struct {
 	Stage
 	session *proc.Session
 	log     *os.File
+	// calls wraps the stage's calls of Terraform, which process executes. Hooks have neither.
+	calls   terraform.Run
+	process terraform.Process
 	// timedOut is set when the time limit has stopped the session.
 	timedOut atomic.Bool
 	// assigned has the values of env and multienv steps. They may be secrets.
@@ -36,6 +42,9 @@ func (s Stage) Execute(session *proc.Session) Result {
 		defer time.AfterFunc(s.Limit, func() { x.timedOut.Store(true); session.Stop() }).Stop()
 	}
 	err := x.execute()
+	if errors.Is(err, context.Canceled) {
+		err = proc.ErrStopped
+	}
 	switch {
 	case err == nil:
 		x.result.State = fsm.RunSucceeded
@@ -63,34 +72,100 @@ func (x *execution) execute() (err error) {
 	if info, err := os.Stat(x.dir()); err != nil || !info.IsDir() {
 		return fmt.Errorf("the repository has no directory %q", x.Project.Dir)
 	}
-	if x.Kind != fsm.RunPlan {
-		return x.steps()
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	go func() {
+		select {
+		case <-x.session.Stopping():
+			cancel()
+		case <-ctx.Done():
+		}
+	}()
+	x.process = terraform.Process{Context: ctx, Print: x.session.Print, Execute: func(cmd *exec.Cmd) error { return x.session.Run(cmd, x.Grace) }}
+	x.calls = terraform.Run{
+		Kind: x.Kind, Checkout: x.Checkout, Scratch: x.Scratch, PlanFile: x.planFile(), Kept: x.keptDir(), Destroy: x.Destroy, ProbeLock: x.ProbeLock,
 	}
-	// Remove any committed file or link of this name, so that it cannot be
-	// mistaken for the plan.
-	if err := os.RemoveAll(x.planFile()); err != nil {
+	if x.Kind == fsm.RunForceUnlock {
+		// The steps would pass the id on to their plan, in $COMMENT_ARGS.
+		x.calls.Unlock, x.Facts.Operands = x.Facts.Operands[0], nil
+	}
+	if err := x.calls.Begin(x.inherited()); err != nil {
 		return err
 	}
+	switch x.Kind {
+	case fsm.RunPlan:
+		return x.planStage()
+	case fsm.RunApply:
+		return x.applyStage()
+	case fsm.RunForceUnlock:
+		return x.unlockStage()
+	}
+	return x.steps(x.Steps)
+}
+
+func (x *execution) planStage() error {
 	check := x.newPolicyCheck()
-	if err := x.steps(); err != nil {
+	if err := x.steps(x.Steps); err != nil {
 		return err
 	}
-	if err := x.recordWorkspace(); err != nil || x.Policy == nil {
+	output, err := x.calls.EndPlan(x.process, x.command("plan"))
+	if err != nil {
 		return err
+	}
+	if output.Summary.Unknown && terraform.IsPartial(x.Facts.Args) {
+		output.Summary.Partial = true
+	}
+	x.result.Summary, x.result.Destroyed, x.result.StateLock = &output.Summary, output.Destroyed, output.StateLock
+	if x.Policy == nil {
+		return nil
 	}
 	return check.run()
 }
 
-func (x *execution) steps() error {
+func (x *execution) applyStage() error {
+	release, err := x.calls.RestoreFiles(x.process)
+	if err != nil {
+		return err
+	}
+	defer release()
+	if err := x.steps(x.Steps); err != nil {
+		return err
+	}
+	summary, err := x.calls.EndApply()
+	x.result.Summary = &summary
+	return err
+}
+
+// unlockStage runs the plan stage up to the step that would plan. That step
+// may fail for want of a plan after the lock is released.
+func (x *execution) unlockStage() error {
+	for i := range x.Steps {
+		stepErr := x.steps(x.Steps[i : i+1])
+		other, err := x.calls.Unlocked()
+		switch {
+		case !errors.Is(err, terraform.ErrNoPlan):
+			x.result.StateLock = other
+			return err
+		case stepErr != nil:
+			return stepErr
+		}
+	}
+	return terraform.ErrNoPlan
+}
+
+func (x *execution) steps(steps []config.Step) error {
 	defer func() { x.result.Output = x.logRanges }()
-	for _, step := range x.Steps {
-		from := x.session.Offset()
+	for _, step := range steps {
+		from, shown := x.session.Offset(), x.logRanges
 		err := x.step(step)
-		if err == nil {
+		if refusal := x.calls.Refusal(); refusal != nil {
+			return refusal
+		} else if err == nil {
 			continue
 		}
-		if bytes.Contains(x.tail(from), []byte("Saving a generated plan is currently not supported")) {
-			return errRemoteExecution
+		if terraform.RefusedRemoteRun(x.tail(from)) {
+			x.logRanges = shown // Terraform blames a flag that Atoll gave it
+			return terraform.ErrRemoteExecution
 		}
 		if x.Kind.Mutates() {
 			x.probeLock(err)
@@ -99,9 +174,6 @@ func (x *execution) steps() error {
 	}
 	return nil
 }
-
-var errRemoteExecution = errors.New("this workspace uses remote execution in HCP Terraform (Terraform Cloud) or Terraform Enterprise, " +
-	"which Atoll does not support: set its execution mode to local")
 
 func (x *execution) step(step config.Step) error {
 	switch step.Kind {
@@ -172,6 +244,20 @@ func (x *execution) errorText(err error) string {
 func isFile(path string) bool {
 	info, err := os.Stat(path)
 	return err == nil && info.Mode().IsRegular()
+}
+
+// readText returns the start of a regular file, trimmed, or "".
+func readText(path string) string {
+	if !isFile(path) {
+		return ""
+	}
+	f, err := os.Open(path)
+	if err != nil {
+		return ""
+	}
+	defer func() { _ = f.Close() }()
+	text, _ := io.ReadAll(io.LimitReader(f, 4<<10))
+	return strings.TrimSpace(string(text))
 }
 
 // create replaces path with a new file, so that a committed link cannot

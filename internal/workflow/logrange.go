@@ -10,6 +10,7 @@ import (
 
 	"github.com/atoll/atoll/internal/config"
 	"github.com/atoll/atoll/internal/proc"
+	"github.com/atoll/atoll/internal/terraform"
 )
 
 // LogRange is the range of the log that one program wrote, and how to show it.
@@ -77,11 +78,33 @@ func redact(text []byte, modes []config.Output) ([]byte, error) {
 	return text, nil
 }
 
-// stripRefreshing drops everything through the last line about refreshing.
+var (
+	// Terragrunt begins each of Terraform's lines with a time, a level, the unit
+	// if there are several, and the program.
+	terragruntPrefix = regexp.MustCompile(`^\d\d:\d\d:\d\d\.\d{3} STD(?:OUT|ERR) +(?:\[(.*?)\] )?[\w.+-]+:(?: |$)`)
+	// Terraform indents values, so none of them matches these.
+	refreshing = regexp.MustCompile(`^[^\s│].*: Refreshing state\.\.\.`)
+	progress   = regexp.MustCompile(`^([^\s│].*: (Refreshing state|Preparing import|Reading|Still \w+)\.\.\.|[^\s│].*: Read complete after|(Acquiring|Releasing) state lock\.|─+$)`)
+	// The exception is an apply's output values, which are heredocs.
+	heredoc = regexp.MustCompile(`^\S+ = <<(EOT_*)$`)
+)
+
+// withoutPrefix returns a line as Terraform printed it, and Terragrunt's unit.
+func withoutPrefix(line []byte) (_ []byte, unit string) {
+	if prefix := terragruntPrefix.FindSubmatch(line); prefix != nil {
+		return line[len(prefix[0]):], string(prefix[1])
+	}
+	return line, ""
+}
+
+// stripRefreshing drops everything through the last line about refreshing, but
+// nothing from the start of a plan on.
 func stripRefreshing(text source) (source, error) {
 	var skip int64
+	planBegan := false
 	err := eachLine(text(), func(line []byte, end int64) {
-		if bytes.Contains(line, []byte("Refreshing state...")) {
+		line, _ = withoutPrefix(line)
+		if planBegan = planBegan || bytes.HasSuffix(line, []byte("will perform the following actions:")); !planBegan && refreshing.Match(line) {
 			skip = end
 		}
 	})
@@ -92,27 +115,45 @@ func stripRefreshing(text source) (source, error) {
 	}, err
 }
 
-var progress = regexp.MustCompile(`^([^\s│].*: (Refreshing state|Preparing import|Reading|Still \w+)\.\.\.|[^\s│].*: Read complete after|(Acquiring|Releasing) state lock\.|─+$)`)
-
 // show writes the range as a reader of the pull request should see it. From
 // Terraform's own output it removes progress lines and repeated blank lines.
-// Errors of w are left for its Flush.
+// Terragrunt's prefixes give way to a heading wherever the unit changes. Errors
+// of w are left for its Flush.
 func (s LogRange) show(w *bufio.Writer, log io.ReaderAt) error {
 	text, err := s.filtered(log)
 	if err != nil {
 		return err
 	}
-	var m outputParser
-	blank := true
+	blank, delimiter, lastUnit := true, "", ""
 	return eachLine(text(), func(line []byte, _ int64) {
-		if !s.Custom {
-			if m.delimiter == "" && (progress.Match(line) || blank && len(line) == 0) {
-				return
+		switch {
+		case s.Custom:
+			var unit string
+			if line, unit = withoutPrefix(line); unit != "" && unit != lastUnit {
+				_, _ = w.WriteString("[" + unit + "]\n")
+				lastUnit = unit
 			}
-			blank = len(line) == 0
-			m.read(line)
+		case delimiter != "":
+			if string(line) == delimiter {
+				delimiter = ""
+			}
+		case progress.Match(line), blank && len(line) == 0:
+			return
+		case heredoc.Match(line):
+			delimiter = string(heredoc.FindSubmatch(line)[1])
 		}
+		blank = len(line) == 0
 		_, _ = w.Write(line)
 		_ = w.WriteByte('\n')
 	})
+}
+
+// stateLock returns the id of the state lock that an error in the range names.
+func (s LogRange) stateLock(log io.ReaderAt) (string, error) {
+	var finder terraform.LockFinder
+	err := eachLine(s.raw(log), func(line []byte, _ int64) {
+		line, _ = withoutPrefix(line)
+		finder.Read(string(line))
+	})
+	return finder.ID, err
 }

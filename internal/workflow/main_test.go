@@ -16,16 +16,16 @@ import (
 	"github.com/atoll/atoll/internal/config"
 	"github.com/atoll/atoll/internal/disk"
 	"github.com/atoll/atoll/internal/proc"
-	"github.com/atoll/atoll/internal/providers"
+	"github.com/atoll/atoll/internal/terraform"
 	"github.com/atoll/atoll/internal/workflow"
 	"github.com/atoll/atoll/tests/harness"
 )
 
 // TestMain makes this binary a supervisor when it is called with: supervise DIR STAGE.
-// The provider cache's shims call it too.
+// The shims call it too.
 func TestMain(m *testing.M) {
-	if len(os.Args) > 1 && os.Args[1] == providers.ShimCommand {
-		os.Exit(providers.Shim(os.Args[2:]))
+	if len(os.Args) > 1 && os.Args[1] == terraform.ShimCommand {
+		os.Exit(terraform.Shim(os.Args[2:]))
 	}
 	if len(os.Args) != 4 || os.Args[1] != "supervise" {
 		m.Run()
@@ -77,7 +77,7 @@ type project struct {
 	workflow.Stage
 }
 
-// newProject makes the test parallel. program may be empty.
+// newProject makes the test parallel. program may be empty. Steps can call it as $TF.
 func newProject(t *testing.T, program string) *project {
 	t.Parallel()
 	p := &project{T: t}
@@ -91,8 +91,17 @@ func newProject(t *testing.T, program string) *project {
 		must(t, err)
 		p.Binary = workflow.Binary{Path: harness.Tool(t, program), Tool: fsm.Tool{Distribution: distribution, Version: "1.11.0"}}
 		must(t, os.Symlink(p.Binary.Path, filepath.Join(p.BinDir, program+"1.11.0")))
+		p.Env = append(p.Env, "TF="+program+"1.11.0")
 	}
 	return p
+}
+
+// withBoth runs a test with Terraform and with OpenTofu.
+func withBoth(t *testing.T, test func(*project)) {
+	t.Parallel()
+	for _, program := range []string{"terraform", "tofu"} {
+		t.Run(program, func(t *testing.T) { test(newProject(t, program)) })
+	}
 }
 
 func (p *project) path(name string) string { return filepath.Join(p.Checkout, p.Project.Dir, name) }

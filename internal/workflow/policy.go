@@ -38,17 +38,19 @@ type PolicyStage struct {
 var (
 	failures      = regexp.MustCompile(`[1-9][0-9]* failure|failures": \[`)
 	conftestError = regexp.MustCompile(`(?m)^Error: `)
+	// totals ends conftest's usual output.
+	totals = regexp.MustCompile(`(?m)^(\d+) tests?, \d+ passed, `)
 
-	// errViolation ends the steps like any other failure, but is not shown as
-	// an error.
+	// errViolation ends the steps like any other failure of a run step, but is
+	// not shown as an error.
 	errViolation = errors.New("a policy failed")
 )
 
 // finding is what is known of one policy set.
 type finding struct {
 	evaluated, failed bool
-	// broken is set if conftest failed with an error instead of giving a
-	// result.
+	// broken is set if conftest gave no result: it failed with an error, or ran
+	// no test.
 	broken bool
 	output []byte
 }
@@ -126,6 +128,7 @@ func (c *policyCheck) steps() error {
 func isPolicyCheck(step config.Step) bool { return step.Kind == config.StepPolicyCheck }
 
 // conftest is the built-in step. It tests every set, even after one has failed.
+// The later steps run too, since they often report the failures.
 func (c *policyCheck) conftest(extra []string) error {
 	if c.Policy.Conftest == "" {
 		return errors.New(cmp.Or(c.Policy.Missing, "this node has no conftest"))
@@ -147,13 +150,7 @@ func (c *policyCheck) conftest(extra []string) error {
 			return fmt.Errorf("conftest: %w", err)
 		}
 	}
-	if err := c.writeFindings(); err != nil {
-		return err
-	}
-	if slices.ContainsFunc(c.findings, func(f finding) bool { return !f.passed() }) {
-		return errViolation
-	}
-	return nil
+	return c.writeFindings()
 }
 
 func (c *policyCheck) test(set config.PolicySet, extra []string, f *finding) error {
@@ -171,12 +168,53 @@ func (c *policyCheck) test(set config.PolicySet, extra []string, f *finding) err
 	if readErr != nil {
 		return readErr
 	}
-	if violated := failures.Match(output); err != nil && !violated && conftestError.Match(output) {
+	violated, empty := failures.Match(output), ranNoTest(output)
+	if err == nil && !violated && !totals.Match(output) {
+		if violated, empty, err = c.recount(cmd); err != nil {
+			return err
+		}
+	}
+	switch {
+	case err != nil && !violated && conftestError.Match(output):
 		f.broken, f.output = true, append(f.output, output...)
-	} else {
+	case err == nil && !violated && empty:
+		f.broken, f.output = true, append(f.output, output...)
+		c.addOutput(nil, noTestAdvice)
+	default:
 		f.add(output, err != nil || violated)
 	}
 	return nil
+}
+
+const noTestAdvice = "No rule was tested. conftest reads only `package main`, unless it is given --namespace or --all-namespaces."
+
+// ranNoTest reports whether the output has conftest's totals, and all are zero.
+func ranNoTest(output []byte) bool {
+	all := totals.FindAllSubmatch(output, -1)
+	return len(all) > 0 && !slices.ContainsFunc(all, func(m [][]byte) bool { return string(m[1]) != "0" })
+}
+
+// recount repeats a test that exited with 0 and printed no totals. With --no-fail
+// or without rules, that is no pass, and not every output format shows it.
+func (c *policyCheck) recount(test *exec.Cmd) (violated, empty bool, _ error) {
+	var output bytes.Buffer
+	cmd := exec.Command(test.Path, slices.Concat(test.Args[1:], []string{"--output=json", "--quiet=false"})...)
+	cmd.Dir, cmd.Env, cmd.Stdout = test.Dir, test.Env, &output
+	var results []struct {
+		Successes                      int
+		Failures, Warnings, Exceptions []json.RawMessage
+	}
+	if err := c.session.Run(cmd, c.Grace); err != nil {
+		return false, false, err
+	} else if err := json.Unmarshal(output.Bytes(), &results); err != nil {
+		return false, false, fmt.Errorf("read its results: %w", err)
+	}
+	tests := 0
+	for _, r := range results {
+		tests += r.Successes + len(r.Failures) + len(r.Warnings) + len(r.Exceptions)
+		violated = violated || len(r.Failures) > 0
+	}
+	return violated, tests == 0, nil
 }
 
 // custom runs a step whose output is the next set's result. Steps beyond the
@@ -193,6 +231,10 @@ func (c *policyCheck) custom(step config.Step) error {
 	c.printedSteps++
 	c.logRanges[before].Set = c.Policy.Sets[set].Name
 	c.findings[set].add(output, err != nil || failures.Match(text) || bytes.HasPrefix(text, []byte("FAIL")))
+	if ranNoTest(text) {
+		c.findings[set].broken = true
+		c.addOutput(nil, noTestAdvice)
+	}
 	if err != nil {
 		return errViolation
 	}

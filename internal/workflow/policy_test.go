@@ -99,3 +99,19 @@ func TestStickyItems(t *testing.T) {
 		t.Errorf("got %q", [][]string{none, one, three, many, more})
 	}
 }
+
+func TestNoTestIsNoResult(t *testing.T) {
+	p := newProject(t, "")
+	written := sh(`echo {} > "$SHOWFILE"`)
+	p.write("other/p.rego", "package terraform.rules\n"+`deny contains "x" if true`)
+	p.Policy = &workflow.PolicyStage{Conftest: harness.Tool(t, "conftest"), Sets: []config.PolicySet{
+		p.policySet("other", ""), p.policySet("strict", `deny contains "x" if true`), p.policySet("lax", `deny contains "x" if input.bad`),
+	}}
+	for _, extra := range []string{"", "--no-fail", "--no-fail -o json", "--no-fail -o tap", "--no-fail -o table", "--quiet"} {
+		p.Policy.Steps = []config.Step{written, builtIn(config.StepPolicyCheck, extra), sh(`grep -o '"Passed":false' "$POLICYCHECKFILE"`)}
+		p.do(fsm.RunPlan, sh("true")).succeeds("No rule was tested", `"Passed":false`).expectVerdicts("other:not-run strict:failed lax:passed")
+	}
+	p.Policy.Custom, p.Policy.Sets = true, p.Policy.Sets[:1]
+	p.Policy.Steps = []config.Step{written, sh(p.Policy.Conftest + ` test -p other "$SHOWFILE"`)}
+	p.do(fsm.RunPlan, sh("true")).succeeds("No rule was tested").expectVerdicts("other:not-run")
+}

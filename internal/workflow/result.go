@@ -21,6 +21,12 @@ type Result struct {
 	// Verdicts has one verdict for each policy set, if the plan succeeded and
 	// had a policy check.
 	Verdicts []fsm.Verdict `json:"verdicts,omitempty"`
+	// Summary is set on a plan or an apply that succeeded, unless an earlier
+	// release executed it.
+	Summary   *fsm.Summary    `json:"summary,omitempty"`
+	Destroyed []fsm.Destroyed `json:"destroyed,omitempty"`
+	// StateLock is the id of a state lock that the run looked for and found.
+	StateLock string `json:"state_lock,omitempty"`
 	// Output is what the steps printed, shown or not.
 	Output []LogRange `json:"shown,omitempty"`
 	// LockProbe is the part of the log that names the state lock that the run
@@ -52,25 +58,31 @@ func (s Stage) Killed(why string) Result {
 	return r
 }
 
-// Show writes the text for the comment, and returns what it parsed from the
-// steps' whole output. The blob ids are left unset.
+// Show writes the text for the comment, and returns the facts of the run. The
+// blob ids are left unset.
 func (r Result) Show(to io.Writer, log *io.SectionReader) (fsm.Output, error) {
-	var stage parsedOutput
+	output := fsm.Output{Destroyed: r.Destroyed, StateLock: r.StateLock}
+	if r.Summary != nil {
+		output.Summary = *r.Summary
+	}
 	w := bufio.NewWriter(to)
 	for _, logRange := range r.Output {
 		logRange.To = min(logRange.To, log.Size())
-		step, err := parseOutput(logRange.raw(log), logRange.Custom)
-		if err == nil {
-			err = logRange.show(w, log)
-		}
-		if err != nil {
+		if err := logRange.show(w, log); err != nil {
 			return fsm.Output{}, err
 		}
-		stage = stage.followedBy(step)
 	}
-	probe, err := parseOutput(r.LockProbe.raw(log), false)
-	stage.StateLock = cmp.Or(probe.StateLock, stage.StateLock)
-	return stage.Output, cmp.Or(err, w.Flush())
+	if r.State != fsm.RunSucceeded {
+		for _, logRange := range append(slices.Clip(r.Output), r.LockProbe) {
+			logRange.To = min(logRange.To, log.Size())
+			id, err := logRange.stateLock(log)
+			if err != nil {
+				return fsm.Output{}, err
+			}
+			output.StateLock = cmp.Or(id, output.StateLock)
+		}
+	}
+	return output, w.Flush()
 }
 
 // ShowPolicies writes the output of the policy check, with a heading for each set.

@@ -1,6 +1,6 @@
 // Package workflow executes what a run consists of: the steps of a stage, hooks
-// and policy checks. It also provides the binaries that they need, and parses
-// their output.
+// and policy checks. It also provides the binaries that they need, and prepares
+// their output for comments.
 //
 // The server makes a Stage and saves it. A supervisor process executes it and
 // saves a Result, which points into the run's log. The server then uses the
@@ -24,6 +24,15 @@ type Stage struct {
 	Steps []config.Step `json:"steps,omitempty"`
 	// Hooks take the place of Steps in fsm.RunDiscover and fsm.RunPostHooks.
 	Hooks []config.Hook `json:"hooks,omitempty"`
+	// PlanArgs are the extra_args of the workflow's plan step. Other steps may
+	// need the variables among them.
+	PlanArgs []string `json:"plan_args,omitempty"`
+	// PlannedWith are the words after -- with which an apply's plan was made.
+	PlannedWith []string `json:"planned_with,omitempty"`
+	// Destroy requires a plan to be a destroy plan.
+	Destroy bool `json:"destroy,omitempty"`
+	// ProbeLock makes a plan look for a state lock that a dead apply has left.
+	ProbeLock bool `json:"probe_lock,omitempty"`
 	// Policy runs after a plan's steps if they succeed. It cannot fail the run.
 	Policy  *PolicyStage `json:"policy,omitempty"`
 	Facts   Facts        `json:"facts"`
@@ -53,8 +62,13 @@ func NewStage(kind fsm.RunKind, w config.Workflow) Stage {
 		// Terraform finishes the operations in flight before it saves state.
 		s.Limit, s.Grace = 0, 30*time.Minute
 	}
+	if i := slices.IndexFunc(w.Plan, func(step config.Step) bool { return step.Kind == config.StepPlan }); i >= 0 {
+		s.PlanArgs = w.Plan[i].ExtraArgs
+	}
 	switch kind {
-	case fsm.RunPlan:
+	case fsm.RunPlan, fsm.RunForceUnlock:
+		// Only the plan stage knows how to reach the state. A force-unlock takes
+		// the place of its plan.
 		s.Steps = w.Plan
 	case fsm.RunApply:
 		s.Steps = w.Apply
@@ -90,6 +104,12 @@ func (s Stage) dir() string {
 func (s Stage) planFile() string   { return s.ownFile(".tfplan") }
 func (s Stage) showFile() string   { return s.ownFile(".json") }
 func (s Stage) policyFile() string { return s.ownFile("-policyout.json") }
+
+// keptDir holds what an apply needs beside the plan file. Terragrunt does not
+// copy a directory whose name starts with a dot.
+func (s Stage) keptDir() string {
+	return filepath.Join(s.dir(), "."+filepath.Base(s.ownFile(".atoll")))
+}
 
 func (s Stage) ownFile(suffix string) string {
 	stem := s.Project.Workspace

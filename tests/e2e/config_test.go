@@ -212,9 +212,9 @@ func TestBesideAtlantis(t *testing.T) {
 	long(t)
 	manual, err := os.ReadFile(filepath.Join(harness.Root(), "docs", "migrating-from-atlantis.md"))
 	must(t, err)
-	_, trial, _ := strings.Cut(string(manual), "```sh\nTF_CLI_ARGS_plan=-lock=false atoll server --config atlantis-config.yaml")
+	_, trial, _ := strings.Cut(string(manual), "```sh\natoll server --config atlantis-config.yaml")
 	trial, _, _ = strings.Cut(trial, "```")
-	r := prepare(t, harness.ClusterConfig{Size: 1, Args: strings.Fields(strings.ReplaceAll(trial, `\`, "")), Env: []string{"TF_CLI_ARGS_plan=-lock=false"}})
+	r := prepare(t, harness.ClusterConfig{Size: 1, Args: strings.Fields(strings.ReplaceAll(trial, `\`, ""))})
 	harness.Start(t, r.Nodes...)
 
 	var pull *harness.Pull

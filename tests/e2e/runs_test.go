@@ -107,9 +107,8 @@ func TestAPersonResolvesAnApplyThatIsGoneForGood(t *testing.T) {
 	var lock struct{ ID string }
 	_, held := r.Backend.State("db")
 	must(t, json.Unmarshal([]byte(held), &lock))
-	pull.Ask(t, "atoll plan -d db", "force-unlock "+lock.ID)
-	equal(t, "locks after a failed plan that follows an apply", r.holders(t), map[string][]int64{"db": {pull.Number}})
-	r.Backend.ForceUnlock("db")
+	pull.Ask(t, "atoll plan -d db", "`atoll force-unlock -d db "+lock.ID+"`")
+	pull.Ask(t, "atoll force-unlock -d db "+lock.ID, "successfully unlocked")
 	pull.Ask(t, "atoll plan -d db", "| planned |")
 	pull.Ask(t, "atoll apply", "| applied |")
 	pull.AwaitStatus(t, pull.Head(t), "atlantis/apply", "success")
@@ -137,7 +136,7 @@ func TestStateIsNeverThrownAway(t *testing.T) {
 	var lock struct{ ID string }
 	_, held := r.Backend.State("db")
 	must(t, json.Unmarshal([]byte(held), &lock))
-	answer := pull.Answer(t, 2, "**failed**", "`db/errored.tfstate`", "only copy", "force-unlock "+lock.ID)
+	answer := pull.Answer(t, 2, "**failed**", "`db/errored.tfstate`", "only copy", "`atoll force-unlock -d db "+lock.ID+"`")
 
 	// It outlives the node, the pull request and its locks.
 	node.Wipe(t)

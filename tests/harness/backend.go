@@ -61,7 +61,7 @@ func (b *Backend) with(name string, fn func(*remoteState)) {
 func (b *Backend) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	name := r.URL.Path[1:]
 	body, _ := io.ReadAll(r.Body)
-	if r.Method == "LOCK" && !b.passGate(r, name) {
+	if (r.Method == "LOCK" || r.Method == http.MethodGet) && !b.passGate(r, name) {
 		return
 	}
 	b.with(name, func(s *remoteState) {
@@ -98,7 +98,7 @@ func (b *Backend) passGate(r *http.Request, name string) bool {
 	return r.Context().Err() == nil
 }
 
-// Hold makes runs wait as they ask for the state's lock, until release.
+// Hold makes runs wait as they ask for the state or its lock, until release.
 func (b *Backend) Hold(name string) (release func()) {
 	gate := make(chan struct{})
 	b.with(name, func(s *remoteState) { s.gate = gate })
@@ -108,7 +108,7 @@ func (b *Backend) Hold(name string) (release func()) {
 // AwaitHeld waits until a run is held.
 func (b *Backend) AwaitHeld(t T, name string) {
 	t.Helper()
-	Eventually(t, "a run to ask for the lock of "+name, func() (held bool) {
+	Eventually(t, "a run to ask for the state of "+name, func() (held bool) {
 		b.with(name, func(s *remoteState) { held = s.held > 0 })
 		return held
 	})
@@ -125,5 +125,12 @@ func (b *Backend) State(name string) (content, lock string) {
 	return content, lock
 }
 
-// ForceUnlock frees a state's lock.
-func (b *Backend) ForceUnlock(name string) { b.with(name, func(s *remoteState) { s.lock = nil }) }
+// Lock locks a state, as an apply that died would leave it.
+func (b *Backend) Lock(name, id string) {
+	b.with(name, func(s *remoteState) { s.lock = fmt.Appendf(nil, `{"ID":%q}`, id) })
+}
+
+// Write replaces a state.
+func (b *Backend) Write(name, content string) {
+	b.with(name, func(s *remoteState) { s.content = []byte(content) })
+}

@@ -67,6 +67,7 @@ export const runName = (run) => (run.kind === 'resolve' ? 'Find projects' : [cap
 
 export function changes(s) {
   if (!s) return '';
+  if (s.unknown) return muted('changes unknown');
   if (s.no_changes) return muted('no changes');
   const part = (name, sign) => h(`span.${s[name] ? name : 'muted'}`, { title: `${s[name]} to ${name}` }, sign, s[name]);
   return h('span.changes', part('add', '+'), part('change', '~'), part('destroy', '−'));

@@ -21,13 +21,14 @@ const facts = (run) => [
   fact('Time', took(run)), fact('Attempt', run.attempt > 1 && run.attempt),
 ];
 
-const done = { import: 'imported', add: 'added', change: 'changed', destroy: 'destroyed', forget: 'forgotten' };
+const done = { import: 'imported', add: 'added', change: 'changed', destroy: 'destroyed', forget: 'forgotten', move: 'moved', invoke: 'invoked' };
 
 function summary({ summary: s, kind }) {
   if (!s) return [];
-  const shown = Object.keys(done).filter((name) => s[name] || (name !== 'import' && name !== 'forget'));
+  const shown = Object.keys(done).filter((name) => s[name] || ['add', 'change', 'destroy'].includes(name));
   const part = (name) => [h(`span.${s[name] ? name : 'muted'}`, `${s[name]} ${kind === 'plan' ? `to ${name}` : done[name]}`), ' '];
-  return fact(kind === 'plan' ? 'Plan' : 'Result', h('span.summary', { id: 'summary' }, s.no_changes ? 'No changes' : shown.map(part)));
+  const text = (s.unknown && 'Unknown') || (s.no_changes && 'No changes') || shown.map(part);
+  return fact(kind === 'plan' ? 'Plan' : 'Result', h('span.summary', { id: 'summary' }, text));
 }
 
 function cause(run) {

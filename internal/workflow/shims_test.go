@@ -1,6 +1,7 @@
 package workflow_test
 
 import (
+	"os"
 	"testing"
 
 	"github.com/atoll/atoll/fsm"
@@ -37,4 +38,17 @@ func TestInheritedPluginCacheIsDropped(t *testing.T) {
 	p := newProject(t, "")
 	p.Env = append(p.Env, "TF_PLUGIN_CACHE_DIR=/shared")
 	p.do(fsm.RunPlan, sh(`echo "${TF_PLUGIN_CACHE_DIR-unset}"`)).succeeds("unset")
+}
+
+func TestScriptsAndTerragruntUseTheCache(t *testing.T) {
+	withBoth(t, func(p *project) {
+		registry, shared := harness.StartRegistry(p), p.TempDir()
+		p.Providers, p.Env = providers.Cache{Dir: p.TempDir(), Limit: 1 << 30}, append(p.Env, registry.Env...)
+		p.write("main.tf", `provider "local" {}`)
+		p.do(fsm.RunPlan, sh(`cd /; TF_DATA_DIR=.data $TF -chdir="$DIR" init`)).succeeds()
+		p.do(fsm.RunPlan, withTerragrunt(p), setEnv("TF_PLUGIN_CACHE_DIR", shared), sh("terragrunt plan")).succeeds()
+		if written, _ := os.ReadDir(shared); len(written) > 0 || registry.Downloads("local") != 1 {
+			p.Errorf("a shared cache got %v, after %d downloads", written, registry.Downloads("local"))
+		}
+	})
 }

@@ -1,4 +1,4 @@
-package providers
+package terraform
 
 import (
 	"os"
@@ -7,37 +7,35 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/atoll/atoll/tests/harness"
+	"github.com/atoll/atoll/internal/providers"
 )
 
-func TestScriptsAndTerragruntUseTheCache(t *testing.T) {
-	withBoth(t, func(n *node) {
-		n.module("local").locked(n.registry.ZipHash(n, "local")).sh(`d=$PWD; cd /; TF_DATA_DIR=data $TF -chdir="$d" init`)
-		n.holds("local")
-		harness.Tool(n, "terragrunt")
-		m := n.module("local")
-		m.write("terragrunt.hcl", "")
-		shared := n.TempDir()
-		m.env = append(m.env, "TF_PLUGIN_CACHE_DIR="+shared)
-		m.sh("TG_TF_PATH=$TF terragrunt plan")
-		n.downloaded(1)
-		if written, _ := os.ReadDir(shared); len(written) > 0 {
-			n.Errorf("a shared cache got %v", written)
-		}
-	})
+// TestMain lets shims call this binary as they would call atoll.
+func TestMain(m *testing.M) {
+	if len(os.Args) > 1 && os.Args[1] == ShimCommand {
+		os.Exit(Shim(os.Args[2:]))
+	}
+	m.Run()
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
 }
 
 func TestShimsChangeNothingElse(t *testing.T) {
-	run, bin := Run{Cache{Dir: t.TempDir(), Limit: 1}, filepath.Join(t.TempDir(), "it's *")}, t.TempDir()
+	run, bin := providers.Run{Cache: providers.Cache{Dir: t.TempDir(), Limit: 1}, Scratch: filepath.Join(t.TempDir(), "it's *")}, t.TempDir()
 	must(t, os.WriteFile(filepath.Join(bin, "tofu1.2.3"), []byte("#!/bin/sh\necho \"${0##*/}|$PATH|$#|$2\"; exit 3\n"), 0o755))
 	must(t, os.Symlink("/usr/bin/env", filepath.Join(bin, "terraform")))
-	path, err := run.Intercept(bin)
+	path, err := Intercept(run, bin)
 	must(t, err)
 	shims, _, _ := strings.Cut(path, ":")
 	if names, _ := os.ReadDir(shims); len(names) != 2 {
 		t.Errorf("shims for %v", names)
 	}
-	for _, command := range []string{"plan", "init"} {
+	for _, command := range []string{"init", "plan", "apply", "output"} {
 		cmd := exec.Command(filepath.Join(shims, "tofu1.2.3"), command, "a 'b'", "")
 		cmd.Dir, cmd.Env = bin, []string{"PATH=" + shims + ":/nowhere:" + path}
 		output, _ := cmd.CombinedOutput()

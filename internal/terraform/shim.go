@@ -1,6 +1,7 @@
-package providers
+package terraform
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,10 +14,13 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+
+	"github.com/atoll/atoll/internal/providers"
 )
 
 // ShimCommand is the first argument with which shims call this program. It
-// must pass the others to Shim.
+// must pass the others to Shim. The name and the arguments must stay as they
+// are, because the program may be upgraded or rolled back while a run goes on.
 const ShimCommand = "cached-init"
 
 var programName = regexp.MustCompile(`^(terraform|tofu)(\d[\w.+-]*)?$`)
@@ -36,7 +40,7 @@ PATH=${PATH%%:}
 for atoll_argument; do
 	case $atoll_argument in
 	-*) continue ;;
-	init) [ -x %[3]s ] && exec %[3]s %[4]s "${0##*/}" "$@" ;;
+	init | plan | apply) [ -x %[3]s ] && exec %[3]s %[4]s "${0##*/}" "$@" ;;
 	esac
 	break
 done
@@ -54,10 +58,10 @@ func interpreter() string {
 }
 
 // Intercept returns a value for PATH that finds the same programs as path,
-// except that every Terraform and OpenTofu runs its init through the cache.
-func (r Run) Intercept(path string) (string, error) {
+// except that every init, plan and apply of Terraform and OpenTofu goes through Shim.
+func Intercept(r providers.Run, path string) (string, error) {
 	dir := filepath.Join(r.Scratch, "shims")
-	if r.Dir == "" || path == "" || strings.ContainsRune(dir, os.PathListSeparator) {
+	if path == "" || strings.ContainsRune(dir, os.PathListSeparator) {
 		return path, nil
 	}
 	self, err := os.Executable()
@@ -96,35 +100,79 @@ func programsOn(path string) (names []string) {
 	return names
 }
 
-// Shim runs an init for a shim, and returns the exit code. Its arguments are
-// the cache's directory and limit, the scratch directory and the command line.
+// Shim makes a call for a shim, and returns the exit code. Its arguments are the
+// provider cache's directory and limit, the scratch directory and the command line.
 //
 // Shim does not forward signals. Whoever stops a run signals Terraform itself
 // or the whole process group, and a second interrupt would end Terraform at
-// once.
+// once. An apply takes the place of this process, so nothing stands between it
+// and its caller.
 func Shim(args []string) int {
 	logLine := func(text string) { _, _ = fmt.Fprintln(os.Stderr, text) }
-	if len(args) < 4 {
+	if len(args) < 5 {
 		logLine("atoll: " + ShimCommand + " is only for Atoll's own use")
 		return 2
 	}
-	limit, _ := strconv.ParseInt(args[1], 10, 64)
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
 	defer stop()
+	p := Process{Context: ctx, Print: logLine, Execute: func(cmd *exec.Cmd) error { return execute(ctx, cmd) }}
 	cmd := exec.Command(args[3], args[4:]...)
 	if errors.Is(cmd.Err, exec.ErrDot) {
 		cmd.Err = nil // a shell would run it
 	}
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
-	err := Run{Cache{args[0], limit}, args[2]}.Init(ctx, cmd, logLine, func() error {
-		err := cmd.Run()
-		if errors.Is(err, syscall.ENOEXEC) { // a script without #!, which a shell would run too
-			script := exec.Command("/bin/sh", append([]string{cmd.Path}, cmd.Args[1:]...)...)
-			script.Env, script.Stdin, script.Stdout, script.Stderr = cmd.Env, cmd.Stdin, cmd.Stdout, cmd.Stderr
-			return script.Run()
+
+	var r Run
+	err := readJSON(filepath.Join(args[2], runFile), &r)
+	if errors.Is(err, fs.ErrNotExist) {
+		err = nil // the caller is a hook, or a run that an earlier release began
+	}
+	switch command := parse(cmd).command(); {
+	case err != nil:
+	case command == "plan":
+		err = r.Plan(p, cmd)
+	case command == "apply":
+		if err = r.PrepareApply(p, cmd, nil); err == nil {
+			signal.Reset()
+			err = cmp.Or(ctx.Err(), cmd.Err)
 		}
-		return err
-	})
+		if err == nil {
+			err = become(cmd)
+		}
+	default:
+		limit, _ := strconv.ParseInt(args[1], 10, 64)
+		cache := providers.Run{Cache: providers.Cache{Dir: args[0], Limit: limit}, Scratch: args[2]}
+		if err = r.AddVariables(cmd, nil); err == nil {
+			err = cache.Init(ctx, cmd, logLine, func() error { return p.Execute(cmd) })
+		}
+	}
+	return exitCode(err, logLine)
+}
+
+func execute(ctx context.Context, cmd *exec.Cmd) error {
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	err := cmd.Run()
+	if errors.Is(err, syscall.ENOEXEC) { // a script without #!, which a shell would run too
+		script := exec.Command("/bin/sh", append([]string{cmd.Path}, cmd.Args[1:]...)...)
+		script.Env, script.Stdin, script.Stdout, script.Stderr = cmd.Env, cmd.Stdin, cmd.Stdout, cmd.Stderr
+		return script.Run()
+	}
+	return err
+}
+
+// become replaces this process with cmd. It returns only if that fails.
+func become(cmd *exec.Cmd) error {
+	env := cmd.Environ() // without repeated names
+	err := syscall.Exec(cmd.Path, cmd.Args, env)
+	if errors.Is(err, syscall.ENOEXEC) {
+		return syscall.Exec("/bin/sh", append([]string{"sh", cmd.Path}, cmd.Args[1:]...), env)
+	}
+	return err
+}
+
+func exitCode(err error, logLine func(string)) int {
 	exit, ran := errors.AsType[*exec.ExitError](err)
 	switch {
 	case err == nil:

@@ -1,0 +1,77 @@
+package terraform
+
+import (
+	"archive/zip"
+	"io"
+	"os"
+	"strings"
+
+	"google.golang.org/protobuf/encoding/protowire"
+)
+
+// A plan file is a zip archive around a protocol buffer, in both distributions.
+// These fields of it are missing from `show -json`.
+const planTargets, planExcludes, planBackend, backendWorkspace = 5, 6, 13, 3
+
+// isPlanFile tells a plan, which may be encrypted or remote, from whatever else
+// a workflow leaves in $PLANFILE.
+func isPlanFile(file string) bool {
+	text := readText(file)
+	return strings.HasPrefix(text, `{"meta":`) || isRemotePlan(file) || planMessage(file) != nil
+}
+
+// workspaceOf returns the workspace that a plan file names, or "".
+func workspaceOf(file string) string {
+	return string(field(field(planMessage(file), planBackend), backendWorkspace))
+}
+
+// hasTargets reports whether a plan file was made with -target or -exclude.
+func hasTargets(file string) bool {
+	plan := planMessage(file)
+	return field(plan, planTargets) != nil || field(plan, planExcludes) != nil
+}
+
+// planMessage returns nil if the file is encrypted, or is no plan.
+func planMessage(file string) []byte {
+	archive, err := zip.OpenReader(file)
+	if err != nil {
+		return nil
+	}
+	defer func() { _ = archive.Close() }()
+	member, err := archive.Open("tfplan")
+	if err != nil {
+		return nil
+	}
+	plan, _ := io.ReadAll(io.LimitReader(member, 256<<20))
+	return plan
+}
+
+// field returns a string or message within a protocol buffer, or nil.
+func field(message []byte, want protowire.Number) []byte {
+	for {
+		number, kind, length := protowire.ConsumeField(message)
+		if length < 0 {
+			return nil
+		}
+		if number == want && kind == protowire.BytesType {
+			_, _, tag := protowire.ConsumeTag(message)
+			value, _ := protowire.ConsumeBytes(message[tag:])
+			return value
+		}
+		message = message[length:]
+	}
+}
+
+// readText returns the start of a regular file, trimmed, or "".
+func readText(path string) string {
+	if !isFile(path) {
+		return ""
+	}
+	f, err := os.Open(path)
+	if err != nil {
+		return ""
+	}
+	defer func() { _ = f.Close() }()
+	text, _ := io.ReadAll(io.LimitReader(f, 4<<10))
+	return strings.TrimSpace(string(text))
+}
