@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"crypto/subtle"
@@ -102,12 +103,17 @@ func (s *server) tokenHolder(r *http.Request, hash string) (who caller, err erro
 // limitedSync is Store.Sync with a limit on concurrent calls. Each Sync costs a log
 // entry, so unauthenticated callers could otherwise fill the log.
 func (s *server) limitedSync(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, quorumTimeout)
+	// A caller that hangs up keeps its place until its entry is written.
+	syncing, cancel := context.WithTimeout(context.WithoutCancel(ctx), quorumTimeout)
 	defer cancel()
 	select {
 	case s.syncs <- struct{}{}:
 		defer func() { <-s.syncs }()
+	case <-syncing.Done():
 	case <-ctx.Done():
 	}
-	return s.Store.Sync(ctx)
+	if cmp.Or(ctx.Err(), syncing.Err()) != nil {
+		return problem(http.StatusServiceUnavailable, "the token could not be checked in time: the cluster has no quorum, or too many tokens are being checked")
+	}
+	return s.Store.Sync(syncing)
 }
