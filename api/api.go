@@ -56,9 +56,6 @@ type Config struct {
 	Log     *slog.Logger
 }
 
-// bodyTimeout is how long a request's body may take to arrive.
-const bodyTimeout = 30 * time.Second
-
 type server struct {
 	Config
 	quiet *slog.Logger
@@ -68,6 +65,8 @@ type server struct {
 	prefix string
 	// syncs is a semaphore that limits how many Syncs unauthenticated callers can cause at once.
 	syncs        chan struct{}
+	bodies       *bodyBudget
+	streams      *streams
 	origins      http.CrossOriginProtection
 	loginLimiter loginLimiter
 }
@@ -81,7 +80,10 @@ func Document(version string) ([]byte, error) {
 }
 
 func newServer(cfg Config) *server {
-	s := &server{Config: cfg, quiet: logs.Quiet(cfg.Log), mux: http.NewServeMux(), syncs: make(chan struct{}, 4)}
+	s := &server{
+		Config: cfg, quiet: logs.Quiet(cfg.Log), mux: http.NewServeMux(),
+		syncs: make(chan struct{}, 4), bodies: newBodyBudget(), streams: newStreams(),
+	}
 	if base, err := url.Parse(cfg.BaseURL); err == nil {
 		s.prefix = strings.TrimRight(base.Path, "/")
 	}

@@ -130,7 +130,7 @@ func (s *server) atlantisRun(apply bool) handler {
 }
 
 func (s *server) readAtlantisRequest(w http.ResponseWriter, r *http.Request) (out wire.NewPlan, _ error) {
-	data, err := readBody(w, r, 1<<20)
+	data, err := s.readBody(w, r, maxJSONBody)
 	if err != nil {
 		return out, err
 	}

@@ -6,15 +6,10 @@ import (
 	"maps"
 	"net/http"
 	"slices"
-	"time"
 
 	"github.com/atoll/atoll/api/wire"
 	"github.com/atoll/atoll/store"
 )
-
-// backupStallTimeout ends a backup whose client has stopped reading, because a backup
-// in progress keeps the janitor from removing blobs.
-const backupStallTimeout = 2 * time.Minute
 
 func (s *server) backupRoutes() {
 	handleStream(s, adminOnly, route{"GET /v1/backup", "backup", "Download a backup, encrypted under the cluster key"}, "application/octet-stream", s.backup)
@@ -43,7 +38,6 @@ type backupStream struct {
 
 func (b *backupStream) Write(p []byte) (int, error) {
 	b.started = true
-	_ = http.NewResponseController(b.to).SetWriteDeadline(time.Now().Add(backupStallTimeout))
 	return b.to.Write(p)
 }
 

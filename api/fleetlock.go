@@ -54,7 +54,7 @@ func (s *server) serveFleetLock(w http.ResponseWriter, r *http.Request, call fle
 		return deny(http.StatusBadRequest, "bad_request", "the header `fleet-lock-protocol: true` is missing")
 	}
 	var req wire.FleetLockRequest
-	body, err := readBody(w, r, maxFleetLockBody)
+	body, err := s.readBody(w, r, maxFleetLockBody)
 	if err != nil || json.Unmarshal(body, &req) != nil || req.ClientParams.ID == "" || req.ClientParams.Group == "" {
 		return deny(http.StatusBadRequest, "bad_request", `the body must be like {"client_params": {"id": "…", "group": "default"}}`)
 	}

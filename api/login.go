@@ -57,7 +57,7 @@ func (s *server) login(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	var given wire.Credentials
-	if err := json.NewDecoder(http.MaxBytesReader(w, r.Body, 8<<10)).Decode(&given); err != nil {
+	if body, err := s.readBody(w, r, 8<<10); err != nil || json.Unmarshal(body, &given) != nil {
 		return problem(http.StatusBadRequest, "send JSON with user and password, or with token")
 	}
 	// Password and token logins are limited separately, so that wrong passwords from

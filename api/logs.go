@@ -52,9 +52,8 @@ func (s *server) runLog(ctx context.Context, q *logQuery) (func(http.ResponseWri
 			send(w, content)
 			return
 		}
-		out := &flusher{control: http.NewResponseController(w), to: w, offset: q.Offset}
-		_ = out.control.Flush()
-		s.follow(ctx, out, run)
+		_, _ = w.Write(nil) // sends the header
+		s.follow(ctx, w, run, q.Offset)
 	}, nil
 }
 
@@ -82,7 +81,7 @@ func (s *server) openLog(ctx context.Context, run fsm.Run, offset int64, follow 
 	} else if stored == "" {
 		return http.NoBody, nil
 	}
-	content, err := s.Store.Blobs().OpenVerified(ctx, stored)
+	content, err := s.openBlob(ctx, stored)
 	if err != nil {
 		return nil, err
 	}
@@ -106,14 +105,15 @@ func limitToStablePart(log io.ReadCloser, offset int64) io.ReadCloser {
 }
 
 // follow writes one attempt's log to its end.
-func (s *server) follow(ctx context.Context, out *flusher, run fsm.Run) {
+func (s *server) follow(ctx context.Context, w io.Writer, run fsm.Run, offset int64) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(s.Closing, cancel)()
 	for token := run.Token; run.Token == token && run.ID != 0; run, _ = s.localRun(run.ID) {
 		s.whileUnchanged(ctx, run, func(ctx context.Context) {
-			if content, err := s.openLog(ctx, run, out.offset, true); err == nil {
-				_, _ = io.Copy(out, content) // the next round carries on from the offset
+			if content, err := s.openLog(ctx, run, offset, true); err == nil {
+				n, _ := io.Copy(w, content) // the next round carries on from the offset
+				offset += n
 				_ = content.Close()
 			}
 		})
@@ -138,17 +138,4 @@ func (s *server) whileUnchanged(ctx context.Context, run fsm.Run, work func(cont
 		}
 	})
 	work(ctx)
-}
-
-// flusher flushes after each write, and tracks the offset.
-type flusher struct {
-	control *http.ResponseController
-	to      io.Writer
-	offset  int64
-}
-
-func (f *flusher) Write(p []byte) (int, error) {
-	n, err := f.to.Write(p)
-	f.offset += int64(n)
-	return n, cmp.Or(err, f.control.Flush())
 }

@@ -1,7 +1,9 @@
 package api
 
 import (
+	"bytes"
 	"context"
+	"io"
 	"net/http"
 	"regexp"
 	"strings"
@@ -61,12 +63,17 @@ type none struct{}
 // body is an input or an output that is only a JSON body.
 type body[V any] struct{ Body V }
 
-func register[In, Out any](s *server, a access, r route, handle func(context.Context, *In) (*Out, error)) {
+func register[In, Out any](s *server, a access, r route, handle func(context.Context, *In) (*Out, error), inner ...func(huma.Context, func(huma.Context))) {
 	op := r.operation(a)
-	op.BodyReadTimeout = bodyTimeout
+	op.BodyReadTimeout = -1 // huma gets a body that has already arrived
 	op.Middlewares = huma.Middlewares{func(ctx huma.Context, next func(huma.Context)) {
 		req, w := humago.Unwrap(ctx)
 		authorized, err := s.authorize(w, req, r.id, a.role(req.Method))
+		if err == nil && req.ContentLength != 0 {
+			var body []byte
+			body, err = s.readBody(w, req, maxJSONBody)
+			req.Body = io.NopCloser(bytes.NewReader(body))
+		}
 		if err != nil {
 			s.fail(w, r.pattern, err)
 			return
@@ -74,6 +81,7 @@ func register[In, Out any](s *server, a access, r route, handle func(context.Con
 		req.Header.Set("Content-Type", "application/json") // curl -d sends the content type of a form
 		next(huma.WithContext(ctx, authorized))
 	}}
+	op.Middlewares = append(op.Middlewares, inner...)
 	huma.Register(s.api, op, func(ctx context.Context, in *In) (*Out, error) {
 		out, err := handle(ctx, in)
 		if err != nil {
@@ -115,11 +123,16 @@ func handleAction[In any](s *server, r route, do func(context.Context, *In) erro
 func handleStream[In any](s *server, a access, r route, contentType string, begin func(context.Context, *In) (func(http.ResponseWriter), error)) {
 	register(s, a, r, func(ctx context.Context, in *In) (*huma.StreamResponse, error) {
 		write, err := begin(ctx, in)
-		return &huma.StreamResponse{Body: func(ctx huma.Context) {
-			_, w := humago.Unwrap(ctx)
+		return &huma.StreamResponse{Body: func(huma.Context) {
+			w := streamOf(ctx)
 			w.Header().Set("Content-Type", contentType)
 			write(w)
 		}}, err
+	}, func(ctx huma.Context, next func(huma.Context)) {
+		_, w := humago.Unwrap(ctx)
+		if err := s.streams.serve(ctx.Context(), w, func(streaming context.Context) { next(huma.WithContext(ctx, streaming)) }); err != nil {
+			s.fail(w, r.pattern, err)
+		}
 	})
 	mediaType, _, _ := strings.Cut(contentType, ";")
 	s.api.OpenAPI().Paths[r.operation(a).Path].Get.Responses["200"].Content = map[string]*huma.MediaType{mediaType: {}}

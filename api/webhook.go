@@ -1,7 +1,6 @@
 package api
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"net/http"
@@ -26,15 +25,14 @@ func (s *server) webhook(w http.ResponseWriter, r *http.Request) (err error) {
 		}
 		s.Metrics.observeWebhook(receipt.Result, began)
 	}()
-	body, err := readBody(w, r, maxWebhook)
-	if err != nil {
-		return err
-	}
 	i := slices.IndexFunc(s.Forges, func(f forge.Forge) bool { return f.Sent(r.Header) })
 	if i < 0 {
 		return problem(http.StatusBadRequest, "the headers are not those of a webhook from a forge that this node is configured for")
 	}
-	delivery, err := s.Forges[i].Parse(r.Header, body)
+	var delivery forge.Delivery
+	if unread := s.bodies.read(w, r, maxWebhook, func(body []byte) { delivery, err = s.Forges[i].Parse(r.Header, body) }); unread != nil {
+		return unread
+	}
 	if errors.Is(err, forge.ErrSignature) {
 		return problem(http.StatusUnauthorized, "%v", err)
 	} else if err != nil {
@@ -67,20 +65,4 @@ func (s *server) webhook(w http.ResponseWriter, r *http.Request) (err error) {
 	}
 	s.Log.Info("webhook taken", "pull", decision.Event.Pull.String(), "kind", decision.Event.Kind, "result", receipt.Result)
 	return reply(w, status, receipt)
-}
-
-func readBody(w http.ResponseWriter, r *http.Request, limit int64) ([]byte, error) {
-	tooLarge := problem(http.StatusRequestEntityTooLarge, "the body is too large: the limit is %d MiB", limit>>20)
-	if r.ContentLength > limit {
-		return nil, tooLarge
-	}
-	// Content-Length comes from the client, so only a small buffer is allocated in advance.
-	body := bytes.NewBuffer(make([]byte, 0, min(max(r.ContentLength, 0), 64<<10)+bytes.MinRead))
-	_, err := body.ReadFrom(http.MaxBytesReader(w, r.Body, limit))
-	if _, over := errors.AsType[*http.MaxBytesError](err); over {
-		return nil, tooLarge
-	} else if err != nil {
-		return nil, problem(http.StatusBadRequest, "the body did not arrive whole: %v", err)
-	}
-	return body.Bytes(), nil
 }

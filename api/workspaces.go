@@ -69,7 +69,7 @@ func (s *server) download(ctx context.Context, look func(*fsm.View) (fsm.BlobID,
 	if err != nil {
 		return nil, err
 	}
-	content, err := s.Store.Blobs().OpenVerified(ctx, id)
+	content, err := s.openBlob(ctx, id)
 	return func(w http.ResponseWriter) { send(w, content) }, err
 }
 

@@ -127,6 +127,7 @@ func (n *node) serve(ctx context.Context, listener net.Listener) error {
 			NoApplyLock: n.NoApplyLock, Healthy: n.healthy, Ready: func() error { return n.ready(ctx) }, Log: n.Log,
 		}),
 		ReadHeaderTimeout: 10 * time.Second,
+		MaxHeaderBytes:    64 << 10,
 		IdleTimeout:       2 * time.Minute,
 		ErrorLog:          logs.Std(n.Log.With("component", "http")),
 	}

@@ -1,6 +1,7 @@
 package gitea
 
 import (
+	"bytes"
 	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/hex"
@@ -65,9 +66,9 @@ func (f *Forge) Parse(header http.Header, body []byte) (forge.Delivery, error) {
 // form-encoded webhook that is the payload field, not the whole body.
 func (f *Forge) authenticate(header http.Header, body []byte) ([]byte, bool) {
 	if strings.HasPrefix(header.Get("Content-Type"), "application/x-www-form-urlencoded") {
-		if field, ok := strings.CutPrefix(string(body), "payload="); ok {
-			if text, err := url.QueryUnescape(field); err == nil {
-				body = []byte(text)
+		if field, ok := bytes.CutPrefix(body, []byte("payload=")); ok {
+			if text, err := unescape(field); err == nil {
+				body = text
 			}
 		}
 	}
@@ -75,6 +76,26 @@ func (f *Forge) authenticate(header http.Header, body []byte) ([]byte, bool) {
 	mac.Write(body)
 	signature, err := hex.DecodeString(header.Get("X-Gitea-Signature"))
 	return body, err == nil && hmac.Equal(signature, mac.Sum(nil))
+}
+
+// unescape is url.QueryUnescape in small pieces. On the whole field that would make three
+// copies of a body whose signature has not been checked yet.
+func unescape(field []byte) ([]byte, error) {
+	out := make([]byte, 0, len(field))
+	for len(field) > 0 {
+		n := min(len(field), 32<<10)
+		if n < len(field) {
+			if i := bytes.IndexByte(field[n-2:n], '%'); i >= 0 { // keep an escape in one piece
+				n += i - 2
+			}
+		}
+		text, err := url.QueryUnescape(string(field[:n]))
+		if err != nil {
+			return nil, err
+		}
+		out, field = append(out, text...), field[n:]
+	}
+	return out, nil
 }
 
 // toDelivery uses X-Gitea-Event-Type, because X-Gitea-Event groups several
