@@ -43,6 +43,6 @@ func adviseOnApply(v value, steps []Step) {
 		return s.Kind == StepApply || strings.Contains(s.Command.Line, "PLANFILE")
 	}
 	if len(steps) > 0 && !slices.ContainsFunc(steps, usesPlan) {
-		v.advisef("this apply stage never names $PLANFILE, so it may apply something other than the plan that was reviewed")
+		v.advisef("this apply stage never names $PLANFILE, so it plans again, and fails if that plan differs from the one that was reviewed")
 	}
 }

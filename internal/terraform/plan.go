@@ -30,6 +30,8 @@ type Plan struct {
 
 	Summary   fsm.Summary     `json:"summary"`
 	Destroyed []fsm.Destroyed `json:"destroyed,omitempty"`
+	// Changes is the hash of its list of changes, if the plan could be read.
+	Changes string `json:"changes,omitempty"`
 	// KeepsResources is set if any resource remains after the apply.
 	KeepsResources bool `json:"keeps_resources,omitempty"`
 
@@ -200,6 +202,7 @@ func (r Run) describe(p Process, c *call, file string, flags []string, reader *p
 		return p.Context.Err()
 	}
 	rep.Plan.Summary, rep.Plan.Destroyed, rep.Plan.KeepsResources = reader.summary, reader.destroyed, reader.kept
+	rep.Plan.Changes = hashFile(list.Name())
 	return nil
 }
 

@@ -142,3 +142,21 @@ resource "terraform_data" "a" { input = "`+built+`" }`)
 	plan()
 	p.do(fsm.RunApply, sh("echo other > "+zip), builtIn(config.StepApply)).fails("fn.zip was overwritten")
 }
+
+func TestApplyWithoutThePlanFileMakesOnlyTheReviewedChanges(t *testing.T) {
+	withBoth(t, func(p *project) {
+		p.write("main.tf", `variable "size" { default = "small" }
+resource "terraform_data" "a" { input = var.size }`)
+		p.do(fsm.RunPlan, sh("$TF plan -var size=large")).succeeds()
+		p.do(fsm.RunApply, sh("$TF apply -auto-approve || true")).fails("differs from the one that was reviewed")
+		if state := p.read("terraform.tfstate"); strings.Contains(state, "small") {
+			p.Errorf("it applied:\n%s", state)
+		}
+		twice := sh("TF_CLI_ARGS_apply='-var size=large' $TF apply -auto-approve -no-color && $TF apply -var size=large -auto-approve")
+		p.do(fsm.RunApply, twice).succeeds("1 added")
+
+		// The state already has what this apply asks for, and the plan asked for something else.
+		p.do(fsm.RunPlan, builtIn(config.StepPlan)).succeeds()
+		p.do(fsm.RunApply, sh("$TF apply -auto-approve -var size=large")).fails("differs from the one that was reviewed")
+	})
+}

@@ -6,6 +6,8 @@ import (
 	"os"
 	"strings"
 	"testing"
+
+	"github.com/atoll/atoll/tests/harness"
 )
 
 // The tests in this file check that an apply has its plan's variables, workspace and files.
@@ -114,4 +116,21 @@ func TestDiagnosticsAreNotData(t *testing.T) {
       - init
       - plan`, "variable \"zone\" {}\nvariable \"size\" {}\n"+writes(`"${var.zone} ${var.size}"`)))
 	equal(t, "the applied values", r.read(t, "got"), "north large")
+}
+
+func TestApplyWithoutThePlanFileAppliesNothingUnreviewed(t *testing.T) {
+	long(t)
+	harness.Tool(t, "terragrunt")
+	r := startConfigured(t, 1, permissive)
+	files := r.withWorkflow(`
+    plan: {steps: [run: terragrunt plan]}
+    apply: {steps: [run: terragrunt apply -auto-approve]}`, `resource "terraform_data" "a" { input = file("JOURNAL/ami") }`)
+	files["db/terragrunt.hcl"] = ""
+	must(t, os.WriteFile(r.journal.Path("ami"), []byte("reviewed"), 0o600))
+	pull := r.repo.OpenPull(t, "feature", files)
+	pull.Answer(t, 1, "| planned |")
+	must(t, os.WriteFile(r.journal.Path("ami"), []byte("newer"), 0o600))
+	pull.Ask(t, "atoll apply", "differs from the one that was reviewed")
+	pull.Ask(t, "atoll plan", "| `db` | 1 | 0 | 0 | planned |")
+	pull.Ask(t, "atoll apply", "| `db` | 1 | 0 | 0 | applied |")
 }
