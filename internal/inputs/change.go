@@ -14,6 +14,7 @@ const maxAliases = 1_000_000
 
 // Change is a set of changed files, indexed for finding the projects that it affects.
 type Change struct {
+	model *Model
 	// files maps each changed file to itself, and each path that leads to one through symbolic links to that file.
 	files map[string]string
 	// sorted has the keys of files, and names every part of them.
@@ -27,7 +28,7 @@ type Change struct {
 
 // Change indexes files that were added, changed or deleted. A submodule is one such file.
 func (m *Model) Change(files []string) *Change {
-	c := &Change{files: map[string]string{}, names: map[string]bool{}, direct: map[string][]string{}}
+	c := &Change{model: m, files: map[string]string{}, names: map[string]bool{}, direct: map[string][]string{}}
 	for _, name := range files {
 		_, isFile := slices.BinarySearch(m.commit.Files, name)
 		c.files[name], c.mayBeDirs = name, c.mayBeDirs || !isFile || m.commit.Links[name] != ""
@@ -87,7 +88,7 @@ func (c *Change) In(set Set) iter.Seq[string] {
 		each := func(paths []string) bool {
 			return !slices.ContainsFunc(paths, func(name string) bool { return !yield(c.files[name]) })
 		}
-		if !each(c.directlyIn(set.dirs[0], isVariables)) {
+		if !each(c.directlyIn(set.dirs[0], isVariables)) || set.copied && !each(c.copiedFrom(set.dirs[0])) {
 			return
 		}
 		for _, part := range set.parts {
@@ -112,6 +113,23 @@ func (c *Change) In(set Set) iter.Seq[string] {
 			}
 		}
 	}
+}
+
+// copiedFrom lists the changed files below a unit's directory, except for
+// documentation, hidden files, and the files of other units and modules.
+func (c *Change) copiedFrom(unit string) []string {
+	below := c.sorted
+	if unit != "." {
+		below = withPrefix(c.sorted, unit+"/")
+	}
+	return slices.DeleteFunc(slices.Clone(below), func(name string) bool {
+		for above := name; above != unit; above = path.Dir(above) {
+			if len(c.model.code[above]) > 0 || strings.HasPrefix(path.Base(above), ".") {
+				return true
+			}
+		}
+		return path.Ext(name) == ".md" || IsTerraform(name)
+	})
 }
 
 // InModules returns the changed files of any kind that lie directly in a set's modules.

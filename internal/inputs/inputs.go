@@ -84,6 +84,8 @@ type Set struct {
 	// and under Terragrunt that of its source too.
 	dirs  []string
 	parts []*references
+	// copied is set if Terragrunt copies the project's files into its source, whose code may read any of them.
+	copied bool
 }
 
 // references is what one module, or one project's own configuration, refers to.
@@ -111,6 +113,7 @@ func (m *Model) Of(root Root) Set {
 	if m.has(path.Join(root.Dir, terragruntFile)) {
 		unit := m.unit(root.Dir)
 		set.dirs, set.parts = append(set.dirs, unit.modules...), append(set.parts, &unit.references)
+		set.copied = unit.hasSource
 	}
 	seen := map[string]bool{}
 	for i := 0; i < len(set.parts); i++ {

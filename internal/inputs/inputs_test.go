@@ -188,3 +188,13 @@ func FuzzFile(f *testing.F) {
 		}
 	})
 }
+
+func TestTerragruntCopiesTheUnitsFilesIntoItsSource(t *testing.T) {
+	for _, source := range []string{"../../modules//vpc", "git::https://git.test/modules.git//vpc?ref=v1"} {
+		files{
+			"live/net/terragrunt.hcl": `terraform { source = "` + source + `" }`,
+			"modules/vpc/main.tf":     `output "o" { value = file("${path.module}/rules.yaml") }`,
+			"live/net/peer/main.tf":   "",
+		}.check(t, "live/net/rules.yaml live/net/policies/a.json", "live/net/README.md live/net/peer/main.tf live/net/peer/rules.yaml live/rules.yaml")
+	}
+}

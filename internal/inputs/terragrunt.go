@@ -19,7 +19,9 @@ type unit struct {
 	included []string
 	// hasCode is set if it gets Terraform code from a source or a generate block, or may get it from an include.
 	hasCode bool
-	configs map[configKey]*scope
+	// hasSource is set if it or an included file has a source, local or not.
+	hasSource bool
+	configs   map[configKey]*scope
 }
 
 // configKey is a file, and the value of get_terragrunt_dir() in it. An included
@@ -56,6 +58,7 @@ func (u *unit) config(m *Model, name, dir string) *scope {
 		return s
 	}
 	u.paths = append(u.paths, pattern{text: absolute(name)})
+	u.hasSource = u.hasSource || dir == u.dir && len(m.read(name, nativeSyntax).sources) > 0
 	var parents []string
 	includes := m.read(name, nativeSyntax).includes
 	for _, label := range slices.Sorted(maps.Keys(includes)) {
