@@ -63,7 +63,7 @@ func (tx *txn) startMutation(job Job, run *Run) Reason {
 		}
 		ws.State, ws.Run = WorkspaceApplying, run.ID
 		tx.putWorkspace(ws)
-	} else if ws.Plan != nil {
+	} else if ws.Plan != nil && run.Kind != RunForceUnlock { // which changes no state
 		tx.discardPlan(ws)
 	}
 	if run.Locking != LockNever || tx.holds(claim.Owner, claim.Resource) {

@@ -30,6 +30,8 @@ func (a answer) nextStep() string {
 		return "**Next:** everything is applied, so Atoll merges this pull request."
 	case a.job.Verb == fsm.VerbVersion, a.job.Verb.RunKind() != fsm.RunPlan && a.job.Verb != fsm.VerbApply && a.results[0].Attempt == 0:
 		return ""
+	case a.job.Verb == fsm.VerbForceUnlock:
+		return "**Next:** a plan that was waiting can still be applied. If there is none, comment " + plan + "."
 	case a.job.Verb != fsm.VerbApply && a.job.Verb.RunKind().Mutates():
 		return "**Next:** any plan of the project is discarded. Comment " + plan + " for a new one."
 	case a.job.Verb == fsm.VerbApply && anyResult(func(r result) bool { return r.State != fsm.RunSucceeded && r.Attempt > 0 }):

@@ -43,3 +43,15 @@ func TestForceUnlockUnderTerragrunt(t *testing.T) {
 	pull.Ask(t, "atoll plan", "| planned |")
 	pull.Ask(t, "atoll apply", "| applied |")
 }
+
+func TestForceUnlockNeedsWhatApplyNeedsAndKeepsThePlan(t *testing.T) {
+	long(t)
+	r := startConfigured(t, 1, "repos: [{id: /.*/, apply_requirements: [approved]}]")
+	pull := r.repo.OpenPull(t, "feature", r.remote("db", "1"))
+	pull.Answer(t, 1, "| planned |")
+	r.Backend.Lock("db", "dead-apply")
+	pull.Ask(t, "atoll force-unlock -d db dead-apply", "not approved")
+	pull.Review(t, r.writer(t, "reviewer"), "APPROVED")
+	pull.Ask(t, "atoll force-unlock -d db dead-apply", "successfully unlocked")
+	pull.Ask(t, "atoll apply", "| applied |")
+}
