@@ -39,6 +39,8 @@ type Affected struct {
 	Head Commit `json:"head"`
 	// DeletedFrom is set if the pull request deletes its files. It is a commit that still has them.
 	DeletedFrom Commit `json:"deleted_from,omitempty"`
+	// OnlyInBase is set if it uses the changed files on the base branch, and not yet on the pull request's.
+	OnlyInBase bool `json:"only_in_base,omitempty"`
 	// AppliedFrom is the commit from which the pull request last changed its state.
 	// If a push takes that change out again, the project is still affected.
 	AppliedFrom Commit `json:"applied_from,omitempty"`
@@ -122,6 +124,8 @@ func (p progress) whyOutstanding() Reason {
 	switch {
 	case p.DeletedFrom != "":
 		return refuseIf(p.ws == nil || p.ws.Plan == nil || !p.ws.Destroy, Reason{Cause: CauseDeleted})
+	case p.ws == nil && p.OnlyInBase:
+		return Reason{Cause: CauseOnlyInBase}
 	case p.ws == nil:
 		return Reason{Cause: CauseNotPlanned}
 	}

@@ -53,6 +53,8 @@ type Admit struct {
 	// Ignore drops the event without an answer. State is recorded all the same.
 	Ignore  bool       `json:"ignore,omitempty"`
 	Options JobOptions `json:"manner,omitzero"`
+	// Retargeted is set if the base branch has changed. If the head has not, its statuses are about the old base.
+	Retargeted bool `json:"retargeted,omitempty" format:"2"`
 }
 
 func (Admit) name() string { return "admit" }
@@ -70,6 +72,9 @@ func (op Admit) apply(tx *txn) Result {
 		return refused(Invalid, "an open pull request needs a head")
 	}
 	tx.noteRepo(e, op.Skew)
+	if old, _ := tx.Pull(op.Pull); op.Retargeted && old.State.Head == op.State.Head && old.State.BaseBranch != op.State.BaseBranch {
+		tx.withdrawStatuses(old)
+	}
 	pull := tx.updatePull(op.Pull, op.State)
 
 	refusal := e.Request.Refusal

@@ -85,6 +85,8 @@ const (
 	CauseDeleted Cause = "deleted"
 	// CauseNotPlanned: the pull request affects the project, and nobody has planned it.
 	CauseNotPlanned Cause = "not_planned"
+	// CauseOnlyInBase: the project began to use the changed files on the base branch, after the pull request branched off.
+	CauseOnlyInBase Cause = "only_in_base"
 	// CausePartial: the project's last plan left some resources out.
 	CausePartial Cause = "partial"
 )

@@ -105,6 +105,17 @@ func (tx *txn) failPending(id PullID, cause Cause) {
 	}
 }
 
+// withdrawStatuses fails the combined statuses of a pull request's head, since no plan may follow to replace them.
+func (tx *txn) withdrawStatuses(pull Pull) {
+	for _, stage := range []Stage{StagePlan, StageApply} {
+		ref := StatusRef{Pull: pull.ID, Commit: pull.State.Head, Stage: stage}
+		// A status that was sent long ago is no longer on record.
+		if _, known := tx.Status(ref); known || pull.HasApplyStatus {
+			tx.setStatus(Status{StatusRef: ref, State: StatusFailure, Reason: Reason{Cause: CauseSuperseded}})
+		}
+	}
+}
+
 // failPendingProject ends the status of a project that no longer awaits a plan.
 func (tx *txn) failPendingProject(job Job, p Project) {
 	s, _ := tx.Status(StatusRef{Pull: job.Pull, Commit: job.State.Head, Stage: StagePlan, Project: p})

@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/atoll/atoll/fsm"
 )
 
 var errUnrelated = errors.New("the head and the base branch have no history in common")
@@ -20,6 +22,8 @@ type Diff struct {
 	Files []string
 	// Links has the targets of those that are links.
 	Links map[string]string
+	// Fork is the merge base of Head and Base.
+	Fork fsm.Commit
 	// Changed are the files that differ between the merge base and Head.
 	Changed []string
 	// BaseChanged are the files that differ between the merge base and Base.
@@ -51,6 +55,7 @@ func (r *mirror) diff(ctx context.Context, src Source) (d Diff, err error) {
 	if err != nil {
 		return d, err
 	}
+	d.Fork = fsm.Commit(fork)
 	if d.Changed, err = r.changed(ctx, fork, head); err != nil {
 		return d, err
 	}

@@ -33,6 +33,7 @@ func TestDiff(t *testing.T) {
 	check(t, err)
 	want := Diff{
 		Files:       []string{"kept.tf", "link", "new/moved.tf", odd},
+		Fork:        fork,
 		Changed:     []string{"deleted.tf", "link", "new/moved.tf", odd, "old/moved.tf", "sub"},
 		BaseChanged: []string{"later.tf"},
 	}

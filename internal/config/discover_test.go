@@ -184,3 +184,23 @@ func TestTheBaseBranchSaysWhichConfigIsRead(t *testing.T) {
 		equal(t, fmt.Sprint(tc), repo.File, tc.want)
 	}
 }
+
+func TestEditedConfig(t *testing.T) {
+	const workflows = "\nworkflows: {big: {plan: {steps: [plan: {extra_args: [-var=size=9]}]}}}"
+	const two = "projects: [{dir: a, name: prod}, {dir: a, name: qa, workspace: qa}]"
+	for name, tc := range map[string]struct{ before, after, selected, deleted string }{
+		"a new workspace":      {"projects: [{dir: a, name: prod}]", two, "qa", ""},
+		"a workspace removed":  {two, "projects: [{dir: a, name: prod}]", "", "qa"},
+		"one of two backends":  {"projects: [{dir: a, name: prod}, {dir: a, name: qa, workflow: big}]", "projects: [{dir: a, name: prod}]", "", "qa"},
+		"a second backend":     {"projects: [{dir: a, name: prod}]", "projects: [{dir: a, name: prod}, {dir: a, name: qa}]", "qa", ""},
+		"another workflow":     {"projects: [{dir: a}]", "projects: [{dir: a, workflow: big}]", "a", ""},
+		"its own patterns":     {"projects: [{dir: a}]", "projects: [{dir: a, workflow: big, autoplan: {when_modified: ['*.tf']}}]", "", ""},
+		"renamed":              {"projects: [{dir: a, name: old}]", "projects: [{dir: a, name: new}]", "", ""},
+		"discovered until now": {"projects: []", "projects: [{dir: a, name: prod}]", "", ""},
+		"left to discovery":    {"projects: [{dir: a, name: prod}]", "projects: []", "", ""},
+	} {
+		before, after := load(t, "*", Defaults{}, v3(tc.before+workflows, "a/x.tf")), load(t, "*", Defaults{}, v3(tc.after+workflows, "a/x.tf"))
+		equal(t, name+": selected", ids(after.Reconfigured(before)), tc.selected)
+		equal(t, name+": deleted", fmt.Sprint(after.Removed(before)), "["+tc.deleted+"]")
+	}
+}

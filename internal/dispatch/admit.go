@@ -130,6 +130,7 @@ func (a *admitter) admitBatch(ctx context.Context, id fsm.PullID) (event fsm.Eve
 				return event, err
 			}
 			op.State, op.Skew = pull.State, pull.Now.Sub(a.store.Now())
+			op.Retargeted = pull.State.Open && stored.State.BaseBranch != "" && stored.State.BaseBranch != pull.State.BaseBranch && a.store.Format() >= fsm.Format2
 			if err := a.decideEvent(ctx, &op, pullEvent{e, pull, stored, projects}); err != nil {
 				return event, err
 			}

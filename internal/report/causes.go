@@ -230,9 +230,9 @@ var wordings = map[fsm.Cause]wording{
 	},
 	fsm.CauseDeleted: {
 		brief:  fixed("deleted, and not destroyed"),
-		clause: fixed("the pull request deletes the project's files, and its resources have been neither destroyed nor given up"),
+		clause: fixed("the pull request deletes the project, and its resources have been neither destroyed nor given up"),
 		comment: func(r reason) string {
-			return "This pull request deletes the project's files, which does not destroy its resources. To destroy them, comment " + r.answer.destroyCommand(r.project) +
+			return "This pull request deletes the project, which does not destroy its resources. To destroy them, comment " + r.answer.destroyCommand(r.project) +
 				" and apply that plan. To leave them, as when another project has taken over their state, comment " + r.suggest(fsm.VerbUnlock) + "."
 		},
 	},
@@ -242,6 +242,14 @@ var wordings = map[fsm.Cause]wording{
 		comment: func(r reason) string {
 			return "This pull request affects the project, and it has not been planned. Comment " + r.suggest(fsm.VerbPlan) +
 				", or " + r.suggest(fsm.VerbUnlock) + " to merge without applying it."
+		},
+	},
+	fsm.CauseOnlyInBase: {
+		brief:  fixed("affected on the base branch"),
+		clause: fixed("the project uses the changed files on the base branch, and the pull request's branch lacks that"),
+		comment: func(r reason) string {
+			return "On " + code(r.answer.job.State.BaseBranch) + " the project now uses files that this pull request changes. Update the branch, and Atoll plans it. " +
+				"Or comment " + r.suggest(fsm.VerbUnlock) + " to merge without applying it."
 		},
 	},
 	fsm.CausePartial: {

@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"fmt"
@@ -23,19 +24,31 @@ func (d *discovery) findImpact(repo *config.Repo, changed []string) (*fsm.Impact
 		return nil, projects, err
 	}
 	impact, now := &fsm.Impact{}, map[fsm.Project]fsm.Affected{}
+	reconfigured, removed, err := d.configEdits(repo)
+	if err != nil {
+		return nil, nil, err
+	}
 	for _, p := range projects {
 		now[p.Project] = fsm.Affected{}
+	}
+	for _, p := range reconfigured {
+		if _, selected := now[p.Project]; !selected {
+			now[p.Project], projects = fsm.Affected{}, append(projects, p)
+		}
 	}
 	deleted, moved, err := d.deletedSince(d.job.State.Base, repo, changed)
 	if err != nil {
 		return nil, nil, err
 	}
-	for _, p := range deleted {
+	for _, p := range append(deleted, removed...) {
 		now[p] = fsm.Affected{DeletedFrom: d.job.State.Base}
+	}
+	if err := d.addAffectedInBase(now, moved, changed); err != nil {
+		return nil, nil, err
 	}
 	for _, old := range d.affected {
 		id := old.Project
-		if p, exists := repo.Current(id); old.AppliedFrom != "" && exists {
+		if p, exists := repo.Current(id); old.AppliedFrom != "" && exists && !slices.Contains(removed, id) {
 			if _, selected := now[p.Project]; !selected {
 				p.Why = "this pull request has applied it"
 				projects = append(projects, p)
@@ -73,6 +86,57 @@ func (d *discovery) findImpact(repo *config.Repo, changed []string) (*fsm.Impact
 	}
 	slices.SortStableFunc(projects, func(a, b config.Project) int { return cmp.Compare(a.Group, b.Group) })
 	return impact, projects, nil
+}
+
+// configEdits lists the projects that the pull request's edit of the config adds or
+// changes, and those that it removes. A config that a hook rewrites cannot be compared.
+func (d *discovery) configEdits(repo *config.Repo) (reconfigured []config.Project, removed []fsm.Project, err error) {
+	if !slices.ContainsFunc(d.repoRules.ConfigFiles(), func(name string) bool { return slices.Contains(d.diff.Changed, name) }) {
+		return nil, nil, nil
+	}
+	if d.co != nil && repo.File != "" {
+		reader := d.runner.mirrors.Reader(d.assigned, d.src)
+		defer reader.Close()
+		committed, _ := reader.Read(repo.File, config.MaxFile)
+		if used, _ := d.co.Read(repo.File, config.MaxFile); !bytes.Equal(used, committed) {
+			return nil, nil, nil
+		}
+	}
+	err = d.withConfigAt(cmp.Or(d.src.Merge.Base, d.diff.Fork), func(before *config.Repo) error {
+		reconfigured, removed = repo.Reconfigured(before), repo.Removed(before)
+		return nil
+	})
+	return reconfigured, removed, err
+}
+
+// addAffectedInBase adds the projects that use a changed file only because of what the base
+// branch has and the checkout lacks, such as a new caller of a changed module.
+func (d *discovery) addAffectedInBase(now map[fsm.Project]fsm.Affected, moved []fsm.Move, changed []string) error {
+	if len(d.diff.BaseChanged) == 0 || d.src.Merge.Base == d.job.State.Base {
+		return nil
+	}
+	known := map[string]bool{}
+	for p := range now {
+		known[p.Dir] = true
+	}
+	for _, move := range moved {
+		known[move.From.Dir] = true
+	}
+	return d.withConfigAt(d.job.State.Base, func(base *config.Repo) error {
+		projects, err := base.Changed(changed, false)
+		touched := base.Touched(d.diff.BaseChanged)
+		for _, p := range projects {
+			if known[p.Dir] {
+				continue
+			}
+			if behind, err := touched(p, nil); err != nil {
+				return err
+			} else if behind {
+				now[p.Project] = fsm.Affected{OnlyInBase: true}
+			}
+		}
+		return err
+	})
 }
 
 // trackTargets adds the projects that the job is about to change, so that their change is remembered.

@@ -255,3 +255,52 @@ func TestAddedConfigDoesNotReplaceTheBaseBranchs(t *testing.T) {
 	pull := r.repo.OpenPull(t, "change", joined(r.things("a", "one"), map[string]string{"atoll.yaml": "version: 3\nprojects: [{dir: a, name: own}]"}))
 	pull.Answer(t, 1, "Ran Plan for project: `protected`", "atoll.yaml: has no effect")
 }
+
+func TestEditOfTheConfigAloneIsNotDone(t *testing.T) {
+	long(t)
+	r := start(t, 1)
+	config := func(workspace string) map[string]string {
+		return map[string]string{"atlantis.yaml": "version: 3\nprojects: [{dir: a}, {dir: a, name: " + workspace + ", workspace: " + workspace + "}]"}
+	}
+	r.deploy(t, "first", joined(config("qa"), r.things("a", "one")))
+	pull := r.repo.OpenPull(t, "change", config("uat"))
+	pull.Answer(t, 1, "Ran Plan for project: `uat`", "`atoll destroy -p qa`")
+	pull.Ask(t, "atoll destroy -p qa", "destroys 1 resource")
+	pull.Ask(t, "atoll apply", "| applied |")
+	wantApplyStatus(t, pull, "success", "2/2")
+	pull.Push(t, map[string]string{"README.md": "qa stays destroyed"})
+	pull.Answer(t, 4, "Ran Plan for project: `uat`", "| no changes |")
+	wantApplyStatus(t, pull, "success", "2/2")
+}
+
+func TestProjectThatOnlyTheBaseBranchShowsToBeAffectedIsNotDone(t *testing.T) {
+	long(t)
+	r := start(t, 1)
+	user := `module "m" { source = "../modules/m" }` + "\n" + `output "o" { value = module.m }`
+	r.repo.Push(t, harness.MainBranch, map[string]string{"a/main.tf": r.journal.LocalState("a") + user, "modules/m/main.tf": `output "o" { value = 1 }`})
+	pull := r.repo.OpenPull(t, "change", map[string]string{"modules/m/main.tf": `output "o" { value = 2 }`})
+	pull.Answer(t, 1, "Ran Plan for dir: `a`")
+	newer := map[string]string{"b/main.tf": r.journal.LocalState("b") + user}
+	r.repo.Push(t, harness.MainBranch, newer)
+	pull.Ask(t, "atoll apply", "do not merge yet", "Update the branch")
+	wantApplyStatus(t, pull, "pending", "1/2")
+	pull.Push(t, newer)
+	pull.Answer(t, 3, "for 2 projects")
+	pull.Ask(t, "atoll apply")
+	wantApplyStatus(t, pull, "success", "2/2")
+}
+
+func TestRetargetTakesBackTheGreenStatuses(t *testing.T) {
+	long(t)
+	r := start(t, 1, "--disable-autoplan")
+	r.repo.Push(t, "release", map[string]string{"note": "another base"})
+	pull := r.open(t, "change", "a")
+	pull.Ask(t, "atoll plan", "| planned |")
+	pull.Ask(t, "atoll apply", "| applied |")
+	wantApplyStatus(t, pull, "success", "1/1")
+	pull.Retarget(t, "release")
+	pull.AwaitStatus(t, pull.Head(t), "atlantis/apply", "failure")
+	pull.AwaitStatus(t, pull.Head(t), "atlantis/plan", "failure")
+	pull.Ask(t, "atoll plan", "| no changes |")
+	wantApplyStatus(t, pull, "success", "1/1")
+}
