@@ -33,6 +33,7 @@ func TestDiff(t *testing.T) {
 	check(t, err)
 	want := Diff{
 		Files:       []string{"kept.tf", "link", "new/moved.tf", odd},
+		Links:       map[string]string{"link": "kept.tf"},
 		Fork:        fork,
 		Changed:     []string{"deleted.tf", "link", "new/moved.tf", odd, "old/moved.tf", "sub"},
 		BaseChanged: []string{"later.tf"},
@@ -43,7 +44,7 @@ func TestDiff(t *testing.T) {
 
 	got, err = m.Diff(t.Context(), o.source(head, ""))
 	check(t, err)
-	if diff := cmp.Diff(Diff{Files: want.Files}, got); diff != "" {
+	if diff := cmp.Diff(Diff{Files: want.Files, Links: want.Links}, got); diff != "" {
 		t.Error(diff)
 	}
 
