@@ -75,6 +75,7 @@ func (r collector) node(s *samples) error {
 	s.count("atoll_max_format", "The newest format that this node offers.", int(r.Store.MaxFormat()))
 	s.timestamp("atoll_state_agreed_timestamp_seconds", "When this node's state was last found to be the majority's, or 0.", stats.Agreed)
 	s.timestamp("atoll_state_differed_timestamp_seconds", "When this node's state was last found to differ from other nodes', or 0.", stats.Differed)
+	s.gauge("atoll_disk_stalled_seconds", "How long a write to this node's data or work directory has hung, or 0.", stats.Stalled.Seconds())
 	s.count("atoll_spool_events", "Events on this node's disk that await a quorum.", r.Store.Spooled())
 	return err
 }

@@ -31,7 +31,7 @@ func (s *server) queueRoutes() {
 	handleAction(s, route{"DELETE /v1/queue/{id}", "drop-event", "Drop a waiting event; a command is answered as cancelled"}, func(ctx context.Context, in *byID) error {
 		return s.performOn(ctx, func(v *fsm.View) (fsm.Op, *fsm.AuditEntry, error) {
 			e, err := event(v, in)
-			return fsm.DropEvent{Pull: e.Pull, Event: e.ID, User: callOf(ctx).name}, auditEntryOn(ctx, e.Pull, id(e.ID)), err
+			return fsm.DropEvent{Pull: e.Pull, Event: e.ID, User: callOf(ctx).name, AssumeStop: v.Format() >= fsm.Format2}, auditEntryOn(ctx, e.Pull, id(e.ID)), err
 		})
 	})
 

@@ -70,7 +70,10 @@ func (w *warnings) ofMembers(cluster wire.Cluster, members []store.Member) {
 	}
 	for i, m := range members {
 		name := cluster.Nodes[i].Name
-		if !m.Alive {
+		if m.Stalled {
+			w.add("node %s is out of service, because its disk hangs", name)
+			continue
+		} else if !m.Alive {
 			w.add("node %s is down", name)
 			continue
 		}

@@ -9,7 +9,7 @@ import (
 // automerged, only when each of these projects is done.
 
 // MaxAffected is the most projects that one pull request may affect.
-const MaxAffected = 20_000
+const MaxAffected = 4000
 
 // Impact is what a discovery run found of its pull request as a whole, whichever projects its command selects.
 type Impact struct {
@@ -35,8 +35,8 @@ type Move struct {
 // Affected is a project that a pull request changes, deletes, or has begun to apply.
 type Affected struct {
 	Project Project `json:"project"`
-	// Head is the commit of the discovery run that listed it.
-	Head Commit `json:"head"`
+	// Head is the commit of the discovery run that listed it. The state machine sets it.
+	Head Commit `json:"head,omitempty"`
 	// DeletedFrom is set if the pull request deletes its files. It is a commit that still has them.
 	DeletedFrom Commit `json:"deleted_from,omitempty"`
 	// OnlyInBase is set if it uses the changed files on the base branch, and not yet on the pull request's.
@@ -59,11 +59,12 @@ func (tx *txn) putAffected(id PullID, a Affected) {
 	affected.put(tx, pullKey(id).project(a.Project), a)
 }
 
-func (tx *txn) replaceAffected(id PullID, projects []Affected) {
+func (tx *txn) replaceAffected(id PullID, head Commit, projects []Affected) {
 	for _, a := range tx.AffectedBy(id) {
 		affected.delete(tx, pullKey(id).project(a.Project))
 	}
 	for _, a := range projects {
+		a.Head = head
 		tx.putAffected(id, a)
 	}
 }

@@ -79,7 +79,7 @@ func (op Finish) apply(tx *txn) Result {
 	run.Note, run.Warnings = o.Note, o.Warnings
 	if o.Impact != nil && run.Kind == RunDiscover && !run.Stop {
 		run.Findings = o.Impact.Findings
-		tx.replaceAffected(run.Pull, o.Impact.Projects)
+		tx.replaceAffected(run.Pull, job.State.Head, o.Impact.Projects)
 	}
 	if o.Output.Log != "" {
 		run.PartialLog = ""

@@ -1,5 +1,7 @@
 package fsm
 
+import "slices"
+
 // The ways in which a job is cut short or begun again.
 
 // stopJob cuts an unfinished job short. Runs that have not started end here.
@@ -69,6 +71,41 @@ func (tx *txn) cancel(e QueuedEvent) {
 	for _, w := range dropped {
 		tx.replyTo(w, why)
 	}
+}
+
+// assumeStop is for an event that leaves the queue without having been examined. If it
+// may have been a push, a close or a cancel, nothing that it would have stopped is left
+// to start: no apply of the job, no apply that was queued before it, and no merge.
+// An apply that is running goes on, since nobody is known to want it interrupted.
+func (tx *txn) assumeStop(e QueuedEvent) {
+	if !e.mayStopApplies() {
+		return
+	}
+	why := Reason{Cause: CauseAssumedStop}
+	pull, known := tx.Pull(e.Pull)
+	if known && e.Kind == EventComment {
+		pull.LastStop = max(pull.LastStop, e.Comment)
+		tx.putPull(pull)
+	}
+	for _, waiting := range queue.list(&tx.View, pullKey(e.Pull)) {
+		if (waiting.ID < e.ID || waiting.Comment < e.Comment) && waiting.Request.Verb.RunKind().Mutates() {
+			tx.replyTo(waiting, why)
+		}
+	}
+	if job, _ := tx.Job(pull.Job); job.Verb.RunKind().Mutates() {
+		job.Merging = false
+		tx.putJob(job)
+		tx.stopJob(job.ID, why)
+	}
+	tx.dropMerges(e.Pull)
+}
+
+// HoldsBackChanges reports whether an apply or a merge is waiting only until an event has been examined.
+func (v *View) HoldsBackChanges(id PullID) bool {
+	pull, _ := v.Pull(id)
+	job, _ := v.Job(pull.Job)
+	mutates := func(e QueuedEvent) bool { return e.Examined && e.Request.Verb.RunKind().Mutates() }
+	return v.HasUncheckedStop(id) && (job.Verb.RunKind().Mutates() || len(v.Tasks(id)) > 0 || slices.ContainsFunc(queue.list(v, pullKey(id)), mutates))
 }
 
 // UnpinJob takes a pinned job off a node that can no longer run it. A plan

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	bolt "go.etcd.io/bbolt"
@@ -21,7 +22,27 @@ type Machine struct {
 
 	// mu is held for writing only to replace or close db.
 	mu sync.RWMutex
-	db *bolt.DB
+	db *stateFile
+}
+
+// stateFile is closed by the last of its users: the Machine, and its open snapshots.
+// Restore must not wait for those, since Raft may be holding one until Restore has returned.
+type stateFile struct {
+	*bolt.DB
+	users atomic.Int64
+}
+
+func newStateFile(db *bolt.DB) *stateFile {
+	f := &stateFile{DB: db}
+	f.users.Store(1)
+	return f
+}
+
+func (f *stateFile) release() error {
+	if f.users.Add(-1) > 0 {
+		return nil
+	}
+	return f.Close()
 }
 
 // Position identifies a state.
@@ -81,7 +102,7 @@ func Open(path string) (m *Machine, err error) {
 	if err := db.View(checkState); err != nil {
 		return nil, errors.Join(err, db.Close())
 	}
-	return &Machine{path: path, db: db}, nil
+	return &Machine{path: path, db: newStateFile(db)}, nil
 }
 
 func checkState(tx *bolt.Tx) error {

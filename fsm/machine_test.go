@@ -106,6 +106,24 @@ func TestSnapshotIsPinnedWhileWritesGoOn(t *testing.T) {
 	}
 }
 
+// Raft holds a snapshot open while it waits for the thread that calls Restore.
+func TestRestoreDoesNotWaitForAnOpenSnapshot(t *testing.T) {
+	w := busyWorld(t)
+	before := snapshotOf(t, w.machine)
+	s, err := w.machine.Snapshot()
+	check(t, err)
+	defer s.Release()
+	other := snapshotOf(t, newWorld(t).machine)
+	check(t, w.machine.Restore(bytes.NewReader(other)))
+	var got bytes.Buffer
+	if err := s.Encode(&got); err != nil || !bytes.Equal(got.Bytes(), before) {
+		t.Errorf("the open snapshot changed: %v", err)
+	}
+	if !bytes.Equal(snapshotOf(t, w.machine), other) {
+		t.Error("the state was not replaced")
+	}
+}
+
 func TestFullQueueRefusesWholeCommands(t *testing.T) {
 	w := newWorld(t)
 	// The depth is all that the limit looks at, and filling the queue takes long.

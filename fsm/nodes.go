@@ -124,6 +124,8 @@ type LoseNode struct {
 	leaderOnly
 	Node NodeID `json:"node"`
 	Loss Loss   `json:"loss"`
+	// Failure, if set, fails the plans that the node had started, which then are not queued again.
+	Failure string `json:"failure,omitempty" format:"2"`
 }
 
 func (LoseNode) name() string { return "lose_node" }
@@ -138,6 +140,10 @@ func (op LoseNode) apply(tx *txn) Result {
 			run.InDoubt = true
 			tx.endRun(job, run, RunInterrupted, Reason{Cause: CauseNodeLost, Text: run.NodeName})
 			tx.stopJob(job.ID, Reason{Cause: CauseInterrupted})
+		case run.State == RunRunning && op.Failure != "" && !run.Stop:
+			job, _ := tx.Job(run.Job)
+			tx.endRun(job, run, RunFailed, Reason{Cause: CauseError, Text: op.Failure})
+			tx.advance(job.ID)
 		default:
 			tx.requeue(run)
 		}

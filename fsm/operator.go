@@ -117,6 +117,8 @@ type DropEvent struct {
 	Pull  PullID  `json:"pull"`
 	Event EventID `json:"event"`
 	User  string  `json:"user"`
+	// AssumeStop does what assumeStop says.
+	AssumeStop bool `json:"assume_stop,omitempty" format:"2"`
 }
 
 func (DropEvent) name() string { return "drop_event" }
@@ -127,7 +129,7 @@ func (op DropEvent) apply(tx *txn) Result {
 	switch job, _ := tx.Job(pull.Job); {
 	case !ok:
 		return refused(NotFound, "event %d is not in the queue", op.Event)
-	case e.mayStopApplies() && job.Verb.RunKind().Mutates():
+	case e.mayStopApplies() && job.Verb.RunKind().Mutates() && !op.AssumeStop:
 		return refused(Conflict, "the event may be a push, a close or a cancel, and is all that holds job %d back: cancel that job first", job.ID)
 	case e.Kind == EventComment:
 		tx.replyTo(e, Reason{Cause: CauseCancelled, Text: op.User})
@@ -137,6 +139,9 @@ func (op DropEvent) apply(tx *txn) Result {
 	default:
 		tx.consume(e)
 		tx.stopWaitingForLocks(e.Pull)
+	}
+	if op.AssumeStop {
+		tx.assumeStop(e)
 	}
 	return Result{}
 }

@@ -165,7 +165,7 @@ func (tx *txn) expirePull(k key) {
 	case pull.Job != 0:
 		tx.expireAfter(pullRetention, pulls.name, k)
 	default:
-		tx.replaceAffected(pull.ID, nil)
+		tx.replaceAffected(pull.ID, "", nil)
 		pulls.delete(tx, k)
 	}
 }

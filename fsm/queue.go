@@ -186,6 +186,8 @@ type GiveUpEvent struct {
 	Pull  PullID  `json:"pull"`
 	Event EventID `json:"event"`
 	Error string  `json:"error"`
+	// AssumeStop does what assumeStop says.
+	AssumeStop bool `json:"assume_stop,omitempty" format:"2"`
 }
 
 func (GiveUpEvent) name() string { return "set_event_aside" }
@@ -203,5 +205,8 @@ func (op GiveUpEvent) apply(tx *txn) Result {
 		tx.releaseGrants(job)
 	}
 	tx.finishAndComment(job)
+	if op.AssumeStop {
+		tx.assumeStop(e)
+	}
 	return Result{}
 }

@@ -111,6 +111,8 @@ const (
 	CausePinnedNodeLost Cause = "stranded"
 	// CauseRecovered: the command is from before a recovery, so the lost cluster may have carried it out.
 	CauseRecovered Cause = "recovered"
+	// CauseAssumedStop: an event that may have been a push, a close or a cancel could not be examined. It needs Format2.
+	CauseAssumedStop Cause = "assumed_stop"
 	// CauseError: Text says what went wrong.
 	CauseError Cause = "error"
 )

@@ -119,7 +119,7 @@ func (w *world) do(l line) {
 		w.admit(id, Reason{Cause: Cause(l.options["refuse"])})
 	case "dead-letter":
 		if e, ok := find(w.state.queue, func(e QueuedEvent) bool { return e.Pull == id }); ok {
-			w.propose(GiveUpEvent{Pull: id, Event: e.ID, Error: "boom"})
+			w.propose(GiveUpEvent{Pull: id, Event: e.ID, Error: "boom", AssumeStop: true})
 		}
 	case "post":
 		w.post(id)

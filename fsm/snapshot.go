@@ -23,7 +23,10 @@ const (
 )
 
 // Snapshot is the state at one index. Writes go on while it is open.
-type Snapshot struct{ tx *bolt.Tx }
+type Snapshot struct {
+	tx   *bolt.Tx
+	file *stateFile
+}
 
 // Snapshot pins the present state until Release.
 func (m *Machine) Snapshot() (*Snapshot, error) {
@@ -33,11 +36,16 @@ func (m *Machine) Snapshot() (*Snapshot, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Snapshot{tx}, nil
+	m.db.users.Add(1)
+	return &Snapshot{tx, m.db}, nil
 }
 
 // Release ends the snapshot.
-func (s *Snapshot) Release() { _ = s.tx.Rollback() }
+func (s *Snapshot) Release() {
+	if s.tx.Rollback() == nil {
+		_ = s.file.release() // only a file that has been replaced is closed here
+	}
+}
 
 // Read calls fn with the snapshot's state.
 func (s *Snapshot) Read(fn func(*View)) error {
@@ -119,19 +127,19 @@ func (m *Machine) Restore(r io.Reader) error {
 		return err
 	}
 
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if err := m.db.Close(); err != nil {
-		return err
-	}
 	// A crash may undo the rename. The old state is then behind the snapshot,
 	// which the next start notices.
-	renamed := os.Rename(next, m.path)
-	if db, err = openDB(m.path); err != nil {
-		return errors.Join(renamed, err)
+	if err := os.Rename(next, m.path); err != nil {
+		return err
 	}
-	m.db = db
-	return renamed
+	if db, err = openDB(m.path); err != nil {
+		return err
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	old := m.db
+	m.db = newStateFile(db)
+	return old.release()
 }
 
 func load(db *bolt.DB, r *bufio.Reader) error {

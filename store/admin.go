@@ -266,7 +266,7 @@ func (l *Leader) handOver(ctx context.Context, successors []member) error {
 		return cmp.Or(cmp.Compare(s.raftNet.Progress(a.ID).Index, s.raftNet.Progress(b.ID).Index), byName(b, a))
 	})
 	s.log.Info("handing over the leadership", "to", successor.Name)
-	err := s.await(ctx, s.raft.Load().LeadershipTransferToServer(raft.ServerID(successor.ID), raft.ServerAddress(successor.ID)))
+	err := s.transferLeadership(ctx, successor.ID)
 	if !s.leadsIn(l.term) {
 		return nil
 	}

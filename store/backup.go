@@ -13,6 +13,7 @@ import (
 	"github.com/klauspost/compress/zstd"
 
 	"github.com/atoll/atoll/fsm"
+	"github.com/atoll/atoll/internal/disk"
 	"github.com/atoll/atoll/store/backup"
 	"github.com/atoll/atoll/store/blob"
 )
@@ -35,7 +36,7 @@ func (s *Store) Backup(ctx context.Context, to io.Writer) error {
 		return err
 	}
 	// A slow reader must not keep the state file from growing or being replaced.
-	state, err := s.scratchFile()
+	state, err := disk.Scratch(s.cfg.Dir, 0)
 	if err != nil {
 		return err
 	}

@@ -103,9 +103,9 @@ func TestSweepKeepsWhatIsOrMayBeReferredTo(t *testing.T) {
 		"referred to":   aged(a.refer("referred to"), 9*time.Hour),
 		"reused":        aged(a.put("reused"), 9*time.Hour),
 		"in the margin": aged(a.put("in the margin"), 30*time.Minute),
-		"of a run":      aged(a.put("of a run"), 3*time.Hour),
+		"of a run":      aged(a.put("of a run"), time.Hour+ReplicaGrace/2),
 	}
-	garbage := aged(a.put("garbage"), 9*time.Hour)
+	garbage := aged(a.put("garbage"), 3*time.Hour) // although a run is older
 	check(t, a.Blobs().Replicate(patient(t), []fsm.BlobID{kept["reused"]}))
 
 	stop(a)

@@ -66,10 +66,14 @@ func (b *Blobs) pull(ctx context.Context, seq uint64) (_ uint64, unreachable int
 	return seq, unreachable, ctx.Err()
 }
 
+// ReplicaGrace is how long the copies that Replicate has made are sure to stay without a
+// reference. Whoever takes longer to commit one must replicate again.
+const ReplicaGrace = 10 * time.Minute
+
 // Sweep removes this node's copies of the blobs that nothing refers to. On a voter, it
 // also fetches the blobs that are missing. It keeps any blob that was written or reused
-// later than margin before keepSince, or before the start of the oldest unfinished run,
-// since a command may be about to refer to it.
+// later than margin before keepSince, since this node may be about to refer to it. For the
+// same reason it keeps those since the start of the oldest unfinished run, for up to ReplicaGrace.
 func (b *Blobs) Sweep(ctx context.Context, keepSince time.Time, margin time.Duration) (removed int, err error) {
 	s := b.store
 	began := time.Now()
@@ -81,8 +85,8 @@ func (b *Blobs) Sweep(ctx context.Context, keepSince time.Time, margin time.Dura
 	err = s.Read(ctx, func(v *fsm.View) {
 		ids = slices.DeleteFunc(ids, v.RefersTo)
 		for _, run := range v.PlacedRuns() {
-			if !run.Started.IsZero() {
-				age = max(age, s.Now().Sub(run.Started))
+			if !run.Started.IsZero() && !run.InDoubt {
+				age = max(age, min(s.Now().Sub(run.Started), ReplicaGrace))
 			}
 		}
 	})

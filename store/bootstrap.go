@@ -25,6 +25,9 @@ func (s *Store) WhyNoLeader() string {
 	if s.Leader() != "" {
 		return ""
 	}
+	if err := s.Stalled(); err != nil {
+		return "this node takes no part in the cluster, because " + err.Error()
+	}
 	if why := s.whyNoLeader.Load(); why != nil {
 		return *why
 	}

@@ -55,9 +55,10 @@ func (s *Store) watchLeader() {
 // leaderTimeLeft is how much longer this node will wait to hear from a leader. It is zero
 // if the leader's port refuses connections.
 func (s *Store) leaderTimeLeft() time.Duration {
-	quiet := time.Since(s.raft.Load().LastContact()) // granting a vote counts as contact
+	_, heartbeat := s.raftNet.LastHeartbeat()
+	quiet := min(time.Since(heartbeat), time.Since(s.raft.Load().LastContact())) // granting a vote counts as contact
 	switch leader, refusing := s.Leader(), s.refusingLeader.Load(); {
-	case leader == s.ID():
+	case leader == s.ID(), s.Stalled() != nil:
 		return time.Hour
 	case leader == "":
 		return electionTime - quiet

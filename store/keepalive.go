@@ -22,7 +22,7 @@ func (s *Store) serveKeepalive(ctx context.Context, caller fsm.NodeID) {
 // the leader's start at the earliest.
 func (l *Leader) SinceLastCall(id fsm.NodeID) time.Duration {
 	if id == l.store.ID() {
-		return 0
+		return l.store.workDisk.Stalled()
 	}
 	last := l.since
 	if called, ok := l.store.lastKeepalive.Load(id); ok && called.(time.Time).After(last) {
@@ -47,6 +47,10 @@ func (s *Store) keepLeaderConnection() {
 func (s *Store) keepCalling(ctx context.Context, leader fsm.NodeID) {
 	defer s.refusingLeader.Store(nil)
 	for failures := 0; ctx.Err() == nil; {
+		if s.WorkStalled() != nil {
+			workqueue.Sleep(ctx, silentAfter)
+			continue
+		}
 		attempt, cancel := context.WithTimeout(ctx, keepaliveTime+silentAfter)
 		_, err := longCall[struct{}](attempt, s, leader, keepalivePath, []byte(s.ID()))
 		cancel()

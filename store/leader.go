@@ -25,6 +25,12 @@ type Leader struct {
 
 // Leader returns the id of the leader that this node knows of, or "".
 func (s *Store) Leader() fsm.NodeID {
+	if s.Stalled() != nil { // Raft's own record is stuck at the moment of the stall
+		if leader, at := s.raftNet.LastHeartbeat(); time.Since(at) < electionTimeout {
+			return leader
+		}
+		return ""
+	}
 	_, id := s.raft.Load().LeaderWithID()
 	return fsm.NodeID(id)
 }

@@ -35,6 +35,8 @@ type logStore struct {
 	*raftboltdb.BoltStore
 	node fsm.NodeID
 	fail func(error)
+	// disk watches the writes of entries.
+	disk *disk.Monitor
 	// appended fires after entries are stored.
 	appended signal
 
@@ -52,7 +54,7 @@ func openLogStore(dir string, fail func(error)) (*logStore, error) {
 	if err != nil {
 		return nil, fmt.Errorf("open the Raft log %s: %w", path, err)
 	}
-	l := &logStore{BoltStore: db, fail: fail}
+	l := &logStore{BoltStore: db, fail: fail, disk: &disk.Monitor{OnChange: func(bool) {}}}
 	if err := l.identify(dir); err != nil {
 		return nil, errors.Join(fmt.Errorf("open the Raft log %s: %w", path, err), db.Close())
 	}
@@ -124,7 +126,7 @@ func (l *logStore) Adopt(id transport.ClusterID) error {
 // heartbeats as a member that can store nothing.
 func (l *logStore) StoreLogs(entries []*raft.Log) error {
 	defer l.appended.fire()
-	err := l.BoltStore.StoreLogs(entries)
+	err := l.disk.Watch(func() error { return l.BoltStore.StoreLogs(entries) })
 	if err != nil {
 		l.fail(fmt.Errorf("write to the Raft log: %w", err))
 	}

@@ -18,8 +18,9 @@ type Member struct {
 	fsm.Node
 	Voter, Cordoned, InMaintenance bool
 	// Alive comes from Raft's heartbeats on the leader, and from gossip on other nodes.
-	Alive bool
-	Addr  netip.AddrPort
+	// A member whose disk hangs is Stalled, and not Alive.
+	Alive, Stalled bool
+	Addr           netip.AddrPort
 }
 
 func (s *Store) servers() []raft.Server {
@@ -49,12 +50,13 @@ func (s *Store) Members() ([]Member, error) {
 			m.Node, _ = v.Node(fsm.NodeID(server.ID))
 			m.ID = fsm.NodeID(server.ID)
 			if i := slices.IndexFunc(neighbours, func(n transport.Neighbour) bool { return n.ID == m.ID }); i >= 0 {
-				m.Name, m.Addr, m.Alive = neighbours[i].Name, neighbours[i].Addr, true
+				m.Name, m.Addr, m.Alive = neighbours[i].Name, neighbours[i].Addr, !neighbours[i].Stalled
+				m.Stalled = neighbours[i].Stalled
 				m.NeverVotes = neighbours[i].NeverVotes
 			}
 			m.Cordoned, m.InMaintenance = v.Cordoned(m.Name), v.UnderMaintenance(m.Name)
 			if leading && m.ID != s.ID() {
-				m.Alive = time.Since(s.raftNet.LastAnswer(m.ID)) < silentAfter
+				m.Alive = !m.Stalled && time.Since(s.raftNet.LastAnswer(m.ID)) < silentAfter
 			}
 			members = append(members, m)
 		}

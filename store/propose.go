@@ -87,7 +87,7 @@ func (s *Store) append(ctx context.Context, c fsm.Command) (fsm.Result, error) {
 	if refusal != nil {
 		return fsm.Result{Refusal: refusal}, nil
 	}
-	if err := cmp.Or(s.Err(), s.Diverged()); err != nil {
+	if err := cmp.Or(s.Err(), s.Diverged(), s.Stalled()); err != nil {
 		return fsm.Result{}, err
 	}
 	future := s.raft.Load().Apply(data, enqueueTimeout)

@@ -56,7 +56,7 @@ func (s *Store) rebuild(majority []fsm.NodeID) error {
 	for failures := 0; ; failures++ {
 		source := majority[(max(0, slices.Index(majority, s.Leader()))+failures)%len(majority)]
 		if s.Leader() == s.ID() { // if this fails, the rebuild still ends the outage
-			_ = s.await(ctx, s.raft.Load().LeadershipTransferToServer(raft.ServerID(source), raft.ServerAddress(source)))
+			_ = s.transferLeadership(ctx, source)
 		}
 		err := s.copyStateFrom(ctx, source)
 		if err == nil {
@@ -80,7 +80,7 @@ func (s *Store) rebuild(majority []fsm.NodeID) error {
 func (s *Store) copyStateFrom(ctx context.Context, peer fsm.NodeID) error {
 	ctx, cancel := context.WithTimeout(ctx, stateCopyTimeout)
 	defer cancel()
-	file, err := s.scratchFile()
+	file, err := disk.Scratch(s.cfg.Dir, 0)
 	if err != nil {
 		return err
 	}
@@ -94,18 +94,6 @@ func (s *Store) copyStateFrom(ctx context.Context, peer fsm.NodeID) error {
 		return err
 	}
 	return s.machine.replaceDiverged(io.NewSectionReader(file, 0, math.MaxInt64), s.logStore)
-}
-
-// scratchFile returns a file without a name, which no crash can leave behind.
-func (s *Store) scratchFile() (*os.File, error) {
-	file, err := os.CreateTemp(s.cfg.Dir, "scratch-")
-	if err != nil {
-		return nil, err
-	}
-	if err := os.Remove(file.Name()); err != nil {
-		return nil, errors.Join(err, file.Close())
-	}
-	return file, nil
 }
 
 func (s *Store) serveState(w http.ResponseWriter, _ *http.Request) {

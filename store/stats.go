@@ -12,6 +12,8 @@ import (
 // Stats are this node's own numbers. Reading them needs no quorum.
 type Stats struct {
 	Term, Committed, Applied uint64
+	// Stalled is how long a disk of this node has hung, or 0.
+	Stalled time.Duration
 	// LackingBlobs counts those that are referred to, and that this node has failed to fetch.
 	LackingBlobs int
 	// Agreed is when a checkpoint last showed that this node has the majority's state,
@@ -26,6 +28,7 @@ func (s *Store) Stats() (Stats, error) {
 	r := s.raft.Load()
 	lacking, err := s.Blobs().countLacking()
 	stats := Stats{Term: r.CurrentTerm(), Committed: r.CommitIndex(), Applied: r.AppliedIndex(), LackingBlobs: lacking}
+	stats.Stalled = max(s.dataDisk.Stalled(), s.workDisk.Stalled())
 	s.comparisons.addTo(&stats)
 	return stats, err
 }

@@ -40,6 +40,8 @@ type Config struct {
 	// Transport configures the peer port, apart from its Identity, formats and
 	// Log. With neither Join nor Meta.Expect, an empty node forms a cluster of one.
 	Transport transport.Config
+	// WorkDir, if set, is where runs have their checkouts. The store only watches its disk.
+	WorkDir string
 	// SnapshotThreshold is how many entries lie between snapshots, and how
 	// many the log keeps behind one.
 	SnapshotThreshold uint64
@@ -95,8 +97,11 @@ type Store struct {
 	whyNoLeader   atomic.Pointer[string]
 	spoolError    atomic.Pointer[error]
 
-	ctx       context.Context
-	stop      context.CancelCauseFunc
+	ctx                context.Context
+	stop               context.CancelCauseFunc
+	dataDisk, workDisk disk.Monitor
+	transfers          transfers
+
 	tasks     sync.WaitGroup
 	closeOnce sync.Once
 	closers   []func() error
@@ -115,6 +120,7 @@ func Open(cfg Config) (*Store, error) {
 	cfg.MaxFormat = cmp.Or(cfg.MaxFormat, fsm.MaxFormat)
 	s := &Store{cfg: cfg, log: cfg.Log, quiet: logs.Quiet(cfg.Log), session: rand.Text()[:16], submissions: make(chan *submission)}
 	s.ctx, s.stop = context.WithCancelCause(context.Background())
+	s.dataDisk.OnChange, s.workDisk.OnChange = s.onDataStall, s.onWorkStall
 	if err := s.open(); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
@@ -122,7 +128,7 @@ func Open(cfg Config) (*Store, error) {
 	s.net.Serve()
 	for _, task := range []func(){
 		s.observeRaft, s.findPeers, s.keepLeaderConnection, s.watchLeader, s.proposeBatches, s.forwardSpool,
-		s.blobs.pullForever, s.compareReplicas, s.requestCheckpoint,
+		s.blobs.pullForever, s.compareReplicas, s.requestCheckpoint, s.probeDisks, s.keepRoom,
 	} {
 		s.tasks.Go(task)
 	}
@@ -146,7 +152,7 @@ func (s *Store) open() (err error) {
 	if s.logStore, err = openLogStore(raftDir, s.stop); err != nil {
 		return err
 	}
-	s.closers = append(s.closers, s.logStore.Close)
+	s.logStore.disk, s.closers = &s.dataDisk, append(s.closers, s.logStore.Close)
 	if s.logStore.Cluster() == "" { // the directory may have been another cluster's
 		format = fsm.Format1
 		if err := writeFormat(s.cfg.Dir, format); err != nil {
@@ -187,7 +193,7 @@ func (s *Store) open() (err error) {
 		return err
 	}
 	s.closers = append(s.closers, s.net.Close)
-	s.raftNet = s.net.Raft(sender{s})
+	s.raftNet = s.net.Raft(transportNode{s})
 
 	conf := raft.DefaultConfig()
 	conf.LocalID, conf.Logger = raft.ServerID(s.ID()), raftLog

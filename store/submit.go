@@ -47,6 +47,13 @@ func (s *Store) Submit(ctx context.Context, e fsm.Event) (Receipt, error) {
 	} else if len(data) > maxEvent {
 		return 0, fmt.Errorf("an event of %d KiB is over the limit of %d KiB", len(data)>>10, maxEvent>>10)
 	}
+	if stalled := s.Stalled(); stalled != nil {
+		receipt, err := s.enqueue(ctx, e, len(data))
+		if errors.Is(err, ErrUnavailable) {
+			err = fmt.Errorf("%w, and this node cannot keep the event: %w", err, stalled)
+		}
+		return receipt, err
+	}
 	if s.spool.Len() == 0 { // otherwise it would overtake the spooled events
 		if receipt, err := s.enqueue(ctx, e, len(data)); !errors.Is(err, ErrUnavailable) {
 			return receipt, err
@@ -65,6 +72,9 @@ func (s *Store) Spooled() int { return s.spool.Len() }
 
 // Accepting returns why Submit would fail, as far as this node knows.
 func (s *Store) Accepting() error {
+	if err := s.Stalled(); err != nil {
+		return err
+	}
 	last := s.spoolError.Load()
 	if last == nil || *last == nil || s.Leader() != "" && s.spool.Len() == 0 {
 		return nil

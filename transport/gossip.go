@@ -25,6 +25,8 @@ type Meta struct {
 	NeverVotes bool   `json:"never_votes,omitempty"`
 	// Expect is the node's --bootstrap-expect.
 	Expect int `json:"expect,omitempty"`
+	// Stalled is set while the node's disk hangs.
+	Stalled bool `json:"stalled,omitempty"`
 }
 
 // Neighbour is a node that gossip reports as alive. It need not be a member.
@@ -43,8 +45,16 @@ func (t *Transport) Join(addr netip.AddrPort) error {
 	return err
 }
 
+// SetStalled tells the other nodes whether this node's disk hangs.
+func (t *Transport) SetStalled(stalled bool) {
+	t.stalled.Store(stalled)
+	_ = t.gossip.UpdateNode(time.Nanosecond) // the error only says that the news is still on its way
+}
+
 func (t *Transport) startGossip() error {
-	meta, err := json.Marshal(t.cfg.Meta)
+	longest := t.cfg.Meta
+	longest.Stalled = true
+	meta, err := json.Marshal(longest)
 	if err != nil {
 		return err
 	}
@@ -62,7 +72,7 @@ func (t *Transport) startGossip() error {
 	t.neighbours = &neighbours{book: &t.book, alive: map[fsm.NodeID]Neighbour{}}
 	carrier := gossipCarrier{t, make(chan *memberlist.Packet)}
 	cfg.Name = string(t.cfg.Identity.Node())
-	cfg.Transport, cfg.Delegate, cfg.Events = carrier, metaDelegate(meta), t.neighbours
+	cfg.Transport, cfg.Delegate, cfg.Events = carrier, metaDelegate{t}, t.neighbours
 	cfg.Logger = logs.Std(t.cfg.Log.With("component", "gossip"))
 	cfg.TCPTimeout, cfg.GossipInterval = handshakeTimeout, 500*time.Millisecond
 	// Packets are small, and each would cost a compressor's tables at both ends.
@@ -115,10 +125,16 @@ func (n *neighbours) list() (list []Neighbour) {
 	return list
 }
 
-// metaDelegate gossips fixed metadata and nothing else.
-type metaDelegate []byte
+// metaDelegate gossips the node's Meta and nothing else.
+type metaDelegate struct{ t *Transport }
 
-func (d metaDelegate) NodeMeta(int) []byte           { return d }
+func (d metaDelegate) NodeMeta(int) []byte {
+	meta := d.t.cfg.Meta
+	meta.Stalled = d.t.stalled.Load()
+	data, _ := json.Marshal(meta) // plain data
+	return data
+}
+
 func (metaDelegate) NotifyMsg([]byte)                {}
 func (metaDelegate) GetBroadcasts(int, int) [][]byte { return nil }
 func (metaDelegate) LocalState(bool) []byte          { return nil }

@@ -27,8 +27,12 @@ type Progress struct {
 	Term, Index, Commit uint64
 }
 
-// Sender is this node in its role of leader.
-type Sender interface {
+// Node is what the Raft transport needs to know of its own node.
+type Node interface {
+	// Term is its current Raft term.
+	Term() uint64
+	// Stalled returns an error while its disk hangs. The transport then neither sends nor answers.
+	Stalled() error
 	// Replicating reports whether it still leads in a term, with that node as a member.
 	Replicating(to fsm.NodeID, term uint64) bool
 	// AwaitProgress returns once the log or the commit index is past told, or after some seconds.
@@ -41,10 +45,12 @@ type Sender interface {
 // It also records when each peer last answered.
 type Raft struct {
 	*raft.NetworkTransport
-	sender Sender
+	node    Node
+	inbound chan raft.RPC
 
-	mu      sync.Mutex
-	answers map[fsm.NodeID]time.Time
+	mu        sync.Mutex
+	heartbeat heartbeat
+	answers   map[fsm.NodeID]time.Time
 	// asked has, for each peer, when the newest message that it answered was sent.
 	asked map[fsm.NodeID]time.Time
 	// streaks has the first answer since each peer's last failure.
@@ -53,8 +59,8 @@ type Raft struct {
 }
 
 // Raft returns the Raft transport; call it once.
-func (t *Transport) Raft(sender Sender) *Raft {
-	return &Raft{
+func (t *Transport) Raft(node Node) *Raft {
+	r := &Raft{
 		NetworkTransport: raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
 			Stream:                  raftStream{t.listeners[raftChannel], t},
 			MaxPool:                 raftPool,
@@ -66,12 +72,16 @@ func (t *Transport) Raft(sender Sender) *Raft {
 			// ever, and Shutdown with it.
 			MaxRPCsInFlight: 1,
 		}),
-		sender:  sender,
+		node:    node,
+		inbound: make(chan raft.RPC),
 		answers: map[fsm.NodeID]time.Time{},
 		asked:   map[fsm.NodeID]time.Time{},
 		streaks: map[fsm.NodeID]time.Time{},
 		told:    map[fsm.NodeID]Progress{},
 	}
+	r.NetworkTransport.SetHeartbeatHandler(r.handleHeartbeat)
+	t.tasks.Go(func() { r.passOn(t.ctx.Done()) })
+	return r
 }
 
 // LastAnswer is when a peer last answered this node as its leader.
@@ -114,10 +124,13 @@ func (r *Raft) AppendEntries(id raft.ServerID, target raft.ServerAddress, req *r
 	sending := Progress{req.Term, req.PrevLogEntry + uint64(len(req.Entries)), req.LeaderCommitIndex}
 	heartbeat := sending.Index == 0 && sending.Commit == 0
 	if !heartbeat && len(req.Entries) == 0 && sending == r.Progress(node) {
-		r.sender.AwaitProgress(sending)
+		r.node.AwaitProgress(sending)
 	}
-	sent := time.Now()
-	if err := r.NetworkTransport.AppendEntries(id, target, req, resp); err != nil {
+	sent, err := time.Now(), r.node.Stalled()
+	if err == nil {
+		err = r.NetworkTransport.AppendEntries(id, target, req, resp)
+	}
+	if err != nil {
 		r.mu.Lock()
 		delete(r.streaks, node)
 		r.mu.Unlock()
@@ -150,7 +163,7 @@ func (r *Raft) Campaign() error {
 
 // InstallSnapshot implements raft.Transport.
 func (r *Raft) InstallSnapshot(id raft.ServerID, target raft.ServerAddress, req *raft.InstallSnapshotRequest, resp *raft.InstallSnapshotResponse, data io.Reader) error {
-	if err := r.sender.MaySendSnapshot(); err != nil {
+	if err := r.node.MaySendSnapshot(); err != nil {
 		return err
 	}
 	err := r.NetworkTransport.InstallSnapshot(id, target, req, resp, data)
@@ -164,7 +177,7 @@ func (r *Raft) InstallSnapshot(id raft.ServerID, target raft.ServerAddress, req 
 // library backs off further with each error, up to 10 s. A follower that has come back
 // would otherwise get no entries for that long, and so could not help to commit any.
 func (r *Raft) awaitReconnect(id fsm.NodeID, term uint64) {
-	for failed := time.Now(); !r.IsShutdown() && r.sender.Replicating(id, term) && r.LastAnswer(id).Before(failed); {
+	for failed := time.Now(); !r.IsShutdown() && r.node.Replicating(id, term) && r.LastAnswer(id).Before(failed); {
 		time.Sleep(50 * time.Millisecond)
 	}
 }

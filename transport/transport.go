@@ -18,6 +18,7 @@ import (
 	"net/netip"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/memberlist"
@@ -59,6 +60,8 @@ type Config struct {
 
 // Transport is one node's end of the peer network.
 type Transport struct {
+	stalled atomic.Bool
+
 	cfg  Config
 	log  *slog.Logger
 	tls  *tls.Config

@@ -206,11 +206,11 @@ func TestAddressThatChangedHandsLeadsNowhere(t *testing.T) {
 func TestVoteGetsPastConnectionsToAnEndedProcess(t *testing.T) {
 	t.Parallel()
 	a := serve(t, config("a", "x", key))
-	candidate := a.Raft(nil)
+	candidate := a.Raft(idleNode{})
 	defer candidate.Close()
 	for range 2 {
 		b := serve(t, config("b", "x", key))
-		voter := b.Raft(nil)
+		voter := b.Raft(idleNode{})
 		a.book.learn("b", b.Addr(), fromPeer)
 		var voting sync.WaitGroup
 		voting.Go(func() {
@@ -310,9 +310,43 @@ func FuzzHello(f *testing.F) {
 // The library's pipeline can block for ever once a follower has rejected an entry.
 func TestReplicationIsNotPipelined(t *testing.T) {
 	t.Parallel()
-	leader := serve(t, config("a", "x", key)).Raft(nil)
+	leader := serve(t, config("a", "x", key)).Raft(idleNode{})
 	defer leader.Close()
 	if _, err := leader.AppendEntriesPipeline("b", "b"); !errors.Is(err, raft.ErrPipelineReplicationNotSupported) {
 		t.Errorf("asking for a pipeline gave %v", err)
 	}
 }
+
+// idleNode is a Node whose disk works, and which is asked nothing else.
+type idleNode struct{ Node }
+
+func (idleNode) Stalled() error { return nil }
+
+// The library's own handler would change the node's term beside its main thread.
+func TestHeartbeatsGoThroughRaftsMainThread(t *testing.T) {
+	t.Parallel()
+	a, b := serve(t, config("a", "x", key)), serve(t, config("b", "x", key))
+	leader, follower := a.Raft(idleNode{}), b.Raft(idleNode{})
+	defer leader.Close()
+	defer follower.Close()
+	a.book.learn("b", b.Addr(), fromPeer)
+	follower.SetHeartbeatHandler(func(rpc raft.RPC) {
+		t.Error("the library's handler was called")
+		rpc.Respond(&raft.AppendEntriesResponse{}, nil)
+	})
+	beat := func(term uint64) (resp raft.AppendEntriesResponse, err error) {
+		req := &raft.AppendEntriesRequest{RPCHeader: raft.RPCHeader{ID: []byte("a"), Addr: []byte("a")}, Term: term}
+		return resp, leader.NetworkTransport.AppendEntries("b", "b", req, &resp)
+	}
+	// Nothing reads from Consumer, as when the main thread writes to a slow disk.
+	if _, err := beat(idleTerm); err != nil {
+		t.Errorf("the present leader got no answer: %v", err)
+	}
+	if _, err := beat(idleTerm - 1); err == nil {
+		t.Error("a deposed leader was answered as if it still led")
+	}
+}
+
+const idleTerm = 5
+
+func (idleNode) Term() uint64 { return idleTerm }

@@ -44,6 +44,12 @@ groups:
         annotations:
           summary: Leaders keep changing
           description: Look at the voters' disks, CPU and network.
+      - alert: AtollDiskHangs
+        expr: atoll_disk_stalled_seconds > 0
+        labels: {severity: critical}
+        annotations:
+          summary: A node's disk hangs
+          description: The node is out of service, and returns by itself when the disk answers. Look at its volume.
       - alert: AtollStateDiffered
         expr: atoll_state_differed_timestamp_seconds > 0 and time() - atoll_state_differed_timestamp_seconds < 3600
         labels: {severity: critical}

@@ -268,3 +268,15 @@ tests:
             exp_annotations:
               summary: The cluster has not reached the format that some nodes offer
               description: atoll status names the nodes that hold it back.
+  - interval: 1m
+    input_series:
+      - {series: 'atoll_disk_stalled_seconds{job="atoll",instance="a"}', values: 0x9 20+60x5}
+    alert_rule_test:
+      - {alertname: AtollDiskHangs, eval_time: 9m, exp_alerts: []}
+      - alertname: AtollDiskHangs
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {job: atoll, instance: a, severity: critical}
+            exp_annotations:
+              summary: A node's disk hangs
+              description: The node is out of service, and returns by itself when the disk answers. Look at its volume.

@@ -56,8 +56,7 @@ type admitter struct {
 func (a *admitter) process(ctx context.Context, id fsm.PullID, failures int) workqueue.Again {
 	event, err := a.admitBatch(ctx, id)
 	if err != nil && ctx.Err() == nil && a.isSpecificToEvent(ctx, id, err) && a.failures.Add(id) >= failureLimit(err) {
-		a.Log.Error("event set aside", "pull", id.String(), "event", event, "error", err)
-		_, err = a.leader.Propose(ctx, fsm.GiveUpEvent{Pull: id, Event: event, Error: err.Error()})
+		err = a.giveUp(ctx, id, event, err)
 	}
 	if err == nil || ctx.Err() != nil {
 		a.failures.Clear(id)
@@ -69,6 +68,18 @@ func (a *admitter) process(ctx context.Context, id fsm.PullID, failures int) wor
 		return workqueue.Again{After: forge.DenialPause(a.failures.Count(id))}
 	}
 	return workqueue.Retry(failures, forge.RetryAfter(err))
+}
+
+// giveUp turns an event into a dead letter, and stops whatever the event may have been meant to stop.
+func (a *admitter) giveUp(ctx context.Context, id fsm.PullID, event fsm.EventID, cause error) error {
+	op := fsm.GiveUpEvent{Pull: id, Event: event, Error: cause.Error(), AssumeStop: a.store.Format() >= fsm.Format2}
+	var mustStay bool
+	if err := a.store.View(func(v *fsm.View) { mustStay = !op.AssumeStop && v.HoldsBackChanges(id) }); err != nil || mustStay {
+		return cause
+	}
+	a.Log.Error("event set aside", "pull", id.String(), "event", event, "error", cause)
+	_, err := a.leader.Propose(ctx, op)
+	return err
 }
 
 // failureLimit returns the number of failures after which an event becomes a dead letter.

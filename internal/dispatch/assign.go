@@ -86,7 +86,11 @@ func (d *dispatcher) schedule(v *fsm.View) (ops []fsm.Op, busy bool) {
 		}
 	}
 	for node, loss := range losses {
-		ops = append(ops, fsm.LoseNode{Node: node, Loss: loss})
+		op := fsm.LoseNode{Node: node, Loss: loss}
+		if n, _ := v.Node(node); runner.IsShortage(n.Unschedulable) && v.Format() >= fsm.Format2 {
+			op.Failure = runner.RanOut(n.Name, n.Unschedulable)
+		}
+		ops = append(ops, op)
 	}
 	// A run that no node can take is declined only after the node timeout, because a
 	// suitable node may be restarting or about to join.

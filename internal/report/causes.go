@@ -217,6 +217,11 @@ var wordings = map[fsm.Cause]wording{
 				" has changes to the project that this branch lacks, and a plan would undo them. Update the branch, and Atoll plans it."
 		},
 	},
+	fsm.CauseAssumedStop: {
+		brief:   fixed("stopped, to be safe"),
+		clause:  fixed("a push, a close or a cancel could not be checked with the forge, so no more was started"),
+		comment: withRepeat("Atoll was told of a push, a close or a cancel, and could not check it with the forge, so it has started nothing more. If you still want this, comment %s."),
+	},
 	fsm.CauseStale: {
 		brief:  fixed("the base branch has changed it"),
 		clause: fixed("the base branch has changes to the project that the plan lacks"),
@@ -322,7 +327,7 @@ var wordings = map[fsm.Cause]wording{
 		},
 		comment: func(r reason) string {
 			if r.Text == "" {
-				return "No node takes runs: all are down, cordoned, short of disk or configured to take none. Once one does, comment " + r.answer.repeatCommand() + "."
+				return "No node takes runs: all are down, cordoned, short of disk or memory, or configured to take none. Once one does, comment " + r.answer.repeatCommand() + "."
 			}
 			return "It needs a node with the labels " + code(r.Text) + ", and none that is up and takes runs has them all. " +
 				"A command with hooks needs one node for all its projects, unless `repos.yaml` says `spread: true`. " +

@@ -38,12 +38,18 @@ type attempt struct {
 	// executing is set while the run's processes may be alive. finished is set once the
 	// attempt has nothing left to do.
 	executing, finished atomic.Bool
+	// released is set once the checkout is given up.
+	released atomic.Bool
+	// ranOutOf is set if a shortage has ended the run. killsBefore is how many processes the kernel had killed before it.
+	ranOutOf    atomic.Pointer[string]
+	killsBefore uint64
 	// committed is set once the outcome is committed.
 	committed bool
 }
 
 func (r *Runner) newAttempt(ctx context.Context, rec record) *attempt {
 	a := &attempt{record: rec, runner: r, dir: dirOf(r.cfg.DataDir, rec.Assignment), log: r.log.With("run", rec.Run, "kind", KindName(rec.Kind))}
+	a.killsBefore = readMemory().Kills
 	a.stopped, a.stop = context.WithCancel(ctx)
 	a.assigned, a.revoke = context.WithCancel(a.stopped)
 	return a
@@ -68,6 +74,9 @@ func (a *attempt) execute(ctx context.Context, run fsm.Run) error {
 	} else if a.drained.Load() {
 		a.release(co)
 		return a.giveBack(ctx, fsm.RunFailed, "the node is draining")
+	} else if s := a.runner.shortage(); s.what != "" {
+		a.release(co)
+		return a.giveBack(ctx, fsm.RunFailed, shortOf+s.what)
 	}
 	if started, err := a.start(ctx); !started {
 		a.release(co)
@@ -129,7 +138,7 @@ func (a *attempt) await(ctx context.Context, exited <-chan struct{}) error {
 	a.executing.Store(true)
 	defer a.executing.Store(false)
 	stopOn := a.stopped
-	if !a.Kind.Mutates() && a.Kind != "" {
+	if a.repeatable() {
 		// The supervisor enforces the time limit. This deadline is for the case that it was killed.
 		var cancel context.CancelFunc
 		stopOn, cancel = context.WithDeadline(a.assigned, a.Began.Add(a.Stage.Limit+retryLimit))
@@ -149,6 +158,8 @@ func (a *attempt) await(ctx context.Context, exited <-chan struct{}) error {
 	background.Go(func() { a.renewCredentials(running) })
 	if a.Kind.Mutates() {
 		background.Go(func() { a.copyLogRegularly(running) })
+	} else if a.repeatable() {
+		background.Go(func() { a.watchShortage(running) })
 	}
 	return a.retryUntilDone(ctx, "watch the run", func() error { return a.dir.Await(ctx, stop, exited, a.Stage.Grace) })
 }
@@ -197,6 +208,7 @@ func (a *attempt) resume(ctx context.Context) error {
 }
 
 func (a *attempt) release(co *checkout.Checkout) {
+	defer a.released.Store(true)
 	if co == nil {
 		return
 	}
@@ -223,10 +235,13 @@ func (a *attempt) giveBack(ctx context.Context, state fsm.RunState, reason strin
 
 // fail ends the attempt after an error in Atoll itself. If the attempt was revoked or
 // this node is unschedulable, as with a full disk, the run is given back for another
-// node to try.
+// node to try, unless its own processes may have filled that disk.
 func (a *attempt) fail(ctx context.Context, cause error) error {
 	if ctx.Err() != nil {
 		return ctx.Err()
+	}
+	if why := a.ranOut(); why != "" {
+		return a.commitOutcome(ctx, fsm.Outcome{State: fsm.RunFailed, Error: why})
 	}
 	reason := fmt.Sprintf("on node %s: %v", a.runner.cfg.Node.Name, cause)
 	if a.assigned.Err() != nil || a.runner.whyUnschedulable() != "" {

@@ -41,6 +41,15 @@ func (a *attempt) result() (result workflow.Result) {
 // collectRepeatable collects a run that is safe to repeat, such as a plan. If the run
 // was cut short, it is given back.
 func (a *attempt) collectRepeatable(ctx context.Context, co *checkout.Checkout, result workflow.Result) error {
+	if result.State != fsm.RunSucceeded && a.ranOut() != "" {
+		a.release(co) // which makes room for the log
+		result.State, result.Error = fsm.RunFailed, a.ranOut()
+		outcome, err := a.outcomeOf(ctx, result)
+		if err != nil {
+			return a.fail(ctx, err)
+		}
+		return a.commitOutcome(ctx, outcome)
+	}
 	if co == nil || a.assigned.Err() != nil || result.State == fsm.RunCancelled || result.State == fsm.RunInterrupted {
 		a.release(co)
 		return a.giveBack(ctx, fsm.RunFailed, result.Error)
@@ -58,6 +67,9 @@ func (a *attempt) collectRepeatable(ctx context.Context, co *checkout.Checkout, 
 	}
 	if err == nil {
 		err = save(a.dir, outcomeFile, outcome)
+	}
+	if err != nil {
+		a.ranOut() // for fail, while the checkout still takes its space
 	}
 	a.release(co)
 	switch {
@@ -117,7 +129,9 @@ func (a *attempt) saveOutcome(ctx context.Context, co *checkout.Checkout, result
 		for _, f := range files {
 			outcome.StateFiles = append(outcome.StateFiles, fsm.StateFile(f))
 		}
-		if err = errors.Join(err, storeErr); err == nil {
+		var packErr error
+		outcome.StateFiles, packErr = a.packStateFiles(ctx, outcome.StateFiles)
+		if err = errors.Join(err, storeErr, packErr); err == nil {
 			a.keepFiles(ctx, co, &outcome)
 		}
 	}

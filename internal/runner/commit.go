@@ -1,7 +1,9 @@
 package runner
 
 import (
+	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"slices"
 
@@ -19,6 +21,18 @@ const maxError = 4096
 func (a *attempt) commitOutcome(ctx context.Context, outcome fsm.Outcome) error {
 	outcome = outcome.InFormat(a.runner.store.Format())
 	outcome.Error, outcome.Note = outcome.Error[:min(len(outcome.Error), maxError)], outcome.Note[:min(len(outcome.Note), maxError)]
+	key := rand.Text()
+	for {
+		err := a.tryToCommit(ctx, key, outcome)
+		if !errors.Is(err, errCopiesTooOld) {
+			return err
+		}
+	}
+}
+
+var errCopiesTooOld = errors.New("the copies of the outcome's blobs may have been deleted by now")
+
+func (a *attempt) tryToCommit(ctx context.Context, key string, outcome fsm.Outcome) error {
 	for failures := 0; ; failures++ {
 		// Sync returns as soon as there is a leader, so the next try comes right after an election.
 		if failures > 0 {
@@ -41,17 +55,29 @@ func (a *attempt) commitOutcome(ctx context.Context, outcome fsm.Outcome) error 
 			return ctx.Err()
 		}
 	}
-	_, err := a.runner.store.Propose(ctx, fsm.Finish{Assignment: a.Assignment, Outcome: outcome})
+	inTime, cancel := context.WithTimeout(ctx, store.ReplicaGrace/2)
+	defer cancel()
+	_, err := a.runner.store.Command(inTime, fsm.Command{Key: key, Op: fsm.Finish{Assignment: a.Assignment, Outcome: outcome}})
 	if store.RefusedAs(err, fsm.Invalid) {
-		// The outcome exceeds a size limit. The run still has to end, so commit a smaller one.
-		_, err = a.runner.store.Propose(ctx, fsm.Finish{Assignment: a.Assignment, Outcome: fsm.Outcome{
-			State: fsm.RunFailed, Error: err.Error(), Output: outcome.Output, StateFiles: outcome.StateFiles[:min(len(outcome.StateFiles), 100)],
-		}})
+		_, err = a.runner.store.Command(inTime, fsm.Command{Key: key + "-small", Op: fsm.Finish{Assignment: a.Assignment, Outcome: a.smaller(outcome, err)}})
+	}
+	if errors.Is(err, store.ErrUnavailable) && inTime.Err() != nil && ctx.Err() == nil {
+		return errCopiesTooOld
 	}
 	if a.committed = err == nil; a.committed {
 		a.log.Info("run finished", "state", outcome.State)
 	}
 	return ignoreRefusal(err)
+}
+
+// smaller replaces an outcome that is over a size limit, since the run still has to end.
+// What an apply has done is a fact, so it keeps its state and loses only the files for post hooks.
+func (a *attempt) smaller(o fsm.Outcome, refusal error) fsm.Outcome {
+	small := fsm.Outcome{State: fsm.RunFailed, Error: refusal.Error(), Output: o.Output, StateFiles: o.StateFiles}
+	if a.Kind.Mutates() {
+		small.State, small.Error, small.Note = o.State, o.Error, cmp.Or(o.Note, "The post-workflow hooks will not see this run's files: "+refusal.Error())
+	}
+	return small
 }
 
 // withoutLostBlobs removes the blobs that were damaged on disk from an apply's outcome,

@@ -13,6 +13,7 @@ import (
 
 // switchToDeletedProject makes the job read and plan that earlier commit, if it names a deleted project.
 func (d *discovery) switchToDeletedProject() error {
+	candidates := d.affected
 	if len(d.affected) == 0 || d.affected[0].Head != d.job.State.Head {
 		repo, changed, done, err := d.loadConfig()
 		defer done()
@@ -22,13 +23,13 @@ func (d *discovery) switchToDeletedProject() error {
 		if d.impact, _, err = d.findImpact(repo, changed); err != nil {
 			return err
 		}
-		d.affected = d.impact.Projects
+		candidates = d.impact.Projects
 	}
 	matches, err := config.Matcher(d.job.Selector)
 	if err != nil {
 		return err
 	}
-	for _, a := range d.affected {
+	for _, a := range candidates {
 		if a.DeletedFrom != "" && matches(a.Project) {
 			changed := d.diff.Changed
 			if d.src, d.diff, err = d.filesAt(a.DeletedFrom); err != nil {

@@ -156,7 +156,7 @@ func (d *discovery) runHooks(ctx context.Context) (result workflow.Result, err e
 	if d.outcome, err = d.outcomeOf(ctx, result); err != nil {
 		return result, err
 	}
-	if result.State == fsm.RunFailed && d.runner.whyUnschedulable() != "" {
+	if result.State != fsm.RunSucceeded && d.ranOut() != "" || result.State == fsm.RunFailed && d.runner.whyUnschedulable() != "" {
 		return result, errors.New(result.Error)
 	}
 	d.outcome.Config.Inputs.Hooks, err = d.co.Capture(ctx, d.runner.store.Blobs())

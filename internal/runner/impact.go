@@ -77,7 +77,7 @@ func (d *discovery) findImpact(repo *config.Repo, changed []string) (*fsm.Impact
 		return nil, nil, fmt.Errorf("the pull request affects %d projects, which is over the limit of %d", len(now), fsm.MaxAffected)
 	}
 	for p, a := range now {
-		a.Project, a.Head = p, d.job.State.Head
+		a.Project = p
 		impact.Projects = append(impact.Projects, a)
 	}
 	if d.job.Verb == fsm.VerbPlan && d.job.ReplacesAll() {
@@ -150,7 +150,7 @@ func (d *discovery) trackTargets() {
 	}
 	for _, t := range d.outcome.Targets {
 		if !listed[t.Project] && !t.Refusal.IsSet() && !d.isFromEarlierCommit(t.Project) {
-			d.impact.Projects = append(d.impact.Projects, fsm.Affected{Project: t.Project, Head: d.job.State.Head})
+			d.impact.Projects = append(d.impact.Projects, fsm.Affected{Project: t.Project})
 		}
 	}
 }

@@ -22,7 +22,7 @@ func (r *Runner) runJanitor(ctx context.Context) {
 	every := r.cfg.JanitorInterval
 	for scrubbed := (time.Time{}); ; {
 		mirrorAge, pooledAge := mirrorRetention, pooledRetention
-		if r.whyUnschedulable() != "" {
+		if r.shortage().ofDisk() {
 			mirrorAge, pooledAge = 0, 0
 		}
 		r.checkouts.DropPooled(pooledAge)

@@ -24,7 +24,7 @@ func (r *Runner) providersOnDisk() providers.Cache {
 // space is low.
 func (r *Runner) trimProviders() error {
 	cache := r.providersOnDisk()
-	if r.whyUnschedulable() != "" {
+	if r.shortage().ofDisk() {
 		cache.Limit = 0
 	}
 	return cache.Trim()

@@ -37,6 +37,9 @@ type record struct {
 	KeepFiles bool `json:"keep_files,omitempty"`
 }
 
+// repeatable reports whether the run is known to change no state.
+func (r record) repeatable() bool { return r.Kind != "" && !r.Kind.Mutates() }
+
 func runsDir(dataDir string) string { return filepath.Join(dataDir, "runs") }
 
 func dirOf(dataDir string, a fsm.Assignment) proc.Dir {
@@ -110,8 +113,14 @@ func Supervise(dir string) error {
 	if err != nil {
 		return err
 	}
+	proc.BeKilledFirst(rec.repeatable())
 	return proc.Dir(dir).Supervise(func(s *proc.Session) []byte {
 		data, _ := json.Marshal(rec.Stage.Execute(s)) // plain data
 		return data
 	})
+}
+
+func (a *attempt) hasSavedOutcome() bool {
+	_, err := os.Stat(filepath.Join(string(a.dir), outcomeFile))
+	return !errors.Is(err, fs.ErrNotExist)
 }

@@ -2,19 +2,16 @@ package runner
 
 import (
 	"context"
-	"fmt"
 	"reflect"
 	"strings"
 	"time"
 
 	"github.com/atoll/atoll/fsm"
-	"github.com/atoll/atoll/internal/disk"
-	"github.com/atoll/atoll/internal/workqueue"
 )
 
 const (
-	diskCheckInterval = 2 * time.Second
-	maxForgeErrors    = 5
+	registerInterval = 2 * time.Second
+	maxForgeErrors   = 5
 )
 
 // whyUnschedulable returns the reason why this node should take no runs, or "" if it can.
@@ -22,10 +19,11 @@ func (r *Runner) whyUnschedulable() string {
 	if r.drainTimedOut.Load() {
 		return "it is shutting down"
 	}
-	for _, dir := range []string{r.cfg.DataDir, r.cfg.Node.Site.WorkDir} {
-		if free, err := disk.Free(dir); err == nil && free < r.cfg.MinFreeDisk {
-			return fmt.Sprintf("it is short of disk: %s has less than %d MiB free", dir, r.cfg.MinFreeDisk>>20)
-		}
+	if err := r.store.WorkStalled(); err != nil {
+		return err.Error()
+	}
+	if s := r.shortage(); s.what != "" {
+		return shortOf + s.what
 	}
 	return ""
 }
@@ -53,8 +51,22 @@ func (r *Runner) register(ctx context.Context) error {
 	return err
 }
 
+// registerSoon makes stayRegistered look at the node now.
+func (r *Runner) registerSoon() {
+	select {
+	case r.changed <- struct{}{}:
+	default:
+	}
+}
+
 func (r *Runner) stayRegistered(ctx context.Context) {
-	for workqueue.Sleep(ctx, diskCheckInterval) {
+	for {
+		select {
+		case <-r.changed:
+		case <-time.After(registerInterval):
+		case <-ctx.Done():
+			return
+		}
 		if err := r.register(ctx); err != nil && ctx.Err() == nil {
 			r.quiet.Warn("cannot update this node's record", "error", err)
 		}

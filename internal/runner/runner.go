@@ -75,6 +75,7 @@ type Runner struct {
 	recovered   chan struct{}
 	ready       chan struct{}
 	wakeups     chan struct{}
+	changed     chan struct{}
 	registering chan struct{}
 	// stopping is set by Drain, and drainTimedOut once Drain's timeout has passed.
 	stopping, drainTimedOut atomic.Bool
@@ -93,7 +94,8 @@ func New(s *store.Store, cfg Config) (*Runner, error) {
 			Env: cfg.Env, Dir: filepath.Join(cfg.DataDir, "bin"), Log: cfg.Log,
 			Download: cfg.Download, DownloadURL: cfg.DownloadURL, ConftestURL: cfg.ConftestURL,
 		},
-		recovered: make(chan struct{}), ready: make(chan struct{}), wakeups: make(chan struct{}, 1), registering: make(chan struct{}, 1), attempts: map[fsm.Assignment]*attempt{},
+		recovered: make(chan struct{}), ready: make(chan struct{}), attempts: map[fsm.Assignment]*attempt{},
+		wakeups: make(chan struct{}, 1), changed: make(chan struct{}, 1), registering: make(chan struct{}, 1),
 	}
 	var err error
 	if r.mirrors, err = checkout.OpenMirrors(filepath.Join(cfg.DataDir, "mirrors"), cfg.Log); err != nil {
@@ -238,7 +240,7 @@ func (r *Runner) oldestAttempt() time.Time {
 	defer r.mu.Unlock()
 	oldest := time.Now()
 	for _, a := range r.attempts {
-		if a.Began.Before(oldest) {
+		if a.Began.Before(oldest) && (!a.executing.Load() || a.hasSavedOutcome()) { // a run stores its blobs once it has ended
 			oldest = a.Began
 		}
 	}

@@ -144,6 +144,9 @@ func (d *discovery) automerge(repo *config.Repo, applying, affected []config.Pro
 		return nil
 	}
 	merge := &fsm.Automerge{MergeOptions: fsm.MergeOptions{Method: cmp.Or(d.job.MergeMethod, d.MergeMethod), DeleteBranch: applying[0].DeleteBranch}}
+	if d.runner.store.Format() >= fsm.Format2 {
+		return merge // the outcome's Impact lists them
+	}
 	for _, p := range affected {
 		merge.Changed = append(merge.Changed, p.Project)
 	}

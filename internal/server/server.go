@@ -3,6 +3,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"crypto/tls"
@@ -55,7 +56,7 @@ func Run(ctx context.Context, cfg Config) (err error) {
 		return err
 	}
 	s, err := store.Open(store.Config{
-		Dir: cfg.DataDir, Transport: peers, SnapshotThreshold: cfg.SnapshotThreshold, MaxFormat: cfg.MaxFormat, Now: cfg.Now, Log: cfg.Log,
+		Dir: cfg.DataDir, WorkDir: cfg.WorkDir, Transport: peers, SnapshotThreshold: cfg.SnapshotThreshold, MaxFormat: cfg.MaxFormat, Now: cfg.Now, Log: cfg.Log,
 		LogPath:   func(a fsm.Assignment) string { return runner.LogPath(cfg.DataDir, a) },
 		Autopilot: store.Autopilot{ReplaceAfter: cfg.NodeTimeout, RemoveAfter: max(cfg.DeadNodeTimeout, cfg.NodeTimeout)},
 	})
@@ -165,7 +166,7 @@ func (n *node) ready(running context.Context) error {
 	if running.Err() != nil {
 		return errStopping
 	}
-	if err := n.store.Diverged(); err != nil {
+	if err := cmp.Or(n.store.Diverged(), n.store.Stalled()); err != nil {
 		return err
 	}
 	select {

@@ -31,15 +31,23 @@ type world struct {
 	seed    uint64
 	repo    *harness.Repo
 	journal *harness.Journal
-	// disks is set if each node has a disk that can be filled.
-	disks bool
+	// disks is nil if the nodes have no disks of their own. ownWorkDirs is set if their work
+	// directories are on those disks, and limited if their memory is limited.
+	disks                map[*harness.Node]*harness.Disk
+	ownWorkDirs, limited bool
 
 	mu     sync.Mutex
 	pulls  []*pullRecord
 	leases []leaseOp
+	stops  []stop
 
 	// The rest belongs to the test's own goroutine.
-	faults map[string]int
+	faults   map[string]int
+	badParts []badPart
+	// mixed is set while nodes switch between the released build and this one.
+	mixed bool
+	// shunned are the pull requests for which the forge has failed.
+	shunned []int64
 	// killed are the runs that were on a node when it lost power, and dead
 	// those whose node also lost its disk.
 	killed, dead []string
@@ -54,7 +62,7 @@ func TestGuaranteesUnderFaults(t *testing.T) {
 	for _, size := range []int{3, 5} {
 		t.Run(fmt.Sprintf("%d nodes", size), func(t *testing.T) {
 			t.Parallel()
-			w := newWorld(t, size, binary)
+			w := newWorld(t, size, binary, size == 3 && released != "")
 			ctx, cancel := context.WithTimeout(t.Context(), *duration+2*harness.Patience)
 			load := w.startLoad(ctx)
 			defer load.Wait()
@@ -93,7 +101,7 @@ func (w *world) enough(ctx context.Context) {
 	}
 }
 
-func newWorld(t *testing.T, size int, binary string, args ...string) *world {
+func newWorld(t *testing.T, size int, binary string, mixed bool, args ...string) *world {
 	dir, err := os.MkdirTemp("", "atoll-chaos-") //nolint:usetesting // it must outlive a failure
 	must(t, err)
 	t.Cleanup(func() {
@@ -108,31 +116,60 @@ func newWorld(t *testing.T, size int, binary string, args ...string) *world {
 	if err != nil {
 		t.Logf("skipping partitions: %v", err)
 	}
-	// The mounts are undone after the nodes have gone, so they come first.
-	disks := true
-	for i := range size {
-		if err := harness.MountDisk(t, filepath.Join(dir, fmt.Sprintf("node%d", i+1)), 256); err != nil {
-			t.Logf("skipping full disks: %v", err)
-			disks = false
-			break
-		}
-	}
-	c := harness.NewCluster(t, harness.ClusterConfig{Binary: binary, Gitea: gitea(), Size: size, Dir: dir, Network: network, Args: append([]string{
-		"--node-timeout", "3s", "--catch-up-interval", "5s", "--janitor-interval", "10s", "--snapshot-threshold", "256", "--min-free-disk", "16",
+	w := &world{t: t, seed: *seed + uint64(size)<<32, faults: map[string]int{}, mixed: mixed}
+	w.Cluster, w.disks = newClusterOnDisks(t, 384, harness.ClusterConfig{Binary: binary, Size: size, Dir: dir, Network: network, Args: append([]string{
+		"--node-timeout", "3s", "--catch-up-interval", "5s", "--janitor-interval", "10s", "--snapshot-threshold", "256", "--min-free-disk", "32",
+		"--repo-config-json", greedyRules,
 	}, args...)})
-	if network != nil && size == 5 {
-		// The three share a work directory; the five each have their own at the same path.
-		for _, n := range c.Nodes {
-			n.Prefix = append(n.Prefix, "sh", "-c", `mkdir -p "$0" "$1" && mount --bind "$0" "$1" && shift && exec "$@"`, filepath.Join(n.Dir, "work"), c.WorkDir)
+	// The three share a work directory, and the five each have their own at the same path.
+	w.ownWorkDirs, w.limited = network != nil && w.disks != nil && size == 5, true
+	for i, n := range w.Nodes {
+		if w.ownWorkDirs {
+			mountOver(n, w.WorkDir, filepath.Join(n.Dir, "work"), "mkdir -p")
+		}
+		if network != nil {
+			w.newBootID(n)
+			mountOver(n, bootID, n.Dir+".boot", "true")
+		}
+		if err := harness.LimitMemory(t, n, 1024); err != nil {
+			t.Logf("skipping plans greedy for memory: %v", err)
+			w.limited = false
+		}
+		if mixed {
+			n.Binary, n.Env = []string{released, binary}[i%2], append(n.Env, holdFormat)
 		}
 	}
-	harness.Start(t, c.Nodes...)
-	w := &world{Cluster: c, t: t, seed: *seed + uint64(size)<<32, disks: disks, faults: map[string]int{}}
-	w.repo, w.journal = c.NewRepo(t, nil), harness.NewJournal(t, filepath.Join(dir, "applies"))
+	harness.Start(t, w.Nodes...)
+	w.repo, w.journal = w.NewRepo(t, nil), harness.NewJournal(t, filepath.Join(dir, "applies"))
 	// Catch-up covers a repository from its first webhook on.
 	first := w.repo.OpenPull(t, "first", map[string]string{"notes.md": "first"})
 	first.AwaitStatus(t, first.Head(t), "atlantis/plan", "success")
 	return w
+}
+
+// newClusterOnDisks gives each node a disk of that many MiB. If that cannot be done, the map is nil.
+func newClusterOnDisks(t *testing.T, size int, cfg harness.ClusterConfig) (*harness.Cluster, map[*harness.Node]*harness.Disk) {
+	// The mounts are undone after the nodes have gone, so they come first.
+	var disks []*harness.Disk
+	cfg.Gitea = gitea()
+	for i := range cfg.Size {
+		d, err := harness.MountDisk(t, filepath.Join(cfg.Dir, fmt.Sprintf("node%d", i+1)), size)
+		if err != nil {
+			t.Logf("skipping the faults of disks: %v", err)
+			return harness.NewCluster(t, cfg), nil
+		}
+		disks = append(disks, d)
+	}
+	c, byNode := harness.NewCluster(t, cfg), map[*harness.Node]*harness.Disk{}
+	for i, n := range c.Nodes {
+		byNode[n] = disks[i]
+	}
+	return c, byNode
+}
+
+// mountOver makes a node that has a host of its own see source at target. prepare is a command for both paths.
+func mountOver(n *harness.Node, target, source, prepare string) {
+	n.Prefix = append(n.Prefix, "sh", "-c", prepare+` "$0" "$1" && mount --bind "$0" "$1" && shift && exec "$@"`, source, target)
 }
 
 // judge lets the healed cluster settle, and runs every checker.
@@ -174,8 +211,8 @@ func (w *world) judge() {
 	for _, r := range e.Runs {
 		runs[r.Kind+" "+r.State]++
 	}
-	t.Logf("seed %d, %s: %d faults, %d pull requests, %d commands, %d applies, %d lease operations, %d violations\nfaults: %v\nruns: %v",
-		*seed, *duration, faults, len(e.Pulls), commands, applies, len(e.Leases), len(violations), w.faults, runs)
+	t.Logf("seed %d, %s: %d faults, %d pull requests, %d commands, %d applies, %d stops, %d lease operations, %d violations\nfaults: %v\nruns: %v",
+		*seed, *duration, faults, len(e.Pulls), commands, applies, len(e.Stops), len(e.Leases), len(violations), w.faults, runs)
 	if faults == 0 || commands == 0 || applies == 0 || len(e.Leases) == 0 {
 		t.Error("too little happened for the checks to mean anything")
 	}
@@ -243,6 +280,7 @@ func (w *world) evidence() evidence {
 		Journal: w.journal.Lines(), Leases: w.leases, Runs: w.Runs(t), Locks: w.Locks(t), Workspaces: w.Workspaces(t),
 		SetAside: harness.All(t, w.Cluster, (*client.Client).SetAside), Posted: map[string][]int64{}, Logs: map[string]string{},
 		Rescued: map[string]string{}, FailedLogs: map[string]string{}, Killed: w.killed,
+		Stops: w.stops, BadParts: w.badParts, Shunned: w.shunned,
 	}
 	for _, p := range w.pulls {
 		e.Pulls = append(e.Pulls, p.evidence(t, w.Gitea.Bot.Name))

@@ -21,6 +21,11 @@ type evidence struct {
 	Posted map[string][]int64
 	Leases []leaseOp
 
+	Stops    []stop
+	BadParts []badPart
+	// Shunned are the pull requests for which the forge has failed, whose events may be set aside.
+	Shunned []int64
+
 	Runs       []wire.Run
 	Locks      []wire.Lock
 	Workspaces []wire.Workspace
@@ -68,7 +73,7 @@ func (v *violations) add(guarantee, format string, args ...any) {
 var checkers = []func(evidence) violations{
 	checkEventsTakeEffectOnce, checkNoDoubledComment, checkAppliesOnceAndAlone, checkAppliesWereReviewed,
 	checkPendingHasCause, checkNothingLeftBehind, checkRunsFailOnlyForCause, checkStateIsKept, checkLinearizable,
-	checkGreenMeansDone, checkReplicasAgree, checkUpgradeIsComplete,
+	checkGreenMeansDone, checkReplicasAgree, checkUpgradeIsComplete, checkNoStopIsOvertaken, checkOneBadPartStaysOne,
 }
 
 var (
@@ -108,7 +113,9 @@ func checkEventsTakeEffectOnce(e evidence) (v violations) {
 		}
 	}
 	for _, a := range e.SetAside {
-		v.add("No lost event", "#%d: a sound %s was set aside: %s", a.Pull, a.Kind, a.Error)
+		if !slices.Contains(e.Shunned, a.Pull) {
+			v.add("No lost event", "#%d: a sound %s was set aside: %s", a.Pull, a.Kind, a.Error)
+		}
 	}
 	return v
 }
@@ -225,7 +232,7 @@ func checkRunsFailOnlyForCause(e evidence) (v violations) {
 	for _, r := range e.Runs {
 		neverBegan := strings.Contains(r.Detail, "nothing was executed")
 		switch {
-		case r.State == "failed" && !neverBegan && !strings.Contains(r.Detail+e.FailedLogs[r.ID], "no space left"):
+		case r.State == "failed" && !neverBegan && !strings.Contains(r.Detail+e.FailedLogs[r.ID], "no space left") && !strings.Contains(r.Detail, "was running out of"):
 			v.add("Plans outlive nodes", "%s %s failed: %s %s", r.Kind, r.ID, r.Cause, r.Detail)
 		case r.State == "interrupted" && !slices.Contains(e.Killed, r.ID), r.State == "cancelled" && r.Cause == "error" && !neverBegan:
 			v.add("Runs outlive leaders", "%s %s was cut off, though its machine stayed up: %s %s", r.Kind, r.ID, r.Cause, r.Detail)

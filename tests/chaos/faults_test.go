@@ -58,8 +58,13 @@ func (w *world) nodeFaults() []fault {
 			return nil
 		}},
 	}
-	if w.disks {
+	if w.disks != nil {
 		faults = append(faults, fault{"fill disk", w.fillDisks})
+	}
+	if w.mixed { // the released build does not survive bad parts
+		faults = append(faults, slices.Repeat([]fault{{"switch release", w.switchRelease}}, 4)...)
+	} else {
+		faults = append(faults, w.badPartFaults()...)
 	}
 	if w.Network == nil {
 		return faults
@@ -93,11 +98,15 @@ func (w *world) host(n *harness.Node) int { return slices.Index(w.Nodes, n) }
 func (w *world) powerOff(n *harness.Node) {
 	n.PowerOff()
 	w.killed = append(w.killed, runsOnDisk(n)...)
+	if w.disks != nil && w.Network != nil {
+		w.disks[n].CutPower(w.t)
+		w.newBootID(n)
+	}
 }
 
 func (w *world) wipe(n *harness.Node) {
-	w.powerOff(n)
-	w.dead = append(w.dead, runsOnDisk(n)...)
+	n.PowerOff()
+	w.killed, w.dead = append(w.killed, runsOnDisk(n)...), append(w.dead, runsOnDisk(n)...)
 	n.Wipe(w.t)
 }
 
@@ -160,6 +169,16 @@ func (w *world) forgeFaults() []fault {
 			next.ServeHTTP(httptest.NewRecorder(), r)
 			rw.WriteHeader(http.StatusGatewayTimeout)
 		})},
+		{"forge fails one pull request", func([]*harness.Node, *rand.Rand) func() {
+			w.mu.Lock()
+			defer w.mu.Unlock()
+			if len(w.pulls) > 0 && !w.mixed {
+				number := w.pulls[len(w.pulls)-1].Number
+				w.shunned = append(w.shunned, number)
+				w.Forge.Fail(harness.FailPull(number))
+			}
+			return nil
+		}},
 		{"webhooks lost", func([]*harness.Node, *rand.Rand) func() {
 			w.Balancer.Drop.Store(true)
 			return func() { w.Balancer.Drop.Store(false) }
@@ -168,16 +187,21 @@ func (w *world) forgeFaults() []fault {
 }
 
 // injectFaults deals faults from a shuffled deck, so that even a short run has
-// most kinds. Every other one has a forge's fault on top.
+// most kinds. Three in four have a forge's fault on top.
 func (w *world) injectFaults(ctx context.Context) {
 	t, r := w.t, w.random(0)
 	record, err := os.Create(filepath.Join(w.Dir, "faults.log"))
 	must(t, err)
 	defer record.Close()
 	nodeDeck, forgeDeck := deck(w.nodeFaults(), r), deck(w.forgeFaults(), r)
+	began := time.Now()
 	for pause(ctx, between(r, 500*time.Millisecond, 3*time.Second)) && !t.Failed() {
+		if w.mixed && time.Since(began) > *duration/4 {
+			w.finishUpgrade()
+			nodeDeck = deck(w.nodeFaults(), r)
+		}
 		faults := []fault{nodeDeck()}
-		if r.IntN(2) == 0 {
+		if r.IntN(4) > 0 {
 			faults = append(faults, forgeDeck())
 		}
 		victims, hold := w.chooseVictims(r), between(r, 500*time.Millisecond, 6*time.Second)
@@ -192,18 +216,21 @@ func (w *world) injectFaults(ctx context.Context) {
 		}
 		struck := w.Up()
 		pause(t.Context(), hold)
-		for _, n := range struck {
-			if !n.Running() && (faults[0].name != "fill disk" || !slices.Contains(victims, n)) {
-				t.Errorf("%s ended by itself during %q:\n%s", n.Name, faults[0].name, n.Process().Tail())
-			}
-		}
-		for _, mend := range mends {
+		for _, mend := range slices.Backward(mends) {
 			if mend != nil {
 				mend()
 			}
 		}
+		for _, n := range struck {
+			if !n.Running() && (faults[0].name != "fill disk" || n.Binary != released) {
+				t.Errorf("%s ended by itself during %q:\n%s", n.Name, faults[0].name, n.Process().Tail())
+			}
+		}
 		w.heal()
 		fmt.Fprintf(record, "%s healed\n", time.Now().Format(time.TimeOnly+".000"))
+	}
+	if w.mixed {
+		w.finishUpgrade()
 	}
 }
 
@@ -268,7 +295,7 @@ func (w *world) heal() {
 	harness.Eventually(t, "the cluster to heal", func() bool {
 		var ids []string
 		for _, n := range w.Nodes {
-			if !n.Running() { // also one that is still stopping over a full disk
+			if !n.Running() { // also one of the released build that is still stopping over a full disk
 				n.Launch(t)
 			}
 			n.Resume()

@@ -71,8 +71,12 @@ func (w *world) author(ctx context.Context, id int) {
 			}
 			if step == "push" {
 				p.heads = append(p.heads, p.Push(t, w.project(name, fmt.Sprintf("%sv%d", branch, len(p.heads)))))
+				w.recordStop(ctx, p, `"synchronized"`, p.heads[len(p.heads)-1])
 			} else {
 				p.commands = append(p.commands, comment{ID: p.Comment(t, "atoll "+step), Body: step, Pushes: len(p.heads) - 1})
+			}
+			if step == "cancel" {
+				w.recordStop(ctx, p, `"atoll cancel"`, fmt.Sprintf("#issuecomment-%d\"", p.commands[len(p.commands)-1].ID))
 			}
 			if patient {
 				await(func() bool { return p.answered(t) })
@@ -83,6 +87,7 @@ func (w *world) author(ctx context.Context, id int) {
 		// A head that is closed before it is seen is rightly never planned.
 		if await(planned); ctx.Err() == nil {
 			p.close(t)
+			w.recordStop(ctx, p, `"action": "closed"`, p.URL+`"`)
 		}
 	}
 }

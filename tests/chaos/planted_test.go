@@ -31,7 +31,9 @@ func sound() evidence {
 		}},
 		Journal:  []string{"begin db " + planA, "end db " + planA, "begin db " + planB, "tick db " + planB},
 		Posted:   map[string][]int64{"m1": {10}},
-		Runs:     []wire.Run{{ID: "3", Kind: "apply", State: "succeeded", Project: wire.Project{Dir: "db"}}, {ID: "6", Kind: "apply", State: "interrupted"}},
+		Runs:     []wire.Run{{ID: "3", Kind: "apply", State: "succeeded", Project: wire.Project{Dir: "db"}}, {ID: "6", Job: "4", Kind: "apply", State: "interrupted", Attempt: 1}},
+		Stops:    []stop{{Pull: 1, Jobs: []string{"4"}, Started: []string{"6"}}},
+		BadParts: []badPart{{Fault: "frozen disk", Served: true}},
 		Rescued:  map[string]string{"3": `{"input": "` + planA + `"}`},
 		Killed:   []string{"6"},
 		Logs:     map[string]string{"node1": "node ready\n"},
@@ -88,6 +90,9 @@ func TestCheckersCatchPlantedViolations(t *testing.T) {
 		"replica differed": {func(e *evidence, _ *pullEvidence) {
 			e.Logs["node1"] += "this node's state differs from the majority's\n"
 		}, "Replicas agree"},
+		"stop overtaken":      {func(e *evidence, _ *pullEvidence) { e.Stops[0].Started = nil }, "after a stop"},
+		"outage":              {func(e *evidence, _ *pullEvidence) { e.BadParts[0].Served = false }, "nothing was committed"},
+		"greedy plan went on": {func(e *evidence, _ *pullEvidence) { e.BadParts[0].Greedy = 2 }, "did not fail at its first attempt"},
 		"format not raised":   {func(e *evidence, _ *pullEvidence) { e.Replicas["node1"] = replica{Format: 1, Agrees: true} }, "still at format 1"},
 		"format raised early": {func(e *evidence, _ *pullEvidence) { e.Logs["node1"] += fsm.ErrNewerFormat.Error() }, "could not read"},
 		"two holders": {func(e *evidence, _ *pullEvidence) {

@@ -29,7 +29,7 @@ func TestUpgradesLoseNothing(t *testing.T) {
 	for name, leaderFirst := range map[string]bool{"leader last": false, "leader first": true} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			w := newWorld(t, 3, released, "--node-timeout", "30s", "--snapshot-threshold", "64")
+			w := newWorld(t, 3, released, false, "--node-timeout", "30s", "--snapshot-threshold", "64")
 			u := &upgrade{world: w, side: harness.NewJournal(t, filepath.Join(w.Dir, "side"))}
 			kept, held := u.plan("kept"), u.plan("held")
 			release := u.side.Hold(t, "held")

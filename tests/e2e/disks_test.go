@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"archive/zip"
 	"io/fs"
 	"net/http"
 	"os"
@@ -9,6 +10,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/atoll/atoll/api/client"
+	"github.com/atoll/atoll/api/wire"
 	"github.com/atoll/atoll/tests/harness"
 )
 
@@ -130,4 +133,38 @@ func TestWipedVotersRejoinWithEveryPlan(t *testing.T) {
 		must(t, err)
 		equal(t, "leader and log of "+n.Name, []any{status.Leader, status.Index}, []any{"", uint64(0)})
 	}
+}
+
+func TestUnresolvedApplyDoesNotStopBlobCollection(t *testing.T) {
+	long(t)
+	needsProc(t)
+	r := start(t, 3, "--node-timeout", "2s", "--janitor-interval", "200ms")
+	pull, node, release := r.applying(t, r.remote("db", "1"))
+	node.Wipe(t)
+	release()
+	pull.Answer(t, 2, "was interrupted")
+
+	blobs := func() int { return len(glob(t, r.Others(node)[0].Dir, "blobs", "[0-9a-f]*")) }
+	other := r.planned(t, "other", "net")
+	r.AwaitIdle(t)
+	before := blobs()
+	other.Close(t)
+	harness.Eventually(t, "the closed pull request's bundle to go", func() bool { return blobs() < before })
+}
+
+func TestApplyThatLeavesManyStateFilesSucceedsAndKeepsThem(t *testing.T) {
+	long(t)
+	r := start(t, 1)
+	dir := strings.Repeat("d", 200)
+	files := map[string]string{"db/main.tf": r.journal.LocalState("db") + r.journal.Resource("db", "1",
+		"for i in $(seq 1200); do mkdir -p "+dir+"/"+dir+"/$i && echo $i > "+dir+"/"+dir+"/$i/terraform.tfstate; done")}
+	pull := r.repo.OpenPull(t, "feature", files)
+	pull.Answer(t, 1, "| planned |")
+	pull.Ask(t, "atoll apply", "| applied |")
+	rescued := harness.All(t, r.Cluster, (*client.Client).RescuedStates)
+	i := slices.IndexFunc(rescued, func(f wire.RescuedState) bool { return f.Path == "more-state-files.zip" })
+	packed := r.cli(t, "state", "download", rescued[i].ID)
+	archive, err := zip.NewReader(strings.NewReader(packed), int64(len(packed)))
+	must(t, err)
+	equal(t, "state files", len(rescued)-1+len(archive.File), 1200)
 }

@@ -1,11 +1,13 @@
 package harness
 
 import (
+	"fmt"
 	"io"
 	"log"
 	"net/http"
 	"net/http/httputil"
 	"net/url"
+	"regexp"
 	"sync/atomic"
 )
 
@@ -38,3 +40,15 @@ func startForgeProxy(t T, ip string, g *Gitea) *ForgeProxy {
 
 // Fail sets the fault; nil mends it.
 func (p *ForgeProxy) Fail(f Fault) { p.fault.Store(&f) }
+
+// FailPull answers 500 to every call about one pull request.
+func FailPull(number int64) Fault {
+	about := regexp.MustCompile(fmt.Sprintf(`/(pulls|issues)/%d(/|$)`, number))
+	return func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		if about.MatchString(r.URL.Path) {
+			w.WriteHeader(http.StatusInternalServerError)
+		} else {
+			next.ServeHTTP(w, r)
+		}
+	}
+}

@@ -71,8 +71,10 @@ func (n *Network) host(i int) string { return fmt.Sprintf("%s-%d", n.name, i) }
 // IP is a host's address.
 func (n *Network) IP(i int) string { return fmt.Sprintf("%s.%d", n.subnet, 2+i) }
 
-// Enter is the prefix that runs a command on a host.
-func (n *Network) Enter(i int) []string { return []string{"ip", "netns", "exec", n.host(i)} }
+// Enter is the prefix that runs a command on a host, with mounts of its own.
+func (n *Network) Enter(i int) []string {
+	return []string{"nsenter", "--net=/run/netns/" + n.host(i), "unshare", "--mount", "--propagation=slave"}
+}
 
 // Block silently drops what one host sends to another.
 func (n *Network) Block(t T, from, to int) {

@@ -2,7 +2,6 @@ package harness
 
 import (
 	"errors"
-	"fmt"
 	"os"
 	"os/exec"
 	"runtime"
@@ -10,7 +9,11 @@ import (
 	"syscall"
 )
 
-const sandboxVar = "HARNESS_SANDBOX"
+const (
+	sandboxVar = "HARNESS_SANDBOX"
+	// imageDir holds the blocks of disks, in the sandbox's own memory.
+	imageDir = "/run/netns/disks"
+)
 
 // RunSandboxed runs this program again, in network and mount namespaces of its
 // own, and returns its exit code. There it can make hosts and disks that reach
@@ -48,20 +51,9 @@ func EnterSandbox(t T) bool {
 	check(t, try("ip link set lo up"), "set up loopback")
 	check(t, os.MkdirAll("/run/netns", 0o755), "make a place for namespaces")
 	check(t, syscall.Mount("tmpfs", "/run/netns", "tmpfs", 0, ""), "make a place for namespaces")
+	check(t, os.Mkdir(imageDir, 0o700), "make a place for disks")
+	// So that the hosts follow when a disk is unmounted. These mounts are already cut off from the machine's.
+	check(t, syscall.Mount("", "/", "", syscall.MS_SHARED|syscall.MS_REC, ""), "share the mounts")
 	sandboxed = true
 	return true
-}
-
-// MountDisk puts an empty disk of that size at dir.
-func MountDisk(t T, dir string, mebibytes int) error {
-	t.Helper()
-	if !sandboxed {
-		return errNoSandbox
-	}
-	check(t, os.MkdirAll(dir, 0o700), "make a mount point")
-	if err := syscall.Mount("tmpfs", dir, "tmpfs", 0, fmt.Sprintf("size=%dm", mebibytes)); err != nil {
-		return fmt.Errorf("mount a tmpfs: %w", err)
-	}
-	t.Cleanup(func() { _ = syscall.Unmount(dir, syscall.MNT_DETACH) })
-	return nil
 }

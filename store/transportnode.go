@@ -13,16 +13,24 @@ import (
 // nothing new.
 const commitTimeout = 5 * time.Millisecond
 
-// sender answers the Raft transport's questions about this node as a leader.
-type sender struct{ *Store }
+// transportNode answers the Raft transport's questions about this node.
+type transportNode struct{ *Store }
 
-// Replicating implements transport.Sender.
-func (s sender) Replicating(to fsm.NodeID, term uint64) bool {
+// Term implements transport.Node.
+func (s transportNode) Term() uint64 {
+	if r := s.raft.Load(); r != nil {
+		return r.CurrentTerm()
+	}
+	return 0
+}
+
+// Replicating implements transport.Node.
+func (s transportNode) Replicating(to fsm.NodeID, term uint64) bool {
 	return s.leadsIn(term) && s.isMember(to)
 }
 
-// AwaitProgress implements transport.Sender.
-func (s sender) AwaitProgress(told transport.Progress) {
+// AwaitProgress implements transport.Node.
+func (s transportNode) AwaitProgress(told transport.Progress) {
 	timeout := time.NewTimer(5 * time.Second)
 	defer timeout.Stop()
 	for {
@@ -43,9 +51,9 @@ func (s sender) AwaitProgress(told transport.Progress) {
 	}
 }
 
-// MaySendSnapshot implements transport.Sender. A node that got a disputed state
+// MaySendSnapshot implements transport.Node. A node that got a disputed state
 // would then side with it, and could outvote the node that is right.
-func (s sender) MaySendSnapshot() error {
+func (s transportNode) MaySendSnapshot() error {
 	if s.comparisons.disputed.Load() {
 		return errors.New("this node's state differs from another's, and no majority says which is right")
 	}

@@ -1,0 +1,133 @@
+package runner
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/atoll/atoll/internal/disk"
+	"github.com/atoll/atoll/internal/proc"
+	"github.com/atoll/atoll/internal/workqueue"
+)
+
+// A node keeps some disk and memory free for its server. With less than that it starts no
+// run, and with less than half it kills the plan that has taken the most. A plan that ends
+// badly meanwhile fails for good, since it might do the same to the next node.
+
+const (
+	shortagePoll = 50 * time.Millisecond
+	// shortageFile is in a run's directory while the node is short. It is for the next
+	// server, in case the kernel kills this one together with its runs.
+	shortageFile = "shortage"
+	shortOf      = "it is short of "
+)
+
+// shortage is a lack of disk or memory. Its zero value is none.
+type shortage struct {
+	// what names the resource and the limit.
+	what           string
+	memory, severe bool
+}
+
+func (s shortage) ofDisk() bool { return s.what != "" && !s.memory }
+
+// IsShortage reports whether a node's reason for taking no runs is a lack of disk or memory.
+func IsShortage(unschedulable string) bool { return strings.HasPrefix(unschedulable, shortOf) }
+
+// RanOut explains a run that ended on a node that was unschedulable for a shortage.
+func RanOut(node, unschedulable string) string {
+	return fmt.Sprintf("node %s was running out of %s. The run is not repeated on another node, since it may be the cause", node, strings.TrimPrefix(unschedulable, shortOf))
+}
+
+func readMemory() proc.Memory { return proc.ReadMemory(os.DirFS("/")) }
+
+// shortage returns the node's worst shortage.
+func (r *Runner) shortage() (worst shortage) {
+	m := readMemory()
+	if keep := min(m.Limit/3, 512<<20); m.Available < keep {
+		worst = shortage{fmt.Sprintf("memory: less than %d of its %d MiB are free", keep>>20, m.Limit>>20), true, m.Available < keep/2}
+	}
+	for _, dir := range []string{r.cfg.DataDir, r.cfg.Node.Site.WorkDir} {
+		if free, err := disk.Free(dir); err == nil && free < r.cfg.MinFreeDisk && !worst.severe {
+			worst = shortage{fmt.Sprintf("disk: %s has less than %d MiB free (--min-free-disk)", dir, r.cfg.MinFreeDisk>>20), false, free < r.cfg.MinFreeDisk/2}
+		}
+	}
+	return worst
+}
+
+// watchShortage goes on beside the processes of a repeatable run.
+func (a *attempt) watchShortage(ctx context.Context) {
+	file, noted := filepath.Join(string(a.dir), shortageFile), ""
+	for workqueue.Sleep(ctx, shortagePoll) {
+		s := a.runner.shortage()
+		if s.severe {
+			a.runner.killGreediest(s)
+		}
+		if s.what == noted {
+			continue
+		}
+		if noted = s.what; noted == "" {
+			_ = os.Remove(file)
+		} else {
+			_ = os.WriteFile(file, []byte(noted), 0o600)
+			a.runner.registerSoon()
+		}
+	}
+}
+
+// killGreediest kills one repeatable run. It kills no other until that one's files are gone.
+func (r *Runner) killGreediest(s shortage) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	var greediest *attempt
+	var most uint64
+	for _, a := range r.attempts {
+		switch {
+		case a.ranOutOf.Load() != nil && !a.finished.Load() && !a.released.Load():
+			if a.executing.Load() {
+				a.dir.Kill() // it may have been starting processes
+			}
+			return
+		case !a.executing.Load() || !a.repeatable():
+			continue
+		}
+		usage := a.dir.Usage()
+		taken := usage.Written
+		if s.memory {
+			taken = usage.Memory
+		}
+		if greediest == nil || taken > most {
+			greediest, most = a, taken
+		}
+	}
+	if greediest != nil {
+		greediest.ranOutOf.Store(&s.what)
+		greediest.dir.Kill()
+		greediest.log.Warn("killing a run, since the node is running out of " + s.what)
+	}
+}
+
+// ranOut is for a repeatable run that has ended badly. If the node was running out of
+// something under it, ranOut says so. It must first be called before the checkout is removed.
+func (a *attempt) ranOut() string {
+	if !a.repeatable() || !a.dir.Started() || a.assigned.Err() != nil {
+		return ""
+	}
+	if a.ranOutOf.Load() == nil {
+		what := a.runner.shortage().what
+		if noted, _ := os.ReadFile(filepath.Join(string(a.dir), shortageFile)); what == "" {
+			what = string(noted)
+		}
+		if m := readMemory(); what == "" && m.Kills > a.killsBefore {
+			what = fmt.Sprintf("memory: the kernel killed a process to stay within %d MiB", m.Limit>>20)
+		}
+		if what == "" {
+			return ""
+		}
+		a.ranOutOf.Store(&what)
+	}
+	return RanOut(a.runner.cfg.Node.Name, *a.ranOutOf.Load())
+}

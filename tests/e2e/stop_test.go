@@ -1,0 +1,38 @@
+package e2e
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/atoll/atoll/api/client"
+	"github.com/atoll/atoll/tests/harness"
+)
+
+func TestStopThatCannotBeExaminedStillStops(t *testing.T) {
+	long(t)
+	t.Parallel()
+	for name, stop := range map[string]func(*testing.T, *harness.Pull){
+		"cancel": func(t *testing.T, p *harness.Pull) { p.Comment(t, "atoll cancel") },
+		"push":   func(t *testing.T, p *harness.Pull) { p.Push(t, map[string]string{"notes.md": "wait"}) },
+		"close":  func(t *testing.T, p *harness.Pull) { p.Close(t) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := start(t, 1, "--automerge")
+			pull := r.planned(t, "feature", "a", "b", "c")
+			release := r.journal.Hold(t, "a")
+			pull.Comment(t, "atoll apply")
+			r.journal.Await(t, "begin a 1")
+
+			r.Forge.Fail(harness.FailPull(pull.Number))
+			stop(t, pull)
+			harness.Eventually(t, "the event to be set aside", func() bool { return len(harness.All(t, r.Cluster, (*client.Client).SetAside)) > 0 })
+			release()
+			r.journal.Await(t, "end a 1")
+			r.Forge.Fail(nil)
+			r.AwaitIdle(t)
+			equal(t, "journal", r.journal.Lines(), []string{"begin a 1", "end a 1"})
+			equal(t, "merged", pull.Merged(t), false)
+			contains(t, strings.Join(pull.Answers(t), "\n"), "could not check it with the forge")
+		})
+	}
+}
