@@ -51,7 +51,7 @@ func (s *server) authorize(w http.ResponseWriter, r *http.Request, action string
 		return nil, err
 	case who.role == "":
 		w.Header().Set("WWW-Authenticate", `Bearer realm="atoll"`)
-		return nil, problem(http.StatusUnauthorized, "the credential is missing, wrong or revoked: send a token, or the server's --api-secret, as `Authorization: Bearer …`")
+		return nil, problem(http.StatusUnauthorized, "the credential is missing, wrong or revoked, or a restore has suspended it: send a token, or the server's --api-secret, as `Authorization: Bearer …`")
 	case role == fsm.RoleAdmin && who.role != role:
 		return nil, problem(http.StatusForbidden, "%s is read-only, and this needs an admin", who.name)
 	}

@@ -72,7 +72,7 @@ func (s *server) login(w http.ResponseWriter, r *http.Request) error {
 	if err == nil && sess.Role == "" {
 		s.quiet.Warn("login refused", "from", host)
 		if given.Token != "" {
-			return problem(http.StatusUnauthorized, "the token is wrong or revoked")
+			return problem(http.StatusUnauthorized, "the token is wrong or revoked, or a restore has suspended it")
 		}
 		return problem(http.StatusUnauthorized, "the name or the password is wrong")
 	}

@@ -19,13 +19,19 @@ func (s *server) tokenRoutes() {
 		})
 	})
 	handleJSON(s, byMethod, route{"POST /v1/tokens", "create-token", "Create a token, whose secret is shown this once"}, s.createToken)
+	handleAction(s, route{"POST /v1/tokens/{name}/confirm", "confirm-token", "Let a token work again that a restore or a recovery has suspended"}, func(ctx context.Context, in *byName) error {
+		if refusal := fsm.RequireFormat("confirming a token", fsm.Format2, s.Store.Format()); refusal != nil {
+			return refusal
+		}
+		return s.perform(ctx, fsm.ConfirmAPIToken{Name: in.Name}, auditEntry(ctx))
+	})
 	handleAction(s, route{"DELETE /v1/tokens/{name}", "revoke-token", "Revoke a token"}, func(ctx context.Context, in *byName) error {
 		return s.perform(ctx, fsm.RevokeAPIToken{Name: in.Name}, auditEntry(ctx))
 	})
 }
 
 func tokenToWire(t fsm.APIToken) wire.Token {
-	return wire.Token{Name: t.Name, Role: string(t.Role), Creator: t.Creator, Created: t.Created}
+	return wire.Token{Name: t.Name, Role: string(t.Role), Creator: t.Creator, Created: t.Created, Suspended: t.Suspended()}
 }
 
 func (s *server) createToken(ctx context.Context, in *body[wire.NewToken]) (wire.Token, error) {

@@ -11,3 +11,15 @@ var format1Wording = map[string]string{
 	"slot %d of %s is in another phase by now": "slot %d of %s has moved on",
 	"%s has asked for a slot again since then": "%s has asked again",
 }
+
+// SuspendAPITokensInFormat1 returns ops that do what SuspendAPITokens does, except that
+// each token loses the time of its creation.
+func (v *View) SuspendAPITokensInFormat1() (ops []Op) {
+	for _, t := range apiTokens.list(v, nil) {
+		if !t.Suspended() {
+			t.Hash = suspendedPrefix + t.Hash
+			ops = append(ops, RevokeAPIToken{Name: t.Name}, CreateAPIToken{Token: t})
+		}
+	}
+	return ops
+}

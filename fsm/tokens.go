@@ -1,6 +1,9 @@
 package fsm
 
-import "time"
+import (
+	"strings"
+	"time"
+)
 
 const maxAPITokens = 1000
 
@@ -17,11 +20,19 @@ const (
 type APIToken struct {
 	Name string `json:"name"`
 	Role Role   `json:"role"`
-	// Hash is the SHA-256 of the secret, which is random, and is stored nowhere.
+	// Hash is the SHA-256 of the secret, which is random, and is stored nowhere. It
+	// begins with suspendedPrefix while the token is suspended.
 	Hash    string    `json:"hash"`
 	Creator string    `json:"creator"`
 	Created time.Time `json:"created"`
 }
+
+// suspendedPrefix keeps every secret from matching a hash, even in a build that does
+// not know of suspension.
+const suspendedPrefix = "suspended:"
+
+// Suspended reports whether the token is refused until a person confirms it.
+func (t APIToken) Suspended() bool { return strings.HasPrefix(t.Hash, suspendedPrefix) }
 
 var (
 	apiTokens = newTable[APIToken]("api_tokens")
@@ -79,4 +90,41 @@ func (op RevokeAPIToken) apply(tx *txn) Result {
 	apiTokenNames.delete(tx, strKey(t.Hash))
 	apiTokenCount.add(tx, -1)
 	return Result{}
+}
+
+// SuspendAPITokens suspends every token.
+type SuspendAPITokens struct{}
+
+func (SuspendAPITokens) name() string { return "suspend_api_tokens" }
+
+func (SuspendAPITokens) apply(tx *txn) Result {
+	for _, t := range apiTokens.list(&tx.View, nil) {
+		if !t.Suspended() {
+			tx.setTokenHash(t, suspendedPrefix+t.Hash)
+		}
+	}
+	return Result{}
+}
+
+// ConfirmAPIToken ends a token's suspension, if it has one.
+type ConfirmAPIToken struct {
+	Name string `json:"name"`
+}
+
+func (ConfirmAPIToken) name() string { return "confirm_api_token" }
+
+func (op ConfirmAPIToken) apply(tx *txn) Result {
+	t, ok := apiTokens.get(&tx.View, strKey(op.Name))
+	if !ok {
+		return refused(NotFound, "there is no token %.100q", op.Name)
+	}
+	tx.setTokenHash(t, strings.TrimPrefix(t.Hash, suspendedPrefix))
+	return Result{}
+}
+
+func (tx *txn) setTokenHash(t APIToken, hash string) {
+	apiTokenNames.delete(tx, strKey(t.Hash))
+	t.Hash = hash
+	apiTokens.put(tx, strKey(t.Name), t)
+	apiTokenNames.put(tx, strKey(t.Hash), t.Name)
 }

@@ -206,3 +206,41 @@ func TestRecoverKeepsTheLogAndShutsOutOldMembers(t *testing.T) {
 	survivor.awaitMembers("a b c")
 	others[1].wantQueue(22)
 }
+
+func TestRestoreLocksAppliesAndSuspendsTokens(t *testing.T) {
+	for _, format := range []fsm.Format{fsm.Format1, fsm.Format2} {
+		c := newCluster(t, 1)
+		n := c.nodes[0]
+		n.config.MaxFormat = format
+		c.form()
+		n.register()
+		c.awaitFormat(format)
+		works := func(hash string) bool {
+			check(t, n.Sync(patient(t)))
+			return view(n, func(v *fsm.View) bool { _, ok := v.APIToken(hash); return ok })
+		}
+		for _, name := range []string{"kept", "leaked"} {
+			n.propose(fsm.CreateAPIToken{Token: fsm.APIToken{Name: name, Role: fsm.RoleAdmin, Hash: name}})
+		}
+		for range 2 { // the second backup has tokens that are suspended already
+			file := n.backUp()
+			wipe(n)
+			_, err := restoreFile(n.config.Dir, file, c.keys)
+			check(t, err)
+			start(n)
+			if works("kept") || works("leaked") || !view(n, func(v *fsm.View) bool { _, locked := v.ApplyLock(); return locked }) {
+				t.Errorf("format %d: a token works after a restore, or applies are not locked", format)
+			}
+		}
+
+		stop(n)
+		n.config.MaxFormat = fsm.Format2
+		start(n)
+		n.register()
+		c.awaitFormat(fsm.Format2)
+		n.propose(fsm.ConfirmAPIToken{Name: "kept"})
+		if !works("kept") || works("leaked") {
+			t.Errorf("format %d: the confirmed token must work, and only that one", format)
+		}
+	}
+}

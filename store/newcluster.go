@@ -29,6 +29,8 @@ const (
 	formerName     = "raft.former"
 )
 
+const recoveryLockReason = "The cluster was restored or recovered. An operator must check it, and then run `atoll apply-lock clear`."
+
 // CheckNotInterrupted returns an error if a Restore or a Recover in dir was cut short.
 // No node may start there.
 func CheckNotInterrupted(dir string) error {
@@ -62,6 +64,8 @@ type Recovered struct {
 	// LostBlobs counts the blobs that are referred to but missing. LostStates counts the
 	// rescued state files among them.
 	LostBlobs, LostStates int
+	// Tokens counts the API tokens, which are all suspended.
+	Tokens int
 }
 
 // buildRaftDir turns the state that fill makes into a Raft directory at path, for the
@@ -92,17 +96,19 @@ func buildRaftDir(path string, node fsm.NodeID, local *blob.Store, fill func(*fs
 	if err != nil {
 		return recovered, err
 	}
-	return recovered, writeSnapshot(path, state, recovered.Index+1, term, raft.Server{ID: raft.ServerID(node), Address: raft.ServerAddress(node)})
+	return recovered, writeSnapshot(path, state, term, raft.Server{ID: raft.ServerID(node), Address: raft.ServerAddress(node)})
 }
 
-// recoverState applies fsm.Recover as the state's next entry.
+// recoverState applies fsm.Recover and the precautions as the state's next entries.
 func recoverState(state *fsm.Machine, local *blob.Store) (Recovered, error) {
 	id := make([]byte, 8)
 	_, _ = rand.Read(id) // never fails
 	recovered := Recovered{Cluster: transport.ClusterID(hex.EncodeToString(id))}
 	var ids []fsm.BlobID
+	var precautions []fsm.Op
 	if err := state.Read(func(v *fsm.View) {
 		recovered.Index, recovered.Format, ids = v.Position().Index, v.Format(), referredBlobs(v)
+		precautions = precautionsFor(v)
 	}); err != nil {
 		return recovered, err
 	}
@@ -110,19 +116,44 @@ func recoverState(state *fsm.Machine, local *blob.Store) (Recovered, error) {
 	if err != nil {
 		return recovered, err
 	}
-	command, err := fsm.Command{Format: recovered.Format, Key: "recover-" + string(recovered.Cluster), Time: time.Now(), Op: fsm.Recover{Lost: lost}}.Encode()
-	if err != nil {
+	if err := applyOps(state, recovered, append([]fsm.Op{fsm.Recover{Lost: lost}}, precautions...)); err != nil {
 		return recovered, err
-	}
-	results, _, err := state.Apply([]fsm.Entry{{Index: recovered.Index + 1, Command: command}})
-	if err != nil {
-		return recovered, err
-	} else if refusal := results[0].Refusal; refusal != nil {
-		return recovered, refusal
 	}
 	recovered.LostBlobs = len(lost)
 	err = state.Read(func(v *fsm.View) { recovered.count(v, local) })
 	return recovered, err
+}
+
+// precautionsFor returns the ops that lock applies and suspend the tokens. After the copy
+// was made, someone may have set that lock or revoked a token.
+func precautionsFor(v *fsm.View) []fsm.Op {
+	ops := []fsm.Op{fsm.SuspendAPITokens{}}
+	if v.Format() == fsm.Format1 {
+		ops = v.SuspendAPITokensInFormat1()
+	}
+	if _, locked := v.ApplyLock(); !locked {
+		ops = append(ops, fsm.SetApplyLock{Locked: true, User: "recovery", Reason: recoveryLockReason})
+	}
+	return ops
+}
+
+// applyOps applies one entry for each op, after the last entry of the lost cluster.
+func applyOps(state *fsm.Machine, recovered Recovered, ops []fsm.Op) error {
+	var entries []fsm.Entry
+	for i, op := range ops {
+		command, err := fsm.Command{Format: recovered.Format, Key: fmt.Sprint("recover-", recovered.Cluster, "-", i), Time: time.Now(), Op: op}.Encode()
+		if err != nil {
+			return err
+		}
+		entries = append(entries, fsm.Entry{Index: recovered.Index + 1 + uint64(i), Command: command})
+	}
+	results, _, err := state.Apply(entries)
+	for _, r := range results {
+		if r.Refusal != nil {
+			return r.Refusal
+		}
+	}
+	return err
 }
 
 // lostBlobs lists the blobs that are missing, corrupt, or under an unknown key. If a key
@@ -149,7 +180,7 @@ func lostBlobs(local *blob.Store, ids []fsm.BlobID) (lost []fsm.BlobID, err erro
 
 func (s *Recovered) count(v *fsm.View, local *blob.Store) {
 	all := fsm.Page{Limit: math.MaxInt}
-	s.Voters, s.InDoubt = max(v.Voters(), 1), len(v.Guards())
+	s.Voters, s.InDoubt, s.Tokens = max(v.Voters(), 1), len(v.Guards()), len(v.APITokens(all).Items)
 	for _, ws := range v.Workspaces(all).Items {
 		if ws.Plan == nil {
 			continue
@@ -165,7 +196,11 @@ func (s *Recovered) count(v *fsm.View, local *blob.Store) {
 	}
 }
 
-func writeSnapshot(path string, state *fsm.Machine, index, term uint64, voter raft.Server) error {
+func writeSnapshot(path string, state *fsm.Machine, term uint64, voter raft.Server) error {
+	var index uint64
+	if err := state.Read(func(v *fsm.View) { index = v.Position().Index }); err != nil {
+		return err
+	}
 	snapshots, err := raft.NewFileSnapshotStore(path, 1, io.Discard)
 	if err != nil {
 		return err

@@ -223,6 +223,11 @@ func (c *Client) CreateToken(ctx context.Context, t wire.NewToken) (wire.Token, 
 	return fetch[wire.Token](ctx, c, http.MethodPost, "/v1/tokens", body)
 }
 
+// ConfirmToken lets a token work again that a restore or a recovery has suspended.
+func (c *Client) ConfirmToken(ctx context.Context, name string) error {
+	return c.send(ctx, http.MethodPost, item("tokens", name)+"/confirm", nil)
+}
+
 // RevokeToken removes a token.
 func (c *Client) RevokeToken(ctx context.Context, name string) error {
 	return c.send(ctx, http.MethodDelete, item("tokens", name), nil)

@@ -112,6 +112,8 @@ type Token struct {
 	Role    string    `json:"role"`
 	Creator string    `json:"creator"`
 	Created time.Time `json:"created"`
+	// Suspended is set by a restore or a recovery. The token is refused until it is confirmed.
+	Suspended bool `json:"suspended,omitempty"`
 	// Secret is in the answer that creates the token, and nowhere else.
 	Secret string `json:"secret,omitempty"`
 }

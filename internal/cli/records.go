@@ -195,15 +195,22 @@ func tokensCommand() *cli.Command {
 	revoke.ArgsUsage = "NAME"
 	return group("tokens", "create and revoke named credentials for the API", "atoll tokens create --role admin deploy\natoll tokens revoke deploy",
 		showCommand("list", "list the tokens", all, func(t *table, tokens []wire.Token) {
-			t.row("NAME", "ROLE", "CREATOR", "CREATED")
+			t.row("NAME", "ROLE", "CREATOR", "CREATED", "STATE")
 			for _, token := range tokens {
-				t.row(token.Name, token.Role, token.Creator, when(token.Created))
+				state := "active"
+				if token.Suspended {
+					state = "suspended"
+				}
+				t.row(token.Name, token.Role, token.Creator, when(token.Created), state)
 			}
 		}),
 		adminCommand("create", "NAME", "create a token, and print its secret this once", func(c *cli.Context, api *client.Client) error {
 			token, err := api.CreateToken(c.Context, wire.NewToken{Name: c.Args().First(), Role: c.String("role")})
 			return present(c, token, err, func(t *table, token wire.Token) { t.row(token.Secret) })
 		}, &cli.StringFlag{Name: "role", Value: wire.RoleReader, Usage: "the `ROLE`: read-only or admin"}, jsonFlag()),
+		adminCommand("confirm", "NAME", "let a token work again that a restore or a recovery has suspended", func(c *cli.Context, api *client.Client) error {
+			return api.ConfirmToken(c.Context, c.Args().First())
+		}),
 		revoke)
 }
 

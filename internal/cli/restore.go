@@ -119,5 +119,9 @@ func nextSteps(dir string, s store.Recovered) string {
 	if s.Voters > 1 {
 		text += fmt.Sprintf("Then start the other nodes with empty data directories. They are promoted until %d vote.\n", s.Voters)
 	}
+	text += "Applies are locked until you run `atoll apply-lock clear`.\n"
+	if s.Tokens > 0 {
+		text += fmt.Sprintf("Tokens are suspended (%d), since any may have been revoked. Use the --api-secret to run `atoll tokens confirm NAME` or `atoll tokens revoke NAME` for each.\n", s.Tokens)
+	}
 	return text
 }

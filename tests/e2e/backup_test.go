@@ -41,6 +41,18 @@ func (r *rig) doubtful(t *testing.T) (dirs []string) {
 	return dirs
 }
 
+func (r *rig) newToken(t *testing.T, name string) string {
+	t.Helper()
+	return strings.TrimSpace(r.cli(t, "tokens", "create", "--role", "admin", name))
+}
+
+// clearRecoveryLock checks that the apply lock refuses the pull request's apply, and clears it.
+func (r *rig) clearRecoveryLock(t *testing.T, pull *harness.Pull) {
+	t.Helper()
+	pull.Ask(t, "atoll apply", "global apply lock", "restored or recovered")
+	r.cli(t, "apply-lock", "clear")
+}
+
 func resolveAndApply(t *testing.T, pull *harness.Pull) {
 	t.Helper()
 	pull.Ask(t, "atoll apply", "Nothing was applied", "The plan may already have been applied", "atoll resolve")
@@ -51,6 +63,7 @@ func resolveAndApply(t *testing.T, pull *harness.Pull) {
 func TestRestoreRepeatsNoApply(t *testing.T) {
 	r := start(t, 3)
 	applied, waiting := r.planned(t, "applied", "db"), r.planned(t, "waiting", "net")
+	leaked, kept := r.newToken(t, "leaked"), r.newToken(t, "kept")
 	r.AwaitIdle(t)
 	file, key, first := filepath.Join(t.TempDir(), "atoll.backup"), r.clusterKey(), r.Nodes[0]
 	contains(t, r.cli(t, "backup", file), "Backup of cluster")
@@ -61,6 +74,7 @@ func TestRestoreRepeatsNoApply(t *testing.T) {
 	must(t, os.WriteFile(file+".piped", piped, 0o600))
 	contains(t, r.cli(t, "restore", "--check", "--cluster-key", key, file+".piped"), "can be restored")
 	applied.Ask(t, "atoll apply", "| applied |")
+	r.cli(t, "tokens", "revoke", "--yes", "leaked")
 	lease, err := first.API.AcquireLease(t.Context(), "deploy", wire.AcquireLease{Holder: "before", TTLSeconds: 60})
 	must(t, err)
 
@@ -76,11 +90,19 @@ func TestRestoreRepeatsNoApply(t *testing.T) {
 	left, err := os.ReadDir(first.Dir)
 	must(t, err)
 	equal(t, "files left by a refused restore", len(left), 0)
-	contains(t, r.cli(t, "restore", "--data-dir", first.Dir, "--cluster-key", key, file), "may already have been applied: 2", "until 3 vote")
+	contains(t, r.cli(t, "restore", "--data-dir", first.Dir, "--cluster-key", key, file), "may already have been applied: 2", "until 3 vote",
+		"Applies are locked", "Tokens are suspended (2)")
 	harness.Start(t, r.Nodes...)
 
 	// Catch-up finds the apply comment again.
 	applied.Answer(t, 3, "Nothing was applied", "Atoll was recovered")
+	r.cliFails(t, "suspended", "tokens", "confirm", "--api-secret", leaked, "leaked")
+	r.cliFails(t, "suspended", "locks", "list", "--api-secret", kept)
+	r.cliFails(t, "there is no token", "tokens", "confirm", "other")
+	r.cli(t, "tokens", "confirm", "kept")
+	contains(t, r.cli(t, "tokens", "list", "--api-secret", kept), "active", "suspended")
+	r.cliFails(t, "suspended", "locks", "list", "--api-secret", leaked)
+	r.clearRecoveryLock(t, waiting)
 	applied.Ask(t, "atoll apply", "Nothing was applied", "The plan may already have been applied")
 	equal(t, "doubtful plans", r.doubtful(t), []string{"db", "net"})
 	resolveAndApply(t, waiting)
@@ -126,6 +148,7 @@ func TestRecoverRepeatsNoApply(t *testing.T) {
 	running.Answer(t, 2, "was interrupted", "Atoll was recovered")
 	release()
 	running.Answer(t, 3, "true outcome", "applied")
+	r.clearRecoveryLock(t, waiting)
 	resolveAndApply(t, waiting)
 	equal(t, "journal", r.journal.Lines(), []string{"begin dns 1", "begin db 1", "end db 1", "end dns 1", "begin net 1", "end net 1"})
 	r.awaitThreeVoters(t, r.Nodes[0])
