@@ -53,15 +53,15 @@ func TestBackupIsOneMomentWithEveryBlob(t *testing.T) {
 	leader, others := c.roles()
 	n := others[0]
 	leader.enqueue(1, 3)
-	discarded, absent, corrupted, lost := leader.refer("discarded"), leader.refer("absent"), leader.refer("corrupted"), leader.refer("lost")
-	for _, id := range []fsm.BlobID{discarded, absent, corrupted, lost} {
+	discarded, absent, corrupted := leader.refer("discarded"), leader.refer("absent"), leader.refer("corrupted")
+	for _, id := range []fsm.BlobID{discarded, absent, corrupted} {
 		c.awaitEverywhere(id)
 	}
 	check(t, os.Remove(n.path("blobs", string(absent))))
 	n.corrupt(corrupted)
-	for _, each := range c.nodes {
-		check(t, os.Remove(each.path("blobs", string(lost))))
-	}
+	lost := leader.put("lost") // removed before the state refers to it, so that no node can fetch it
+	check(t, os.Remove(leader.path("blobs", string(lost))))
+	leader.propose(fsm.Finish{Outcome: fsm.Outcome{StateFiles: []fsm.StateFile{{Path: "errored.tfstate", Blob: lost}}}})
 	file := &pausedWriter{first: func() {
 		leader.enqueue(4, 4)
 		leader.propose(fsm.DiscardRescue{ID: 1})
