@@ -125,7 +125,7 @@ func (g generator) next() string {
 		offer(.8, "comment", n, pick(g, "destroy dir=old", "unlock dir=old", "plan dir=vpc partial"))
 		offer(.5, pick(g, "freeze", "thaw", "thaw", "thaw"))
 		offer(.6, planAndAskToApply(int64(n)), "; work", n)
-		offer(1, "relocate", n)
+		offer(2.5, "relocate", n)
 		offer(.2, "config", n, "hooks; resume admit; comment", n, "plan; pause admit; discover", n, "; relocate", n)
 		offer(.5, "resume admit; comment", n, "import dir=vpc; pause admit; work", n)
 		offer(float64(len(s.tasks)), "task", n, pick(g, "", "error=conflict"))

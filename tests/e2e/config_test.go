@@ -135,7 +135,7 @@ workflows:
 	pull.Answer(t, 2, "preview of 1.10")
 	pull.Ask(t, "atoll plan -- -a 'b;c'", `with \-\a,\b\;\c`)
 	r.runner(t, "plan").Wipe(t)
-	pull.Ask(t, "atoll apply", "| applied |")
+	pull.Ask(t, "atoll apply", "| applied, changes unknown |")
 	contains(t, r.read(t, "applied"), `preview of 1.10 with \-\a,\b\;\c`)
 }
 
