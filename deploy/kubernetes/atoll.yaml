@@ -145,6 +145,8 @@ spec:
         app.kubernetes.io/name: atoll
       annotations:
         checksum/config: 531635a7bf889254517d9db655a0edde21e486d91e1de79f9567e7f8911d6432
+        cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
+        karpenter.sh/do-not-disrupt: "true"
     spec:
       serviceAccountName: "atoll"
       terminationGracePeriodSeconds: 3905
@@ -212,7 +214,7 @@ spec:
           resources:
             requests:
               cpu: 250m
-              memory: 1Gi
+              memory: 4352Mi
           volumeMounts:
             - {name: data, mountPath: /var/lib/atoll}
       containers:
@@ -273,6 +275,7 @@ spec:
           readinessProbe:
             httpGet: {path: /readyz, port: http}
             failureThreshold: 2
+            initialDelaySeconds: 15
             periodSeconds: 2
             timeoutSeconds: 5
           startupProbe:
@@ -283,7 +286,7 @@ spec:
           resources:
             requests:
               cpu: 250m
-              memory: 1Gi
+              memory: 4352Mi
           volumeMounts:
             - {name: data, mountPath: /var/lib/atoll}
             - {name: config, mountPath: /etc/atoll, readOnly: true}

@@ -101,12 +101,14 @@ type kubeContainer struct {
 		Name string
 		Path string `yaml:"mountPath"`
 	} `yaml:"volumeMounts"`
+	Resources struct{ Requests map[string]string }
 	Startup   *kubeProbe `yaml:"startupProbe"`
 	Readiness *kubeProbe `yaml:"readinessProbe"`
 }
 
 type kubeProbe struct {
-	Get struct{ Path string } `yaml:"httpGet"`
+	Get   struct{ Path string } `yaml:"httpGet"`
+	Delay int                   `yaml:"initialDelaySeconds"`
 }
 
 type kubeRef struct {

@@ -199,6 +199,25 @@ func TestChartKeepsWorkersApart(t *testing.T) {
 	}
 }
 
+func TestChartProtectsApplies(t *testing.T) {
+	objects := chartRender(t, chartMost, "--set=runSlots=0,workers.runSlots=8")
+	for name, memory := range map[string]string{"atoll": "256Mi", "atoll-worker": "8448Mi"} {
+		pod := objects.get(t, "StatefulSet", name).Spec.Template
+		if a := pod.Metadata.Annotations; a["cluster-autoscaler.kubernetes.io/safe-to-evict"] != "false" || a["karpenter.sh/do-not-disrupt"] != "true" {
+			t.Errorf("autoscalers may evict %s: %v", name, a)
+		}
+		if c := pod.Spec.Containers[0]; c.Resources.Requests["memory"] != memory || c.Readiness.Delay != 15 {
+			t.Errorf("%s requests %v, and can be ready after %d s", name, c.Resources.Requests, c.Readiness.Delay)
+		}
+	}
+	for set, want := range map[string]string{"resources.requests.memory=2Gi": "2Gi", "resources.limits.memory=2Gi": ""} {
+		pod := chartRender(t, chartLeast, "--set="+set).get(t, "StatefulSet", "atoll").Spec.Template
+		if got := pod.Spec.Containers[0].Resources.Requests["memory"]; got != want {
+			t.Errorf("with %s the request is %q, want %q", set, got, want)
+		}
+	}
+}
+
 func chartFlag(argv []string, name string) (value string) {
 	for _, arg := range argv {
 		if rest, ok := strings.CutPrefix(arg, name+"="); ok {

@@ -78,10 +78,10 @@ serviceAccount:
   annotations: {}
 
 # A memory limit ends a pod's applies when it is reached, so there is none.
+# Unless memory is given here, the request is 256Mi, and 1Gi for each run slot.
 resources:
   requests:
     cpu: 250m
-    memory: 1Gi
 
 # "required" leaves a pod Pending rather than crowd a host or a zone.
 spread:
@@ -92,7 +92,10 @@ tolerations: []
 affinity: {}
 priorityClassName: ""
 podLabels: {}
-podAnnotations: {}
+# These keep node autoscalers from evicting a pod, since they may not wait for its applies.
+podAnnotations:
+  cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
+  karpenter.sh/do-not-disrupt: "true"
 
 # These go to voters and workers alike.
 extraEnv: []
@@ -100,6 +103,7 @@ extraEnvFrom: []
 extraVolumes: []
 extraVolumeMounts: []
 initContainers: []
+# The least time between the restarts of two pods in an upgrade.
 minReadySeconds: 15
 probes:
   startup: {periodSeconds: 2, timeoutSeconds: 2, failureThreshold: 300}
@@ -135,7 +139,6 @@ workers:
   resources:
     requests:
       cpu: 250m
-      memory: 1Gi
   spread:
     hosts: preferred
     zones: preferred
@@ -144,7 +147,9 @@ workers:
   affinity: {}
   priorityClassName: ""
   podLabels: {}
-  podAnnotations: {}
+  podAnnotations:
+    cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
+    karpenter.sh/do-not-disrupt: "true"
   # In addition to those above, and for workers alone.
   extraEnv: []
   extraEnvFrom: []

@@ -27,7 +27,7 @@ spec:
         - |
           {{- .root.Files.Get "files/forget-removed.sh" | trim | nindent 10 }}
       resources:
-        {{- toYaml .role.resources | nindent 8 }}
+        {{- include "atoll.resources" .role | nindent 8 }}
       volumeMounts:
         - {name: data, mountPath: /var/lib/atoll}
     {{- end }}
@@ -90,13 +90,15 @@ spec:
         - {name: peer, containerPort: 4142}
         - {name: gossip, containerPort: 4142, protocol: UDP}
       {{- /* /healthz needs no quorum, so a pod that waits for its peers is not killed. */}}
+      {{- /* With podManagementPolicy Parallel, an upgrade may ignore minReadySeconds, but never readiness. */}}
+      {{- $probes := mergeOverwrite (dict "readiness" (dict "initialDelaySeconds" $all.minReadySeconds)) $all.probes }}
       {{- range $probe, $path := dict "startup" "/healthz" "liveness" "/healthz" "readiness" "/readyz" }}
       {{ $probe }}Probe:
         httpGet: {path: {{ $path }}, port: http}
-        {{- get $all.probes $probe | toYaml | nindent 8 }}
+        {{- get $probes $probe | toYaml | nindent 8 }}
       {{- end }}
       resources:
-        {{- toYaml .role.resources | nindent 8 }}
+        {{- include "atoll.resources" .role | nindent 8 }}
       volumeMounts:
         - {name: data, mountPath: /var/lib/atoll}
         - {name: config, mountPath: /etc/atoll, readOnly: true}
@@ -116,6 +118,15 @@ spec:
     {{- with concat $all.extraVolumes ($own.extraVolumes | default list) }}
     {{- toYaml . | nindent 4 }}
     {{- end }}
+{{- end }}
+
+{{/* Takes a role's values. Kubernetes makes a memory limit the request, if there is no other. */}}
+{{- define "atoll.resources" -}}
+{{- $resources := deepCopy (.resources | default dict) }}
+{{- if not (or (dig "requests" "memory" "" $resources) (dig "limits" "memory" "" $resources)) }}
+{{- $resources = merge $resources (dict "requests" (dict "memory" (printf "%dMi" (add 256 (mul 1024 .runSlots))))) }}
+{{- end }}
+{{- toYaml $resources }}
 {{- end }}
 
 {{/* What the Jobs' pods have too. Takes root and role. */}}
