@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -61,6 +62,9 @@ func serverCommand() *cli.Command {
 				stop()
 			}
 			context.AfterFunc(ctx, stop) // a second signal ends the process at once
+			hurry, release := signal.NotifyContext(context.WithoutCancel(c.Context), syscall.SIGUSR1)
+			defer release()
+			cfg.Hurry = hurry.Done()
 			return server.Run(ctx, cfg)
 		},
 	}
@@ -119,7 +123,7 @@ func serverConfig(c *cli.Context) (server.Config, error) {
 	}
 	cfg.Maintenance, err = maintenance.Load(c.String("maintenance-config"))
 	s.check("maintenance-config", err)
-	cfg.FleetLockToken, cfg.FleetLockID = s.secret("fleetlock-token"), c.String("fleetlock-id")
+	cfg.FleetLockToken, cfg.FleetLockID = s.secret("fleetlock-token"), cmp.Or(c.String("fleetlock-id"), maintenance.ZincatiID("/etc/machine-id"))
 	s.web(&cfg)
 	s.cluster(&cfg)
 	s.rules(&cfg)

@@ -57,7 +57,7 @@ func serverFlags() []cli.Flag {
 	s.section = "Maintenance"
 	s.text("maintenance-config", "", "the `FILE` of restart groups and their checks")
 	s.secret("fleetlock-token", "the `SECRET` in the FleetLock URL (default: no FleetLock)")
-	s.text("fleetlock-id", "", "the `ID` that this machine's FleetLock client sends, if it is not the node's name")
+	s.text("fleetlock-id", "", "the `ID` that this machine's FleetLock client sends, if it is not the node's name (default: Zincati's, derived from /etc/machine-id)")
 
 	s.section = "GitHub"
 	s.text("gh-hostname", "github.com", "the `HOST`: github.com, NAME.ghe.com or an Enterprise Server")

@@ -47,6 +47,9 @@ type Config struct {
 	Maintenance                 maintenance.Config
 	FleetLockToken, FleetLockID string
 
+	// Hurry, if set, is closed when the host is going down. A drain then times out at once.
+	Hurry <-chan struct{}
+
 	Forges forge.Set
 	Filter dispatch.Filter
 	Gate   dispatch.Gate

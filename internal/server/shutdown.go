@@ -26,21 +26,31 @@ var errStopping = errors.New("the node is shutting down")
 func (n *node) drain(work context.Context) {
 	ctx, cancel := context.WithCancel(work)
 	defer cancel()
-	go func() {
-		select {
-		case <-n.store.Done():
-			cancel()
-		case <-ctx.Done():
-		}
-	}()
+	go cancelOn(ctx, n.store.Done(), cancel)
 	n.Log.Info("draining: no new runs, and applies may finish; a second signal ends the server at once and leaves them running", "timeout", n.DrainTimeout)
 	deadline := time.Now().Add(n.DrainTimeout)
 	n.runShutdownStep("hand over the leadership", n.store.StepDown)
-	n.runner.Drain(ctx, time.Until(deadline))
+	patient, hurry := context.WithCancel(ctx)
+	defer hurry()
+	go cancelOn(patient, n.Hurry, hurry)
+	n.runner.Drain(patient, time.Until(deadline))
+	if patient.Err() != nil && ctx.Err() == nil {
+		n.Log.Warn("the host is going down (SIGUSR1), so the drain times out now")
+		deadline = time.Now()
+		n.runner.Drain(ctx, 0)
+	}
 	n.keepQuorum(ctx, deadline.Add(time.Minute))
 	n.closing.Store(true)
 	workqueue.Sleep(ctx, n.ShutdownDelay)
 	n.runShutdownStep("hand over the leadership", n.store.StepDown)
+}
+
+func cancelOn(ctx context.Context, event <-chan struct{}, cancel context.CancelFunc) {
+	select {
+	case <-event:
+		cancel()
+	case <-ctx.Done():
+	}
 }
 
 // keepQuorum delays a voter's exit while other stopping nodes need it for a quorum, so

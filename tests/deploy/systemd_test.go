@@ -48,6 +48,7 @@ func TestThreeMachinesUnderSystemd(t *testing.T) {
 		{"a stop drains", c.stop},
 		{"backups", c.backUp},
 		{"a reboot takes a slot and gives it back", c.reboot},
+		{"a power-off interrupts an apply, which saves its state", c.powerOff},
 		{"an upgrade and a removal keep the data", c.upgradeAndRemove},
 	} {
 		if !t.Run(step.name, step.run) {
@@ -158,6 +159,7 @@ func (c systemdCluster) freeze(t *testing.T) {
 func (c systemdCluster) stop(t *testing.T) {
 	c.override(t, "TimeoutStopSec=3s")
 	a, h, _ := c.applying(t, "stop")
+	h.run(t, "systemctl restart atoll-shutdown") // must not cut the drain short while the host stays up
 	// It is still draining when the unit's own limit has passed twice.
 	h.run(t, "timeout 6 systemctl stop atoll || [ $? = 124 ]")
 	wantText(t, h.run(t, "systemctl show atoll"), "SubState=stop-sigterm", "StatusText=draining")
@@ -212,6 +214,20 @@ func (c systemdCluster) reboot(t *testing.T) {
 	_ = h.first.Wait(t)
 	other.await(t, slots+" | sed 's/$/./'", "done done.")
 	h.boot(t)
+}
+
+func (c systemdCluster) powerOff(t *testing.T) {
+	for _, before := range []string{"is-active atoll", "stop --no-block atoll"} {
+		a, h, _ := c.applying(t, "off-"+strings.Fields(before)[0])
+		h.run(t, "systemctl "+before)
+		_, _ = h.try("systemctl poweroff") // it may not live to return
+		_ = h.first.Wait(t)
+		a.Answer(t, 2, "was shutting down")
+		if state, lock := c.backend.State(a.name); !strings.Contains(state, "tainted") || lock != "" {
+			t.Errorf("after %s, the apply left the lock %q and the state:\n%s", before, lock, state)
+		}
+		h.boot(t)
+	}
 }
 
 func (c systemdCluster) upgradeAndRemove(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"os/exec"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -370,6 +371,17 @@ groups:
 	startAt(6 * time.Hour)
 	fleetLock(t, n, "pre-reboot", "late", "default", "outside its window")
 	equal(t, "journal", r.journal.Lines(), []string{"late lapsed"})
+}
+
+func TestZincatiIsKnownWithoutAFlag(t *testing.T) {
+	id, err := exec.Command("systemd-id128", "machine-id", "--app-specific=de35106b6ec24688b63afddaa156679b").Output()
+	if err != nil {
+		t.Skipf("systemd-id128 gives no id to compare with: %v", err)
+	}
+	r := start(t, 1, "--fleetlock-token", "sesame")
+	fleetLockRaw(t, r.Nodes[0].URL+"/fleetlock/sesame/v1/pre-reboot", "true",
+		fmt.Sprintf(`{"client_params": {"id": %q, "group": "default"}}`, strings.TrimSpace(string(id))))
+	contains(t, r.cli(t, "maintenance", "status"), r.Nodes[0].Name)
 }
 
 func TestFleetLock(t *testing.T) {

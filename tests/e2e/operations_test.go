@@ -148,6 +148,23 @@ func TestShutdownLetsAppliesFinish(t *testing.T) {
 	applying.Answer(t, 2, "| applied |")
 }
 
+func TestHostThatGoesDownInterruptsItsApply(t *testing.T) {
+	r := start(t, 1)
+	pull, n := r.planned(t, "change", "app"), r.Nodes[0]
+	r.journal.Hold(t, "app")
+	pull.Comment(t, "atoll apply")
+	r.journal.Await(t, "begin app 1")
+	n.Process().Signal(syscall.SIGTERM)
+	harness.Eventually(t, "the drain", func() bool { return strings.Contains(n.Log(), "draining") })
+	n.Process().Signal(syscall.SIGUSR1)
+	must(t, n.Process().Wait(t))
+	equal(t, "processes left", n.RunProcesses(), nil)
+	pull.Answer(t, 2, "was shutting down")
+	state, err := os.ReadFile(r.journal.Path("app.tfstate"))
+	must(t, err)
+	contains(t, string(state), `"tainted"`)
+}
+
 func TestAllNodesStopAtOnce(t *testing.T) {
 	long(t)
 	r := start(t, 3, "--drain-timeout", "2s")
