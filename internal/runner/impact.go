@@ -58,7 +58,8 @@ func (d *discovery) findImpact(repo *config.Repo, changed []string) (*fsm.Impact
 			move, err := d.movedSince(old.AppliedFrom, id, repo)
 			if err != nil {
 				return nil, nil, err
-			} else if move.To == "" {
+			}
+			if move.To == "" {
 				now[id] = fsm.Affected{DeletedFrom: old.AppliedFrom}
 			} else if !slices.Contains(moved, move) {
 				moved = append(moved, move)

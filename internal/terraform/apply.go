@@ -113,11 +113,11 @@ func (r Run) planAgain(p Process, c *call, rep *report) error {
 
 func argsWithout(flags []flag, names []string) (args []string) {
 	for _, f := range flags {
-		if slices.Contains(names, f.name) {
-			continue
-		} else if f.value == "" {
+		switch {
+		case slices.Contains(names, f.name):
+		case f.value == "":
 			args = append(args, "-"+f.name)
-		} else {
+		default:
 			args = append(args, "-"+f.name+"="+f.value)
 		}
 	}
