@@ -12,9 +12,9 @@ var format1Wording = map[string]string{
 	"%s has asked for a slot again since then": "%s has asked again",
 }
 
-// SuspendAPITokensInFormat1 returns ops that do what SuspendAPITokens does, except that
+// suspendAPITokensInFormat1 returns ops that do what SuspendAPITokens does, except that
 // each token loses the time of its creation.
-func (v *View) SuspendAPITokensInFormat1() (ops []Op) {
+func (v *View) suspendAPITokensInFormat1() (ops []Op) {
 	for _, t := range apiTokens.list(v, nil) {
 		if !t.Suspended() {
 			t.Hash = suspendedPrefix + t.Hash

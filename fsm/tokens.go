@@ -106,6 +106,14 @@ func (SuspendAPITokens) apply(tx *txn) Result {
 	return Result{}
 }
 
+// OpsToSuspendAPITokens returns the ops that suspend every token, in this state's format.
+func (v *View) OpsToSuspendAPITokens() []Op {
+	if v.Format() < Format2 {
+		return v.suspendAPITokensInFormat1()
+	}
+	return []Op{SuspendAPITokens{}}
+}
+
 // ConfirmAPIToken ends a token's suspension, if it has one.
 type ConfirmAPIToken struct {
 	Name string `json:"name"`

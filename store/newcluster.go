@@ -127,10 +127,7 @@ func recoverState(state *fsm.Machine, local *blob.Store) (Recovered, error) {
 // precautionsFor returns the ops that lock applies and suspend the tokens. After the copy
 // was made, someone may have set that lock or revoked a token.
 func precautionsFor(v *fsm.View) []fsm.Op {
-	ops := []fsm.Op{fsm.SuspendAPITokens{}}
-	if v.Format() == fsm.Format1 {
-		ops = v.SuspendAPITokensInFormat1()
-	}
+	ops := v.OpsToSuspendAPITokens()
 	if _, locked := v.ApplyLock(); !locked {
 		ops = append(ops, fsm.SetApplyLock{Locked: true, User: "recovery", Reason: recoveryLockReason})
 	}
