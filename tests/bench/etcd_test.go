@@ -55,7 +55,7 @@ func (e *etcdCluster) launch(b *testing.B, member int) {
 	), filepath.Join(e.dir, name+".log"))
 }
 
-func (e *etcdCluster) kill(member int) { e.processes[member].Kill() }
+func (e *etcdCluster) process(member int) *harness.Process { return e.processes[member] }
 
 func (e *etcdCluster) leader(b *testing.B) (leader int) {
 	b.Helper()

@@ -98,7 +98,7 @@ func (in *intake) leader(b *testing.B) int {
 	return slices.Index(in.Nodes, in.Leader(b))
 }
 
-func (in *intake) kill(member int) { in.Nodes[member].Kill() }
+func (in *intake) process(member int) *harness.Process { return in.Nodes[member].Process() }
 
 func (in *intake) launch(b *testing.B, member int) {
 	b.Helper()

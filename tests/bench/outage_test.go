@@ -3,6 +3,7 @@ package bench
 import (
 	"context"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -14,10 +15,10 @@ const (
 	// client that waited for those would measure its own timeout.
 	pulse        = 10 * time.Millisecond
 	writeTimeout = 2 * time.Second
-	// beforeKill warms up, and afterKill is how many writes begun after the
-	// kill must succeed for the outage to count as over.
-	beforeKill = time.Second
-	afterKill  = 30
+	// beforeFault warms up, and afterFault is how many writes begun after the
+	// fault must succeed for the outage to count as over.
+	beforeFault = time.Second
+	afterFault  = 30
 )
 
 // replicas is a cluster of Atoll or of etcd.
@@ -25,43 +26,63 @@ type replicas interface {
 	// leader waits until all members agree on the leader and have applied the same log.
 	leader(b *testing.B) int
 	write(ctx context.Context, member int, hook harness.Webhook) error
-	kill(member int)
+	process(member int) *harness.Process
 	launch(b *testing.B, member int)
+}
+
+// A fault takes a member away, and returns the function that brings it back.
+type fault func(b *testing.B, cluster replicas, member int) (mend func())
+
+// kill closes the member's ports, so that its peers are told.
+func kill(b *testing.B, cluster replicas, member int) func() {
+	cluster.process(member).Kill()
+	return func() { cluster.launch(b, member) }
+}
+
+// freeze leaves the member's connections open and silent, as the loss of a host does.
+func freeze(_ *testing.B, cluster replicas, member int) func() {
+	cluster.process(member).Signal(syscall.SIGSTOP)
+	return func() { cluster.process(member).Signal(syscall.SIGCONT) }
 }
 
 func BenchmarkOutage(b *testing.B) {
 	begin(b)
 	atoll, etcd := startIntake(b), startEtcd(b)
-	var ours, theirs samples
-	for round := range rounds(7) {
-		inTurn(round,
-			func() { ours = append(ours, outage(b, atoll, atoll.webhook)) },
-			func() { theirs = append(theirs, outage(b, etcd, atoll.webhook)) })
+	measure := func(what string, f fault, goal target) {
+		var ours, theirs samples
+		for round := range rounds(7) {
+			inTurn(round,
+				func() { ours = append(ours, outage(b, atoll, f, atoll.webhook)) },
+				func() { theirs = append(theirs, outage(b, etcd, f, atoll.webhook)) })
+		}
+		note("Atoll: %v", ours)
+		note("etcd:  %v", theirs)
+		compare("write outage when the leader "+what, seconds(ours.median()), seconds(theirs.median()), goal)
 	}
-	note("Atoll: %v", ours)
-	note("etcd:  %v", theirs)
-	compare("write outage when the leader is killed", seconds(ours.median()), seconds(theirs.median()), atMost(0.4))
+	measure("is killed", kill, atMost(0.4))
+	measure("falls silent", freeze, noTarget)
 }
 
-// outage kills the leader while its followers are written to, and returns the
-// longest gap between acknowledgements that ends after the kill.
-func outage(b *testing.B, cluster replicas, webhook func() harness.Webhook) time.Duration {
+// outage takes the leader away while its followers are written to, and returns the
+// longest gap between acknowledgements that ends after that.
+func outage(b *testing.B, cluster replicas, takeAway fault, webhook func() harness.Webhook) time.Duration {
 	settle()
 	leader := cluster.leader(b)
 	var (
 		writes       sync.WaitGroup
 		mu           sync.Mutex
-		last, killed time.Time
+		last, struck time.Time
 		longest      time.Duration
 		recovered    int
+		mend         func()
 	)
 	acknowledged := func(begun time.Time) {
 		mu.Lock()
 		defer mu.Unlock()
 		now := time.Now()
-		if !killed.IsZero() {
+		if !struck.IsZero() {
 			longest = max(longest, now.Sub(last))
-			if begun.After(killed) {
+			if begun.After(struck) {
 				recovered++
 			}
 		}
@@ -72,7 +93,7 @@ func outage(b *testing.B, cluster replicas, webhook func() harness.Webhook) time
 	defer pulses.Stop()
 	for i, over := 0, false; !over; i++ {
 		if <-pulses.C; time.Since(start) > harness.Patience {
-			b.Fatalf("writes did not succeed before and after the kill in %v", harness.Patience)
+			b.Fatalf("writes did not succeed before and after the fault in %v", harness.Patience)
 		}
 		hook, begun := webhook(), time.Now()
 		writes.Go(func() {
@@ -83,9 +104,9 @@ func outage(b *testing.B, cluster replicas, webhook func() harness.Webhook) time
 			}
 		})
 		mu.Lock()
-		if over = recovered >= afterKill; killed.IsZero() && !last.IsZero() && time.Since(start) > beforeKill {
-			killed = time.Now()
-			writes.Go(func() { cluster.kill(leader) })
+		if over = recovered >= afterFault; struck.IsZero() && !last.IsZero() && time.Since(start) > beforeFault {
+			struck = time.Now()
+			writes.Go(func() { mend = takeAway(b, cluster, leader) })
 		}
 		mu.Unlock()
 	}
@@ -93,7 +114,7 @@ func outage(b *testing.B, cluster replicas, webhook func() harness.Webhook) time
 	gap := longest // stragglers that end after the last pulse would add gaps of the client's making
 	mu.Unlock()
 	writes.Wait()
-	cluster.launch(b, leader)
+	mend()
 	cluster.leader(b)
 	return gap
 }
