@@ -33,7 +33,7 @@ func TestThreeMachinesUnderSystemd(t *testing.T) {
 			forwardPort(t, inNamespace(h.network, net.Listen), addr, net.Dial, addr)
 		}
 		h.boot(t)
-		h.run(t, "apt-get install -y /root/atoll.deb")
+		h.run(t, "apt-get install -y --no-install-recommends /root/atoll.deb")
 	}
 	for _, step := range []struct {
 		name string
