@@ -189,3 +189,16 @@ func TestStatsCountAMissingBlobUntilItIsFetched(t *testing.T) {
 		t.Errorf("%d are lacking, and then %d; want 1, and then 0", before, after)
 	}
 }
+
+// After a crash, a node's state is that of its snapshot until it has replayed the log.
+func TestBlobThatNothingRefersToAnyMoreIsNotLost(t *testing.T) {
+	a := startCluster(t, 1).nodes[0]
+	deleted, lost := a.put("deleted"), a.refer("lost")
+	for _, id := range []fsm.BlobID{deleted, lost} {
+		check(t, os.Remove(a.path("blobs", string(id))))
+	}
+	check(t, a.blobs.fetchIfReferredTo(patient(t), deleted))
+	if err := a.blobs.fetchIfReferredTo(patient(t), lost); !errors.Is(err, blob.ErrNotFound) {
+		t.Errorf("a blob that is referred to: %v", err)
+	}
+}

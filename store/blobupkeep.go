@@ -52,7 +52,7 @@ func (b *Blobs) pull(ctx context.Context, seq uint64) (_ uint64, unreachable int
 		}
 		for _, ref := range refs {
 			if !b.local.Has(ref.ID) {
-				err := b.fetch(ctx, ref.ID)
+				err := b.fetchIfReferredTo(ctx, ref.ID)
 				if b.unfetched.set(ref.ID, err != nil); errors.Is(err, blob.ErrNotFound) {
 					b.store.quiet.Warn("a blob is lost", "error", err)
 					unreachable += rank(errors.Is(err, ErrUnavailable))
@@ -64,6 +64,20 @@ func (b *Blobs) pull(ctx context.Context, seq uint64) (_ uint64, unreachable int
 		}
 	}
 	return seq, unreachable, ctx.Err()
+}
+
+// fetchIfReferredTo does not take a blob for lost on the word of this node's state alone. After
+// a crash that state is an old one, and may refer to blobs that were rightly deleted since.
+func (b *Blobs) fetchIfReferredTo(ctx context.Context, id fsm.BlobID) error {
+	err := b.fetch(ctx, id)
+	if !errors.Is(err, blob.ErrNotFound) {
+		return err
+	}
+	referred := false
+	if readErr := b.store.Read(ctx, func(v *fsm.View) { referred = v.RefersTo(id) }); readErr != nil || !referred {
+		return readErr
+	}
+	return err
 }
 
 // ReplicaGrace is how long the copies that Replicate has made are sure to stay without a
