@@ -334,15 +334,15 @@ func TestHeartbeatsGoThroughRaftsMainThread(t *testing.T) {
 		t.Error("the library's handler was called")
 		rpc.Respond(&raft.AppendEntriesResponse{}, nil)
 	})
-	beat := func(term uint64) (resp raft.AppendEntriesResponse, err error) {
+	beat := func(term uint64) error {
 		req := &raft.AppendEntriesRequest{RPCHeader: raft.RPCHeader{ID: []byte("a"), Addr: []byte("a")}, Term: term}
-		return resp, leader.NetworkTransport.AppendEntries("b", "b", req, &resp)
+		return leader.NetworkTransport.AppendEntries("b", "b", req, &raft.AppendEntriesResponse{})
 	}
 	// Nothing reads from Consumer, as when the main thread writes to a slow disk.
-	if _, err := beat(idleTerm); err != nil {
+	if err := beat(idleTerm); err != nil {
 		t.Errorf("the present leader got no answer: %v", err)
 	}
-	if _, err := beat(idleTerm - 1); err == nil {
+	if err := beat(idleTerm - 1); err == nil {
 		t.Error("a deposed leader was answered as if it still led")
 	}
 }

@@ -98,7 +98,7 @@ func (g *generated) module(dir string, isRoot bool) {
 	var code strings.Builder
 	values := []string{`"` + mark + `"`}
 	for i := range 4 {
-		value := ""
+		var value string
 		switch way := g.IntN(10); {
 		case way == 0:
 			value = fmt.Sprintf(`templatefile("${path.module}/%s", {})`, g.data(dir, ".tpl", mark))

@@ -108,7 +108,7 @@ func (a *attempt) stopForDrain(run fsm.Run) {
 // person cancelled it.
 func (a *attempt) explainDrain(o *fsm.Outcome) {
 	if a.runner.drainTimedOut.Load() && o.State == fsm.RunCancelled {
-		o.Note = fmt.Sprintf("Node %s was shutting down, and interrupted this run when its `--drain-timeout` had passed. "+
+		o.Note = fmt.Sprintf("Node %s was shutting down, and interrupted this run because its `--drain-timeout` had passed or its machine was going down. "+
 			"Terraform had time to save its state, but some changes may not have been made: plan again to see which.", a.runner.cfg.Node.Name)
 	}
 }

@@ -98,11 +98,12 @@ func (x *execution) workspaceVarFile() []string {
 
 func (x *execution) selectWorkspace() error {
 	workspace := x.Project.Workspace
-	if terraform.Workspace(x.command("plan")) == workspace {
+	switch {
+	case terraform.Workspace(x.command("plan")) == workspace:
 		return nil
-	} else if x.Kind == fsm.RunForceUnlock {
+	case x.Kind == fsm.RunForceUnlock:
 		return x.terraform(call{command: []string{"workspace", "select", workspace}, modes: hidden})
-	} else if x.runUnshown("workspace", "select", workspace) == nil {
+	case x.runUnshown("workspace", "select", workspace) == nil:
 		return nil
 	}
 	command := []string{"workspace", "new"}
