@@ -2,8 +2,10 @@ package providers
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"syscall"
@@ -108,8 +110,20 @@ func TestDamagedEntriesAreNotUsed(t *testing.T) {
 
 // Directories are not locks.
 func TestKilledInitBlocksNothing(t *testing.T) {
+	if given := os.Getenv("KILLED_RUN"); given != "" { // this is the process that will be killed
+		var run Run
+		must(t, json.Unmarshal([]byte(given), &run))
+		cmd := exec.Command("terraform", "init")
+		must(t, run.Init(t.Context(), cmd, func(string) {}, cmd.Run))
+		return
+	}
 	n := newNode(t, "terraform")
-	release, killed := n.registry.Hold(t), n.module("local").script("$TF init")
+	m := n.module("local")
+	run, _ := json.Marshal(m.run)
+	release, killed := n.registry.Hold(t), m.script(`exec "$SELF" -test.run=`+t.Name())
+	self, err := os.Executable()
+	must(t, err)
+	killed.Env = append(killed.Env, "SELF="+self, "KILLED_RUN="+string(run))
 	killed.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	must(t, killed.Start())
 	func() {
