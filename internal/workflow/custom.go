@@ -26,16 +26,21 @@ func (x *execution) shell(c config.Command, env environment) *exec.Cmd {
 }
 
 func (x *execution) run(step config.Step) error {
-	x.session.Print("$ " + strings.TrimSpace(step.Command.Line))
+	line, _ := redact([]byte(step.Command.Line), step.Output)
+	x.session.Print("$ " + strings.TrimSpace(string(line)))
 	cmd, from := x.shell(step.Command, x.customEnv()), x.session.Offset()
-	err := x.record(LogRange{Custom: true, Modes: step.Output}, func() error { return x.session.RunScript(cmd, x.Grace) })
+	execute := func() error { return x.session.RunScript(cmd, x.Grace) }
+	if filters := filtersOf(step.Output); len(filters) > 0 {
+		x.session.Print("# This step has a filter_regex, so its output appears when it ends.")
+		execute = func() error { return x.runFiltered(cmd, filters) }
+	}
+	err := x.record(LogRange{Custom: true, Modes: withoutFilters(step.Output)}, execute)
 	if err == nil {
 		return nil
 	}
 	if x.Kind.Mutates() && childWasKilled(cmd, x.tail(from)) {
 		err = fmt.Errorf("%w (%s)", proc.ErrKilled, cmd.ProcessState)
 	}
-	line, _ := redact([]byte(step.Command.Line), step.Output)
 	return fmt.Errorf("run %s: %w", shorten(string(line), 80), err)
 }
 

@@ -57,13 +57,15 @@ func TestOutputModes(t *testing.T) {
 	).succeeds().sums(fsm.Summary{Unknown: true}).shows("kept\ntoken=<redacted>;\n<redacted>\na: Reading...\nb\nb\nf\n")
 
 	r := p.do(fsm.RunPlan, sh(`echo 'token=abc;'; exit 3`, hide, secret), sh("echo next")).fails("exit status 3")
-	if r.shows("token=<redacted>;\n"); strings.Contains(r.Error, "abc") {
-		t.Errorf("the error is %s", r.Error)
+	if r.shows("token=<redacted>;\n"); strings.Contains(r.Error+r.log, "abc") {
+		t.Errorf("the error is %s, and the log:\n%s", r.Error, r.log)
 	}
 	r = p.do(fsm.RunPlan, sh(`echo 'token=abc;'; kill -KILL $PPID`, secret)).expect(fsm.RunInterrupted)
-	if strings.Contains(r.text, "abc") {
-		t.Errorf("a killed run shows %s", r.text)
+	if strings.Contains(r.text+r.log, "abc") {
+		t.Errorf("a killed run shows %s, and logs:\n%s", r.text, r.log)
 	}
+	// A filter that matches its own replacement is applied once.
+	p.do(fsm.RunPlan, sh(`echo 1 abc >/dev/stderr; echo 2 >/dev/stdout`, filter(`[a-z]+`))).succeeds().shows("1 <redacted>\n2\n")
 }
 
 func TestOddOutputHidesNoError(t *testing.T) {
