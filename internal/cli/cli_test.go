@@ -16,7 +16,7 @@ import (
 	"github.com/atoll/atoll/transport"
 )
 
-const node = "server --repo-allowlist * --gitea-token t0ken --gitea-webhook-secret s3cret "
+const node = "server --repo-allowlist gitea.com/* --gitea-token t0ken --gitea-webhook-secret s3cret "
 
 type outcome struct {
 	code           int
@@ -65,6 +65,7 @@ func TestMistakesAreNamed(t *testing.T) {
 		node + "--gitlab-token t": "atoll: --gitlab-webhook-secret is required",
 		node + "--gh-app-id 1 --gh-webhook-secret s":                        "needs both its id and its private key",
 		node + "--gh-token t --gh-webhook-secret s --gh-hostname gitea.com": "--gh-hostname names the host of another forge",
+		node + "--repo-allowlist *,git.example.com/*,!gitea.com/a":          "--gitea-base-url is required",
 		"serve":                                 `no command "serve"`,
 		"help serve":                            "serve",
 		"runs lst":                              "see `atoll runs --help`",

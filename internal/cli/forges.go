@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -55,8 +56,11 @@ func (s *settings) forges(cfg *server.Config) {
 func (s *settings) login(flag string) string { return strings.TrimPrefix(s.String(flag), "@") }
 
 func (s *settings) gitea(webhookSecret string) (forge.Forge, error) {
+	// Otherwise a forgotten flag would send a private server's token to gitea.com.
+	allowlist, _ := config.ParseAllowlist(s.String("repo-allowlist")) // rules reports a mistake
+	s.require(s.String("gitea-base-url") != "" || allowlist.Names("gitea.com"), "gitea-base-url", "is required, unless --repo-allowlist names gitea.com: the token is sent there")
 	return gitea.New(gitea.Config{
-		BaseURL: s.String("gitea-base-url"), User: s.login("gitea-user"),
+		BaseURL: cmp.Or(s.String("gitea-base-url"), "https://gitea.com"), User: s.login("gitea-user"),
 		Token: s.secret("gitea-token"), WebhookSecret: webhookSecret, PageSize: s.count("gitea-page-size"),
 	})
 }

@@ -82,7 +82,7 @@ func serverFlags() []cli.Flag {
 	s.text("gitlab-group-allowlist", "", "`PAIRS` such as ops/sre:*,*:plan, of a group and a command that it may give")
 
 	s.section = "Gitea"
-	s.text("gitea-base-url", "https://gitea.com", "Gitea's `URL`")
+	s.text("gitea-base-url", "", "Gitea's `URL` (default: https://gitea.com, if --repo-allowlist names that host)")
 	s.text("gitea-user", "", "the `LOGIN` of the token's account")
 	s.secret("gitea-token", "a `TOKEN` with the scopes read:user, write:issue and write:repository")
 	s.secret("gitea-webhook-secret", "the `SECRET` that signs webhooks")

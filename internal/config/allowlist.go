@@ -14,6 +14,8 @@ import (
 // none.
 type Allowlist struct {
 	allow, deny []*regexp.Regexp
+	// hosts has the part before the first slash of each rule that allows.
+	hosts []string
 }
 
 // ParseAllowlist reads comma-separated rules such as "git.example.com/ops/*".
@@ -33,7 +35,8 @@ func ParseAllowlist(rules string) (Allowlist, error) {
 		if deny {
 			a.deny = append(a.deny, re)
 		} else {
-			a.allow = append(a.allow, re)
+			host, _, _ := strings.Cut(strings.ToLower(rule), "/")
+			a.allow, a.hosts = append(a.allow, re), append(a.hosts, host)
 		}
 	}
 	if len(a.allow) == 0 {
@@ -64,3 +67,6 @@ func (a Allowlist) Allows(repo fsm.Repo) bool {
 	}
 	return slices.ContainsFunc(a.allow, matches) && !slices.ContainsFunc(a.deny, matches)
 }
+
+// Names reports whether a rule that allows spells out the host. A wildcard does not count.
+func (a Allowlist) Names(host string) bool { return slices.Contains(a.hosts, host) }
