@@ -151,6 +151,8 @@ func TestFailedLoginsAreSlowed(t *testing.T) {
 type issuer struct {
 	*httptest.Server
 	down atomic.Bool
+	// scopes are those that it lists.
+	scopes atomic.Pointer[[]string]
 }
 
 type grant struct {
@@ -174,7 +176,7 @@ func startIssuer(t *testing.T) *issuer {
 		case r.URL.Path == "/.well-known/openid-configuration":
 			_ = reply(w, http.StatusOK, object{
 				"issuer": i.URL, "authorization_endpoint": i.URL + "/auth", "token_endpoint": i.URL + "/token",
-				"jwks_uri": i.URL + "/keys", "userinfo_endpoint": i.URL + "/userinfo",
+				"jwks_uri": i.URL + "/keys", "userinfo_endpoint": i.URL + "/userinfo", "scopes_supported": i.scopes.Load(),
 			})
 		case r.URL.Path == "/keys":
 			_ = reply(w, http.StatusOK, object{"keys": []object{{"kty": "RSA", "e": "AQAB", "n": base64.RawURLEncoding.EncodeToString(key.N.Bytes())}}})
@@ -224,14 +226,15 @@ func TestOIDCLogin(t *testing.T) {
 		claims              jwt.MapClaims
 		name, role, failure string
 	}{
-		"in both groups":      {jwt.MapClaims{"groups": []string{"dev", "ops"}, "email": "ada@example.com"}, "web:ada@example.com", "admin", ""},
-		"an unverified email": {jwt.MapClaims{"groups": "dev", "email": "ada@example.com", "email_verified": false}, "web:u1", "read-only", ""},
-		"groups in user info": {jwt.MapClaims{"sub": "thin"}, "web:thin", "read-only", ""},
-		"another's user info": {jwt.MapClaims{}, "", "", "#login-no-group"},
-		"in neither group":    {jwt.MapClaims{"groups": []any{"sales", map[string]int{}}}, "", "", "#login-no-group"},
-		"another nonce":       {jwt.MapClaims{"groups": "ops", "nonce": "other"}, "", "", "#login-failed"},
-		"another client":      {jwt.MapClaims{"groups": "ops", "aud": "other"}, "", "", "#login-failed"},
-		"an expired token":    {jwt.MapClaims{"groups": "ops", "exp": 1}, "", "", "#login-failed"},
+		"in both groups":       {jwt.MapClaims{"groups": []string{"dev", "ops"}, "email": "ada@example.com", "email_verified": true}, "web:ada@example.com", "admin", ""},
+		"no word on the email": {jwt.MapClaims{"groups": "dev", "email": "ada@example.com"}, "web:u1", "read-only", ""},
+		"an unverified email":  {jwt.MapClaims{"groups": "dev", "email": "ada@example.com", "email_verified": false}, "web:u1", "read-only", ""},
+		"groups in user info":  {jwt.MapClaims{"sub": "thin"}, "web:thin", "read-only", ""},
+		"another's user info":  {jwt.MapClaims{}, "", "", "#login-no-group"},
+		"in neither group":     {jwt.MapClaims{"groups": []any{"sales", map[string]int{}}}, "", "", "#login-no-group"},
+		"another nonce":        {jwt.MapClaims{"groups": "ops", "nonce": "other"}, "", "", "#login-failed"},
+		"another client":       {jwt.MapClaims{"groups": "ops", "aud": "other"}, "", "", "#login-failed"},
+		"an expired token":     {jwt.MapClaims{"groups": "ops", "exp": 1}, "", "", "#login-failed"},
 	} {
 		b := newTab()
 		callback := i.approve(follow(b, first, begin), tt.claims)
@@ -249,6 +252,18 @@ func TestOIDCLogin(t *testing.T) {
 		callback := i.approve(follow(b, first, "/login/oidc?page="+url.QueryEscape(elsewhere)), jwt.MapClaims{"groups": "ops"})
 		if got := follow(b, first, callback); got != "/atoll/ui/" {
 			t.Errorf("the page %s leads to %s", elsewhere, got)
+		}
+	}
+}
+
+func TestGroupsScopeIsAskedForOnlyIfListed(t *testing.T) {
+	i := startIssuer(t)
+	for want, listed := range map[string][]string{"openid email": {"openid", "email"}, "openid email groups": {"groups"}} {
+		i.scopes.Store(&listed)
+		s := webNode(func(c *Config) { c.Login.OIDC = OIDC{Issuer: i.URL, Scopes: []string{"email"}, GroupsIfListed: true} })
+		to, _ := url.Parse(newTab().send(s, http.MethodGet, "/login/oidc", "").Header().Get("Location"))
+		if got := to.Query().Get("scope"); got != want {
+			t.Errorf("a provider that lists %q is asked for %q", listed, got)
 		}
 	}
 }

@@ -24,7 +24,9 @@ import (
 type OIDC struct {
 	Issuer, ClientID, ClientSecret string
 	// Scopes are requested in addition to openid.
-	Scopes                    []string
+	Scopes []string
+	// GroupsIfListed adds the scope groups if the provider lists it. Many refuse a scope that they do not know.
+	GroupsIfListed            bool
 	GroupsClaim               string
 	AdminGroups, ReaderGroups []string
 }
@@ -68,9 +70,16 @@ func (p *provider) discover(ctx context.Context) (*oidc.Provider, *oauth2.Config
 		}
 		p.discovered.Store(discovered)
 	}
+	scopes := append([]string{oidc.ScopeOpenID}, p.Scopes...)
+	var listed struct {
+		Scopes []string `json:"scopes_supported"`
+	}
+	if p.GroupsIfListed && discovered.Claims(&listed) == nil && slices.Contains(listed.Scopes, "groups") {
+		scopes = append(scopes, "groups")
+	}
 	return discovered, &oauth2.Config{
 		ClientID: p.ClientID, ClientSecret: p.ClientSecret, Endpoint: discovered.Endpoint(),
-		RedirectURL: p.server.BaseURL + callbackPath, Scopes: append([]string{oidc.ScopeOpenID}, p.Scopes...),
+		RedirectURL: p.server.BaseURL + callbackPath, Scopes: scopes,
 	}, nil
 }
 
@@ -165,7 +174,7 @@ func (p *provider) identify(ctx context.Context, params url.Values, f flow) (ses
 func (o OIDC) sessionOf(claims map[string]any) (session, error) {
 	text := func(claim string) string { value, _ := claims[claim].(string); return value }
 	email := text("email")
-	if claims["email_verified"] == false {
+	if verified := claims["email_verified"]; verified != true && verified != "true" { // Cognito sends a string
 		email = ""
 	}
 	sess := session{Method: byOIDC, Name: fmt.Sprintf("web:%.100s", cmp.Or(email, text("preferred_username"), text("sub")))}

@@ -34,7 +34,7 @@ func serverFlags() []cli.Flag {
 	s.text("oidc-issuer", "", "the `URL` of an OpenID Connect provider to log in with")
 	s.text("oidc-client-id", "", "Atoll's client `ID` there, whose redirect URL is --atoll-url and /login/oidc/callback")
 	s.secret("oidc-client-secret", "that client's `SECRET`, unless it is a public one")
-	s.text("oidc-scopes", "profile,email,groups", "comma-separated `SCOPES` to ask for besides openid")
+	s.text("oidc-scopes", "profile,email", "comma-separated `SCOPES` to ask for besides openid; unless you set it, groups is added if the provider lists that scope")
 	s.text("oidc-groups-claim", "groups", "the `CLAIM` that lists a user's groups")
 	s.text("oidc-admin-groups", "", "comma-separated `GROUPS` whose members are admins")
 	s.text("oidc-read-only-groups", "", "comma-separated `GROUPS` whose members may look; anybody else is refused")

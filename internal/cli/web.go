@@ -34,8 +34,8 @@ func (s *settings) oidc() api.OIDC {
 	o := api.OIDC{
 		Issuer:   s.String("oidc-issuer"), // not trimmed, because a trailing slash is part of an issuer's name
 		ClientID: s.String("oidc-client-id"), ClientSecret: s.secret("oidc-client-secret"),
-		Scopes:      slices.DeleteFunc(splitList(s.String("oidc-scopes")), func(scope string) bool { return scope == "openid" }),
-		GroupsClaim: s.String("oidc-groups-claim"),
+		Scopes:         slices.DeleteFunc(splitList(s.String("oidc-scopes")), func(scope string) bool { return scope == "openid" }),
+		GroupsIfListed: !s.IsSet("oidc-scopes"), GroupsClaim: s.String("oidc-groups-claim"),
 		AdminGroups: commaList(s.String("oidc-admin-groups")), ReaderGroups: commaList(s.String("oidc-read-only-groups")),
 	}
 	groups := len(o.AdminGroups)+len(o.ReaderGroups) > 0
