@@ -69,6 +69,7 @@ type server struct {
 	streams      *streams
 	origins      http.CrossOriginProtection
 	loginLimiter loginLimiter
+	logouts      logouts
 }
 
 // NewHandler returns the handler for all routes.
@@ -84,6 +85,7 @@ func newServer(cfg Config) *server {
 		Config: cfg, quiet: logs.Quiet(cfg.Log), mux: http.NewServeMux(),
 		syncs: make(chan struct{}, 4), bodies: newBodyBudget(), streams: newStreams(),
 	}
+	s.logouts = replicatedLogouts{s}
 	if base, err := url.Parse(cfg.BaseURL); err == nil {
 		s.prefix = strings.TrimRight(base.Path, "/")
 	}

@@ -80,24 +80,32 @@ func (s *server) bearer(r *http.Request, secret string) (caller, error) {
 	return s.tokenHolder(r, hash(secret))
 }
 
-// tokenHolder looks up a named token after catching up with the leader, so that a
-// revocation takes effect on every node at once. While there is no leader, a token that
-// this node knows is accepted for the few reads that still work.
-func (s *server) tokenHolder(r *http.Request, hash string) (who caller, err error) {
-	lookUp := func(v *fsm.View) {
-		who = caller{}
-		if t, ok := v.APIToken(hash); ok {
-			who = caller{"token:" + t.Name, t.Role}
-		}
-	}
-	if err := s.Store.View(lookUp); err != nil || who.role != "" && r.Method == http.MethodGet && s.Store.Leader() == "" {
-		return who, err
-	}
-	if err := s.limitedSync(r.Context()); err != nil {
+// tokenHolder looks up a named token.
+func (s *server) tokenHolder(r *http.Request, hash string) (caller, error) {
+	var t fsm.APIToken
+	valid, err := s.checkCredential(r, func(v *fsm.View) (ok bool) {
+		t, ok = v.APIToken(hash)
+		return ok
+	})
+	if !valid || err != nil {
 		return caller{}, err
 	}
-	err = s.Store.View(lookUp)
-	return who, err
+	return caller{"token:" + t.Name, t.Role}, nil
+}
+
+// checkCredential calls isValid after catching up with the leader, so that a revocation
+// or a logout takes effect on every node at once. While there is no leader, a credential
+// that is valid in this node's state is accepted for the few reads that still work.
+func (s *server) checkCredential(r *http.Request, isValid func(*fsm.View) bool) (valid bool, err error) {
+	look := func(v *fsm.View) { valid = isValid(v) }
+	if err := s.Store.View(look); err != nil || valid && r.Method == http.MethodGet && s.Store.Leader() == "" {
+		return valid, err
+	}
+	if err := s.limitedSync(r.Context()); err != nil {
+		return false, err
+	}
+	err = s.Store.View(look)
+	return valid, err
 }
 
 // limitedSync is Store.Sync with a limit on concurrent calls. Each Sync costs a log

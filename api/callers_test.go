@@ -11,8 +11,7 @@ import (
 	"github.com/atoll/atoll/transport"
 )
 
-// Guarantee: One bad part stays one.
-func TestCallersThatHangUpWriteNothingToTheLog(t *testing.T) {
+func openStore(t *testing.T) *store.Store {
 	st, err := store.Open(store.Config{Dir: t.TempDir(), Log: slog.New(slog.DiscardHandler), Transport: transport.Config{
 		Keys: transport.Keyring{transport.GenerateKey()}, ListenAddr: "127.0.0.1", Meta: transport.Meta{Name: "node"},
 	}})
@@ -20,6 +19,12 @@ func TestCallersThatHangUpWriteNothingToTheLog(t *testing.T) {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = st.Close() })
+	return st
+}
+
+// Guarantee: One bad part stays one.
+func TestCallersThatHangUpWriteNothingToTheLog(t *testing.T) {
+	st := openStore(t)
 	index := func() uint64 {
 		if err := st.Sync(t.Context()); err != nil {
 			t.Fatal(err)

@@ -28,7 +28,7 @@ func (s *server) webRoutes() {
 	}
 	s.handleRaw(open, route{"GET /login", "show-login", "Say how a browser can log in, and who it is if it has"}, s.showLogin)
 	s.handleRaw(open, route{"POST /login", "login", "Exchange a password or a token for a session cookie"}, s.login)
-	s.handleRaw(open, route{"DELETE /login", "logout", "Delete the session cookie"}, s.logout)
+	s.handleRaw(open, route{"DELETE /login", "logout", "End the session, also for copies of its cookie"}, s.logout)
 	provider := &provider{OIDC: s.Login.OIDC, server: s}
 	s.handleRaw(open, route{"GET /login/oidc", "login-oidc", "Send a browser to the OIDC provider"}, provider.begin)
 	s.handleRaw(open, route{"GET " + callbackPath, "login-oidc-callback", "Receive a browser back from the OIDC provider"}, provider.finish)
@@ -95,15 +95,6 @@ func (s *server) verify(r *http.Request, given wire.Credentials) (session, error
 		return session{Method: byPassword, Name: "web:" + s.Login.User, Role: fsm.RoleAdmin}, nil
 	}
 	return session{}, nil
-}
-
-func (s *server) logout(w http.ResponseWriter, r *http.Request) error {
-	if err := s.sameOrigin(r); err != nil {
-		return err
-	}
-	s.setCookie(w, r, sessionCookie, "", -time.Second)
-	w.WriteHeader(http.StatusNoContent)
-	return nil
 }
 
 // A client may fail loginBurst logins in a row, and after that one more per loginInterval.

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"context"
 	"crypto/rand"
 	"crypto/rsa"
 	"encoding/base64"
@@ -21,6 +22,8 @@ import (
 	"golang.org/x/oauth2"
 
 	"github.com/atoll/atoll/api/wire"
+	"github.com/atoll/atoll/fsm"
+	"github.com/atoll/atoll/tests/harness"
 )
 
 // webNode returns a node without a store. Only a login with a named token needs one.
@@ -32,8 +35,17 @@ func webNode(change func(*Config)) *server {
 	if change != nil {
 		change(&cfg)
 	}
-	return newServer(cfg)
+	s := newServer(cfg)
+	if cfg.Store == nil {
+		s.logouts = localLogouts{}
+	}
+	return s
 }
+
+type localLogouts map[string]bool
+
+func (l localLogouts) add(_ context.Context, id string) error       { l[id] = true; return nil }
+func (l localLogouts) has(_ *http.Request, id string) (bool, error) { return l[id], nil }
 
 // tab is a browser on one of Atoll's pages.
 type tab struct {
@@ -105,6 +117,25 @@ func TestSessionEndsWhenLoginSettingsChange(t *testing.T) {
 			t.Errorf("an account without a password answers %d", got)
 		}
 	})
+}
+
+func TestLogoutEndsCopiesOfTheCookie(t *testing.T) {
+	st := openStore(t)
+	if _, err := st.Propose(t.Context(), fsm.Register{Node: fsm.Node{ID: st.ID(), Name: "node", MaxFormat: fsm.MaxFormat}}); err != nil {
+		t.Fatal(err)
+	}
+	harness.Eventually(t, "format 2", func() bool { return st.Format() >= fsm.Format2 })
+	node := func() *server { return webNode(func(c *Config) { c.Store = st }) }
+	b, copied, other := newTab(), newTab(), newTab()
+	b.logIn(node(), "hunter2")
+	other.logIn(node(), "hunter2")
+	copied.cookies = maps.Clone(b.cookies)
+	copied.expect(t, "before the logout", node(), "web:ada", "admin")
+	if got := b.send(node(), http.MethodDelete, "/login", "").Code; got != http.StatusNoContent {
+		t.Errorf("the logout answers %d", got)
+	}
+	copied.expect(t, "after the logout", node(), "", "")
+	other.expect(t, "in another browser", node(), "web:ada", "admin")
 }
 
 func TestSessionWritesOnlyFromOwnPages(t *testing.T) {

@@ -2,6 +2,7 @@ package api
 
 import (
 	"crypto/hmac"
+	"crypto/rand"
 	"crypto/sha256"
 	"encoding/base64"
 	"encoding/json"
@@ -16,7 +17,7 @@ import (
 
 const (
 	sessionCookie   = "atoll_session"
-	sessionLifetime = 12 * time.Hour
+	sessionLifetime = fsm.SessionLifetime
 	// uiHeader protects against cross-site requests, because another site cannot make a
 	// browser send it.
 	uiHeader = "Atoll-UI"
@@ -32,8 +33,9 @@ const (
 	byOIDC     loginMethod = "oidc"
 )
 
-// session is a browser's login. It is stored entirely in the cookie, so every node can check it.
+// session is a browser's login. It is stored in the cookie, so every node can check it.
 type session struct {
+	ID     string      `json:"id,omitempty"`
 	Method loginMethod `json:"proof"`
 	Name   string      `json:"name"`
 	Role   fsm.Role    `json:"role"`
@@ -59,11 +61,14 @@ func (s *server) loginSettings(method loginMethod) string {
 // sessionCaller identifies a browser by its cookie. The caller has no role if there is
 // no valid cookie.
 func (s *server) sessionCaller(r *http.Request) (caller, error) {
-	sess, ok := readSigned(s, r, sessionCookie, func(sess session) string { return s.loginSettings(sess.Method) })
+	sess, ok := s.readSession(r)
 	if !ok {
 		return caller{}, nil
 	}
 	if err := s.sameOrigin(r); err != nil {
+		return caller{}, err
+	}
+	if ended, err := s.logouts.has(r, sess.id()); ended || err != nil {
 		return caller{}, err
 	}
 	if sess.Method == byToken {
@@ -72,7 +77,12 @@ func (s *server) sessionCaller(r *http.Request) (caller, error) {
 	return caller{sess.Name, sess.Role}, nil
 }
 
+func (s *server) readSession(r *http.Request) (session, bool) {
+	return readSigned(s, r, sessionCookie, func(sess session) string { return s.loginSettings(sess.Method) })
+}
+
 func (s *server) beginSession(w http.ResponseWriter, r *http.Request, sess session) {
+	sess.ID = rand.Text()
 	s.Log.Info("logged in", "user", sess.Name, "role", sess.Role, "by", sess.Method, "from", r.RemoteAddr)
 	s.setCookie(w, r, sessionCookie, sign(s, sessionCookie, s.loginSettings(sess.Method), sess, sessionLifetime), sessionLifetime)
 }

@@ -67,6 +67,8 @@ func (Expire) apply(tx *txn) Result {
 			tx.dropAudit(e.Key)
 		case expelled.name:
 			expelled.delete(tx, e.Key)
+		case endedSessions.name:
+			endedSessions.delete(tx, e.Key)
 		case deadLetters.name:
 			tx.dropDeadLetter(e.Key)
 		case sentStatuses.name:

@@ -62,7 +62,7 @@ async function logout() {
     await request('DELETE', '/login');
     endSession();
   } catch (error) {
-    patch(notice, `You are still logged in: ${error.message}.`);
+    patch(notice, `Logging out did not finish: ${error.message}.`);
   }
 }
 
