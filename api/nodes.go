@@ -53,7 +53,7 @@ func (s *server) membership() (wire.Cluster, []store.Member, error) {
 func memberToWire(m store.Member) wire.Node {
 	node := wire.Node{
 		Name: cmp.Or(m.Name, string(m.ID)), ID: string(m.ID), Version: m.Version, Zone: m.Zone, Voter: m.Voter, Alive: m.Alive, Cordoned: m.Cordoned,
-		Slots: m.MaxRuns, Labels: append([]string{}, m.Labels...), Config: m.Config, Unfit: m.Unschedulable, MaxFormat: int(m.MaxFormat),
+		Slots: m.MaxRuns, Labels: append([]string{}, m.Labels...), Reserved: m.Reserved, Config: m.Config, Unfit: m.Unschedulable, MaxFormat: int(m.MaxFormat),
 	}
 	if m.Addr.IsValid() {
 		node.Addr = m.Addr.String()

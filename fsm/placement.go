@@ -25,7 +25,9 @@ func (l Labels) With(more Labels) Labels {
 func (l Labels) String() string { return strings.Join(l, ", ") }
 
 // Accepts reports whether the run may be given to a node.
-func (r Run) Accepts(n Node) bool { return (r.Pin == "" || r.Pin == n.ID) && n.Labels.Has(r.Labels) }
+func (r Run) Accepts(n Node) bool {
+	return (r.Pin == "" || r.Pin == n.ID) && n.Labels.Has(r.Labels) && (!n.Reserved || len(r.Labels) > 0)
+}
 
 // fullLimit names a concurrency limit that starting this run would exceed, if there is
 // one. An apply in doubt counts against its limits, since it may be running.

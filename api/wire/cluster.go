@@ -37,6 +37,8 @@ type Node struct {
 	Running int `json:"running"`
 	// Labels have the form key=value.
 	Labels []string `json:"labels"`
+	// Reserved is set if the node takes only runs that ask for one of its labels.
+	Reserved bool `json:"reserved,omitempty"`
 	// Config is a digest of the settings that all nodes should share.
 	Config string `json:"config"`
 	// Unfit says why the node takes no runs, if it does not.

@@ -83,7 +83,7 @@ func TestMistakesAreNamed(t *testing.T) {
 		node + "--api-secret-file /nonexistent": "--api-secret-file: open /nonexistent",
 	}
 	for _, mistake := range []string{
-		"--prot 1", "--port", "--port 0", "--port 65536", "--port tcp://a:1", "--cluster-port x", "--listen-addr 127.0.0.1:4141", "--node-name=",
+		"--node-reserved", "--prot 1", "--port", "--port 0", "--port 65536", "--port tcp://a:1", "--cluster-port x", "--listen-addr 127.0.0.1:4141", "--node-name=",
 		"--node-timeout 30", "--node-timeout 1ms", "--catch-up-interval 0s", "--run-slots -1", "--node-label prod", "--node-label a=1,a=2", "--run-slots x", "--tf-download=perhaps",
 		"--bootstrap-expect 2", "--bootstrap-expect 3", "--join a", "--join :4142", "--join http://a:4142", "--cluster-key short",
 		"--atoll-url example.com", "--log-level loud", "--log-format xml", "--default-tf-distribution pulumi", "--vcs-status-name=",

@@ -15,7 +15,7 @@ import (
 var ownFlags = []string{
 	"addr", "node-name", "work-dir", "listen-addr", "atoll-url", "log-format", "join", "bootstrap-expect",
 	"cluster-key", "cluster-key-file", "cluster-port", "advertise-addr", "node-timeout", "snapshot-threshold",
-	"catch-up-interval", "run-slots", "node-label", "min-free-disk", "janitor-interval", "clock-offset",
+	"catch-up-interval", "run-slots", "node-label", "node-reserved", "min-free-disk", "janitor-interval", "clock-offset",
 	"require-write-access", "gitea-team-allowlist", "gh-ration-writes", "slack-api-url", "conftest-download-url", "provider-cache-size",
 	"zone", "never-vote", "shutdown-delay", "dead-node-timeout", "drain-timeout", "maintenance-config", "fleetlock-token", "fleetlock-token-file", "fleetlock-id",
 	"oidc-issuer", "oidc-client-id", "oidc-client-secret", "oidc-client-secret-file", "oidc-scopes", "oidc-groups-claim", "oidc-admin-groups", "oidc-read-only-groups",

@@ -63,6 +63,9 @@ func showNodes(t *table, c wire.Cluster) {
 		} else if n.Cordoned {
 			state += ",cordoned"
 		}
+		if n.Reserved {
+			state += ",reserved"
+		}
 		t.row(n.Name, role, state, fmt.Sprintf("%d/%d", n.Running, n.Slots), cmp.Or(n.Addr, "-"), cmp.Or(n.Zone, "-"), n.Version, cmp.Or(strings.Join(n.Labels, ","), "-"))
 	}
 }

@@ -117,6 +117,8 @@ func serverConfig(c *cli.Context) (server.Config, error) {
 	cfg.Download, cfg.DownloadURL, cfg.ConftestURL = c.Bool("tf-download"), s.url("tf-download-url"), s.url("conftest-download-url")
 	cfg.Labels, err = config.ParseLabels(c.StringSlice("node-label"))
 	s.check("node-label", err)
+	cfg.Reserved = c.Bool("node-reserved")
+	s.require(!cfg.Reserved || len(c.StringSlice("node-label")) > 0, "node-reserved", "needs a --node-label, or no run could ask for this node")
 	cfg.GitCredentials = c.Bool("write-git-creds")
 	if size := s.count("provider-cache-size"); c.Bool("use-tf-plugin-cache") {
 		cfg.ProviderCacheSize = int64(size) << 20

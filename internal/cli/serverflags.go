@@ -162,6 +162,7 @@ func serverFlags() []cli.Flag {
 	s.flags = append(s.flags, &cli.StringSliceFlag{
 		Category: s.section, Name: "node-label", Usage: "a `KEY=VALUE` for node_selector in repos.yaml; repeat it, or use commas", EnvVars: usableVars("node-label"),
 	})
+	s.toggle("node-reserved", false, "take only runs whose selector names one of this node's labels")
 	s.number("min-free-disk", 256, "the free `MiB` below which the node takes no runs; below half of it, plans are killed")
 	s.duration("janitor-interval", 10*time.Minute, "the `DURATION` between removals of unused checkouts, mirrors and blobs")
 

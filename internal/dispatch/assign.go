@@ -23,6 +23,9 @@ const (
 	maxUnavailableTimeouts = 10
 )
 
+const onlyReserved = "every node that could take this run has --node-reserved, and the run has no node_selector. " +
+	"A command with hooks needs one node for all its projects, unless repos.yaml says spread: true"
+
 // assignRuns runs a round of scheduling whenever a run or a node changes, until ctx ends.
 func (d *dispatcher) assignRuns(ctx context.Context) {
 	w := d.store.Watch(fsm.TopicRuns, fsm.TopicNodes)
@@ -132,6 +135,8 @@ func (s *scheduler) pickCandidates(v *fsm.View, runs iter.Seq[fsm.Run], declineB
 			}
 		case s.anyNodeCanRun(candidate{run: run}):
 			ops = append(ops, fsm.FailUnplaceable{Run: run.ID, Reason: fsm.Reason{Cause: fsm.CauseNoSite, Text: describeSite(c.plan.Site)}})
+		case run.Created.Before(declineBefore) && s.onlyReservedNodesFit(run):
+			ops = append(ops, fsm.FailUnplaceable{Run: run.ID, Reason: fsm.Reason{Cause: fsm.CauseError, Text: onlyReserved}})
 		case run.Created.Before(declineBefore):
 			ops = append(ops, fsm.FailUnplaceable{Run: run.ID, Reason: fsm.Reason{Cause: fsm.CauseNoNode, Text: run.Labels.String()}})
 		}

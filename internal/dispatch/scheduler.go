@@ -133,9 +133,19 @@ func (s *scheduler) anyNodeCanRun(c candidate) bool {
 	return slices.ContainsFunc(s.nodes, func(w *worker) bool { return w.canRun(c) })
 }
 
-// pinnedNodeLost reports whether a run is pinned to a node that will not take it.
+// onlyReservedNodesFit reports whether a run has no node just because it asks for no label.
+func (s *scheduler) onlyReservedNodesFit(run fsm.Run) bool {
+	return len(run.Labels) == 0 && !s.anyNodeCanRun(candidate{run: run}) && slices.ContainsFunc(s.nodes, func(w *worker) bool {
+		unreserved := *w
+		unreserved.Reserved = false
+		return unreserved.canRun(candidate{run: run})
+	})
+}
+
+// pinnedNodeLost reports whether a run is pinned to a node that will not take it. A
+// reserved node is not lost: the job would only be pinned to such a node again.
 func (s *scheduler) pinnedNodeLost(run fsm.Run) bool {
-	return run.Pin != "" && !slices.ContainsFunc(s.nodes, func(w *worker) bool {
+	return run.Pin != "" && !s.onlyReservedNodesFit(run) && !slices.ContainsFunc(s.nodes, func(w *worker) bool {
 		return w.canRun(candidate{run: run}) && w.Unschedulable == "" && w.availability.Allows(run)
 	})
 }

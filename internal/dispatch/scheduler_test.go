@@ -173,6 +173,7 @@ func TestChooseSaysWhyARunWaits(t *testing.T) {
 	needsProd := candidate{run: fsm.Run{ProjectSettings: fsm.ProjectSettings{Labels: prod}}}
 	limited := fsm.Run{ProjectSettings: fsm.ProjectSettings{Limits: map[string]int{"api": 1}}}
 	plain, labelled := fsm.Node{ID: "a", MaxRuns: 1}, fsm.Node{ID: "b", MaxRuns: 1, Labels: prod}
+	reserved := fsm.Node{ID: "c", MaxRuns: 1, Labels: prod, Reserved: true}
 	for name, c := range map[string]struct {
 		up, down []fsm.Node
 		assigned []fsm.Run
@@ -185,6 +186,8 @@ func TestChooseSaysWhyARunWaits(t *testing.T) {
 		"no node has the labels":    {up: []fsm.Node{plain}, candidate: needsProd, want: waitLabels},
 		"the labelled node is down": {up: []fsm.Node{plain}, down: []fsm.Node{labelled}, candidate: needsProd, want: waitAvailableNode},
 		"the labelled node is busy": {up: []fsm.Node{plain, labelled}, assigned: []fsm.Run{{Node: "b"}}, candidate: needsProd, want: waitCapacity},
+		"the free node is reserved": {up: []fsm.Node{plain, reserved}, assigned: []fsm.Run{{Node: "a"}}, want: waitCapacity},
+		"it names a reserved node": {up: []fsm.Node{reserved}, candidate: needsProd, want: notWaiting},
 		"the pinned node has left":  {up: []fsm.Node{plain}, candidate: candidate{run: fsm.Run{Pin: "gone"}}, want: waitAvailableNode},
 		"no node has the plan's work directory": {
 			up: []fsm.Node{plain}, candidate: candidate{plan: &fsm.Plan{Artifact: fsm.Artifact{Site: fsm.Site{WorkDir: "/elsewhere"}}}}, want: waitSite,
@@ -200,5 +203,14 @@ func TestChooseSaysWhyARunWaits(t *testing.T) {
 		if w, got := s.choose(c.candidate); got != c.want || (w != nil) != (got == notWaiting) {
 			t.Errorf("%s: got node %v and reason %d, want reason %d", name, w, got, c.want)
 		}
+	}
+}
+
+func TestJobPinnedToAReservedNodeIsNotRestarted(t *testing.T) {
+	s := newScheduler()
+	s.addNode(fsm.Node{ID: "a", MaxRuns: 1}, fsm.Available, true, false, false)
+	s.addNode(fsm.Node{ID: "b", MaxRuns: 1, Labels: fsm.Labels{"env=prod"}, Reserved: true}, fsm.Available, true, false, false)
+	if run := (fsm.Run{Pin: "b"}); s.pinnedNodeLost(run) || !s.onlyReservedNodesFit(run) || s.onlyReservedNodesFit(fsm.Run{}) {
+		t.Error("a run without labels should be declined there, and only there")
 	}
 }

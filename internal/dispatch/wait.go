@@ -64,7 +64,7 @@ func WhyWaiting(v *fsm.View, members []store.Member, run fsm.Run) string {
 	case waitSite:
 		return "waits for a node with its plan's work directory and platform, " + describeSite(c.plan.Site)
 	case waitAvailableNode:
-		return "waits for a node: all that could take it are down, cordoned, or short of disk or memory"
+		return "waits for a node: all that could take it are down, cordoned, reserved, or short of disk or memory"
 	case waitCapacity:
 		return "waits for a node to finish another run"
 	}

@@ -40,6 +40,10 @@ func (r *Runner) register(ctx context.Context) error {
 	node := r.cfg.Node
 	node.Stopping = r.stopping.Load()
 	node.Unschedulable, node.ForgeErrors = r.whyUnschedulable(), strings.Join(r.cfg.ForgeErrors.Lines(maxForgeErrors), "\n")
+	if node.Reserved && r.store.Format() < fsm.Format2 {
+		// A leader of format 1 would give it any run.
+		node.Reserved, node.Unschedulable = false, "--node-reserved needs format 2, which the cluster has not reached"
+	}
 	var stored fsm.Node
 	if err := r.store.View(func(v *fsm.View) { stored, _ = v.Node(node.ID) }); err != nil || reflect.DeepEqual(stored, node) {
 		return err

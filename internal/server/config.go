@@ -65,6 +65,7 @@ type Config struct {
 	ConftestURL    string
 	GitCredentials bool
 	Labels         fsm.Labels
+	Reserved bool
 	RunSlots       int
 	RunEnv         []string
 	MinFreeDisk    uint64

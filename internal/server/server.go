@@ -70,7 +70,7 @@ func Run(ctx context.Context, cfg Config) (err error) {
 	r, err := runner.New(s, runner.Config{
 		Node: fsm.Node{
 			Name: cfg.NodeName, Version: cfg.Version, MaxFormat: cfg.MaxFormat, MaxRuns: cfg.RunSlots, Labels: cfg.Labels, Config: cfg.digest(),
-			Zone: cfg.Zone, NeverVotes: cfg.NeverVotes, FleetLockID: cfg.FleetLockID, Boot: rand.Text(),
+			Reserved: cfg.Reserved, Zone: cfg.Zone, NeverVotes: cfg.NeverVotes, FleetLockID: cfg.FleetLockID, Boot: rand.Text(),
 			Site: fsm.Site{WorkDir: cfg.WorkDir, Platform: runtime.GOOS + "/" + runtime.GOARCH},
 		},
 		DataDir: cfg.DataDir, Distribution: cfg.Distribution, Env: cfg.RunEnv, MinFreeDisk: cfg.MinFreeDisk,

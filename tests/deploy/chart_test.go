@@ -53,6 +53,7 @@ workers:
   replicas: 2
   spot: true
   nodeLabels: {env: prod}
+  reserved: true
   serviceAccount: {annotations: {eks.amazonaws.com/role-arn: prod}}
   extraEnv: [{name: WORKERS, value: "1"}]
 ingress: {enabled: true, host: atoll.example.com, className: web, tlsSecret: tls}

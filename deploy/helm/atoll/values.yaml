@@ -131,6 +131,8 @@ workers:
   maxUnavailable: 1
   runSlots: 4
   nodeLabels: {}
+  # Take only runs whose selector names one of these labels.
+  reserved: false
   spot: false
   serviceAccount:
     create: true

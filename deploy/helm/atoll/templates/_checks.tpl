@@ -18,6 +18,9 @@
 {{- if and (not (int .runSlots)) (not (int .workers.replicas)) }}
 {{- fail "runSlots is 0 and there are no workers, so nothing would ever run: set workers.replicas" }}
 {{- end }}
+{{- if and .workers.reserved (not .workers.nodeLabels) }}
+{{- fail "workers.reserved needs workers.nodeLabels" }}
+{{- end }}
 {{- if and .ingress.enabled (not .ingress.host) }}
 {{- fail "ingress.host is required when the Ingress is enabled" }}
 {{- end }}
@@ -25,7 +28,7 @@
 {{- $owned := dict
   "join" "replicas" "bootstrap-expect" "replicas" "never-vote" "workers" "port" "service.port"
   "drain-timeout" "shutdown.drainSeconds" "shutdown-delay" "shutdown.delaySeconds"
-  "max-format" "maxFormat" "run-slots" "runSlots" "node-label" "nodeLabels" "repo-allowlist" "repoAllowlist" "repo-config" "repoConfig"
+  "max-format" "maxFormat" "run-slots" "runSlots" "node-label" "nodeLabels" "node-reserved" "workers.reserved" "repo-allowlist" "repoAllowlist" "repo-config" "repoConfig"
   "atoll-url" "url" "atlantis-url" "url" "ssl-cert-file" "ingress.tlsSecret" "ssl-key-file" "ingress.tlsSecret"
   "gh-hostname" "github.hostname" "gh-user" "github.user" "gh-app-id" "github.appId" "gh-app-slug" "github.appSlug"
   "gitlab-hostname" "gitlab.hostname" "gitlab-user" "gitlab.user" "gitea-base-url" "gitea.baseUrl" "gitea-user" "gitea.user" }}

@@ -55,6 +55,9 @@ spec:
         {{- range $key, $value := .role.nodeLabels }}
         - {{ printf "--node-label=%s=%s" $key $value | quote }}
         {{- end }}
+        {{- if .role.reserved }}
+        - --node-reserved
+        {{- end }}
         {{- if not .votes }}
         - --never-vote
         {{- end }}
