@@ -89,41 +89,44 @@ linters:
         runner:
           files: ["!${base-path}/{tests,cmd,api,internal/{cli,server,dispatch,report,maintenance,runner}}/**"]
           deny: [{pkg: github.com/atoll/atoll/internal/runner, desc: *up}]
+        identity:
+          files: ["!${base-path}/{tests,cmd,api,internal/{cli,server,dispatch,report,maintenance,runner,identity}}/**"]
+          deny: [{pkg: github.com/atoll/atoll/internal/identity, desc: *up}]
         workflow:
-          files: ["!${base-path}/{tests,cmd,api,internal/{cli,server,dispatch,report,maintenance,runner,workflow}}/**"]
+          files: ["!${base-path}/{tests,cmd,api,internal/{cli,server,dispatch,report,maintenance,runner,identity,workflow}}/**"]
           deny: [{pkg: github.com/atoll/atoll/internal/workflow, desc: *up}]
         terraform:
-          files: ["!${base-path}/{tests,cmd,api,internal/{cli,server,dispatch,report,maintenance,runner,workflow,terraform}}/**"]
+          files: ["!${base-path}/{tests,cmd,api,internal/{cli,server,dispatch,report,maintenance,runner,identity,workflow,terraform}}/**"]
           deny: [{pkg: github.com/atoll/atoll/internal/terraform, desc: *up}]
         providers:
-          files: ["!${base-path}/{tests,cmd,api,internal/{cli,server,dispatch,report,maintenance,runner,workflow,terraform,providers}}/**"]
+          files: ["!${base-path}/{tests,cmd,api,internal/{cli,server,dispatch,report,maintenance,runner,identity,workflow,terraform,providers}}/**"]
           deny: [{pkg: github.com/atoll/atoll/internal/providers, desc: *up}]
         checkout:
-          files: ["!${base-path}/{tests,cmd,api,internal/{cli,server,dispatch,report,maintenance,runner,workflow,terraform,providers,checkout}}/**"]
+          files: ["!${base-path}/{tests,cmd,api,internal/{cli,server,dispatch,report,maintenance,runner,identity,workflow,terraform,providers,checkout}}/**"]
           deny: [{pkg: github.com/atoll/atoll/internal/checkout, desc: *up}]
         config:
-          files: ["!${base-path}/{tests,cmd,api,internal/{cli,server,dispatch,report,maintenance,runner,workflow,terraform,providers,checkout,config}}/**"]
+          files: ["!${base-path}/{tests,cmd,api,internal/{cli,server,dispatch,report,maintenance,runner,identity,workflow,terraform,providers,checkout,config}}/**"]
           deny: [{pkg: github.com/atoll/atoll/internal/config, desc: *up}]
         inputs:
-          files: ["!${base-path}/{tests,cmd,api,internal/{cli,server,dispatch,report,maintenance,runner,workflow,terraform,providers,checkout,config,inputs}}/**"]
+          files: ["!${base-path}/{tests,cmd,api,internal/{cli,server,dispatch,report,maintenance,runner,identity,workflow,terraform,providers,checkout,config,inputs}}/**"]
           deny: [{pkg: github.com/atoll/atoll/internal/inputs, desc: *up}]
         comment:
-          files: ["!${base-path}/{tests,cmd,api,internal/{cli,server,dispatch,report,maintenance,runner,workflow,terraform,providers,checkout,config,inputs,comment}}/**"]
+          files: ["!${base-path}/{tests,cmd,api,internal/{cli,server,dispatch,report,maintenance,runner,identity,workflow,terraform,providers,checkout,config,inputs,comment}}/**"]
           deny: [{pkg: github.com/atoll/atoll/internal/comment, desc: *up}]
         forge:
-          files: ["!${base-path}/{tests,cmd,api,internal/{cli,server,dispatch,report,maintenance,runner,workflow,terraform,providers,checkout,config,inputs,comment,forge}}/**"]
+          files: ["!${base-path}/{tests,cmd,api,internal/{cli,server,dispatch,report,maintenance,runner,identity,workflow,terraform,providers,checkout,config,inputs,comment,forge}}/**"]
           deny: [{pkg: github.com/atoll/atoll/internal/forge, desc: *up}]
         proc:
-          files: ["!${base-path}/{tests,cmd,api,internal/{cli,server,dispatch,report,maintenance,runner,workflow,terraform,providers,checkout,config,inputs,comment,forge,proc}}/**"]
+          files: ["!${base-path}/{tests,cmd,api,internal/{cli,server,dispatch,report,maintenance,runner,identity,workflow,terraform,providers,checkout,config,inputs,comment,forge,proc}}/**"]
           deny: [{pkg: github.com/atoll/atoll/internal/proc, desc: *up}]
         store:
-          files: ["!${base-path}/{tests,cmd,api,store,internal/{cli,server,dispatch,report,maintenance,runner,workflow,terraform,providers,checkout,config,inputs,comment,forge,proc}}/**"]
+          files: ["!${base-path}/{tests,cmd,api,store,internal/{cli,server,dispatch,report,maintenance,runner,identity,workflow,terraform,providers,checkout,config,inputs,comment,forge,proc}}/**"]
           deny: [{pkg: github.com/atoll/atoll/store, desc: *up}]
         transport:
-          files: ["!${base-path}/{tests,cmd,api,store,transport,internal/{cli,server,dispatch,report,maintenance,runner,workflow,terraform,providers,checkout,config,inputs,comment,forge,proc}}/**"]
+          files: ["!${base-path}/{tests,cmd,api,store,transport,internal/{cli,server,dispatch,report,maintenance,runner,identity,workflow,terraform,providers,checkout,config,inputs,comment,forge,proc}}/**"]
           deny: [{pkg: github.com/atoll/atoll/transport, desc: *up}]
         fsm:
-          files: ["!${base-path}/{tests,cmd,api,store,transport,fsm,internal/{cli,server,dispatch,report,maintenance,runner,workflow,terraform,providers,checkout,config,inputs,comment,forge,proc}}/**"]
+          files: ["!${base-path}/{tests,cmd,api,store,transport,fsm,internal/{cli,server,dispatch,report,maintenance,runner,identity,workflow,terraform,providers,checkout,config,inputs,comment,forge,proc}}/**"]
           deny: [{pkg: github.com/atoll/atoll/fsm, desc: *up}]
 
         # Of tests/, the rest of Atoll sees only the harness, and only in tests.

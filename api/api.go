@@ -34,6 +34,7 @@ type Config struct {
 	// Secret is an admin's bearer token. It must not be empty.
 	Secret string
 	Login  Login
+	Issuer Issuer
 	// SessionKeys are the same on all nodes. The first signs cookies, and all are accepted.
 	SessionKeys [][]byte
 	// NoApplyLock refuses to set the global apply lock.
@@ -103,7 +104,7 @@ func newServer(cfg Config) *server {
 	})
 	for _, add := range []func(){
 		s.clusterRoutes, s.lockRoutes, s.leaseRoutes, s.queueRoutes, s.workspaceRoutes, s.runRoutes, s.pullRoutes, s.refRoutes,
-		s.maintenanceRoutes, s.backupRoutes, s.tokenRoutes, s.metricRoutes, s.webRoutes,
+		s.maintenanceRoutes, s.backupRoutes, s.tokenRoutes, s.identityRoutes, s.metricRoutes, s.webRoutes,
 	} {
 		add()
 	}

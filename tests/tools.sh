@@ -2,7 +2,7 @@
 # Provides the programs that the tests and the linter need, in .tools/.
 #
 #   tests/tools.sh gitea tofu terraform terragrunt conftest git-lfs golangci-lint providers
-#   tests/tools.sh github-api etcd promtool
+#   tests/tools.sh github-api etcd promtool vault
 #   tests/tools.sh helm kubectl kube-apiserver kube-controller-manager kube-etcd
 #
 # A program is linked as .tools/bin/NAME; "providers" fills .tools/providers, a
@@ -73,6 +73,7 @@ pin() {
 	kube-apiserver | kube-controller-manager) version=1.34.3 package=kubernetes-server ;;
 	kube-etcd) version=3.4.16 package=etcd member=etcd ;;
 	terraform) pin_hashicorp 1.15.5 ;;
+	vault) pin_hashicorp 2.0.1 ;;
 	terraform-provider-archive) pin_hashicorp 2.8.0 ;;
 	terraform-provider-local) pin_hashicorp 2.9.0 ;;
 	*) die "no tool is called $name" ;;

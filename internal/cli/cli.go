@@ -62,7 +62,7 @@ func newApp(stdin io.Reader, stdout, stderr io.Writer) *cli.App {
 		Commands: slices.Concat([]*cli.Command{
 			serverCommand(), doctorCommand(), configCommand(), statusCommand(), whyCommand(),
 		}, recordCommands(), refCommands(), []*cli.Command{
-			applyLockCommand(), lockCommand(), nodesCommand(), clusterCommand(),
+			applyLockCommand(), lockCommand(), nodesCommand(), clusterCommand(), identityCommand(),
 		}, maintenanceCommands(), backupCommands(), []*cli.Command{
 			completionCommand(),
 			{Name: "keygen", Usage: "print a new value for --cluster-key", Action: func(c *cli.Context) error {

@@ -63,9 +63,10 @@ func TestMistakesAreNamed(t *testing.T) {
 	cases := map[string]string{
 		"server":                  "--gitea-token is required: Atoll needs a forge",
 		node + "--gitlab-token t": "atoll: --gitlab-webhook-secret is required",
-		node + "--gh-app-id 1 --gh-webhook-secret s":                        "needs both its id and its private key",
-		node + "--gh-token t --gh-webhook-secret s --gh-hostname gitea.com": "--gh-hostname names the host of another forge",
-		node + "--repo-allowlist *,git.example.com/*,!gitea.com/a":          "--gitea-base-url is required",
+		node + "--gh-app-id 1 --gh-webhook-secret s":                                       "needs both its id and its private key",
+		node + "--gh-token t --gh-webhook-secret s --gh-hostname gitea.com":                "--gh-hostname names the host of another forge",
+		node + "--repo-allowlist *,git.example.com/*,!gitea.com/a":                         "--gitea-base-url is required",
+		node + `--repo-config-json {"repos":[{"id":"a/b/c","identity":{"audience":"a"}}]}`: "--identity-issuer is required",
 		"serve":                                 `no command "serve"`,
 		"help serve":                            "serve",
 		"runs lst":                              "see `atoll runs --help`",
@@ -83,7 +84,7 @@ func TestMistakesAreNamed(t *testing.T) {
 		node + "--api-secret-file /nonexistent": "--api-secret-file: open /nonexistent",
 	}
 	for _, mistake := range []string{
-		"--node-reserved", "--prot 1", "--port", "--port 0", "--port 65536", "--port tcp://a:1", "--cluster-port x", "--listen-addr 127.0.0.1:4141", "--node-name=",
+		"--identity-issuer example.com", "--identity-issuer https://a?b", "--identity-key-rotation 1h", "--node-reserved", "--prot 1", "--port", "--port 0", "--port 65536", "--port tcp://a:1", "--cluster-port x", "--listen-addr 127.0.0.1:4141", "--node-name=",
 		"--node-timeout 30", "--node-timeout 1ms", "--catch-up-interval 0s", "--run-slots -1", "--node-label prod", "--node-label a=1,a=2", "--run-slots x", "--tf-download=perhaps",
 		"--bootstrap-expect 2", "--bootstrap-expect 3", "--join a", "--join :4142", "--join http://a:4142", "--cluster-key short",
 		"--atoll-url example.com", "--log-level loud", "--log-format xml", "--default-tf-distribution pulumi", "--vcs-status-name=",

@@ -18,6 +18,7 @@ var ownFlags = []string{
 	"catch-up-interval", "run-slots", "node-label", "node-reserved", "min-free-disk", "janitor-interval", "clock-offset",
 	"require-write-access", "gitea-team-allowlist", "gh-ration-writes", "slack-api-url", "conftest-download-url", "provider-cache-size",
 	"zone", "never-vote", "shutdown-delay", "dead-node-timeout", "drain-timeout", "maintenance-config", "fleetlock-token", "fleetlock-token-file", "fleetlock-id",
+	"identity-issuer", "identity-key-rotation",
 	"oidc-issuer", "oidc-client-id", "oidc-client-secret", "oidc-client-secret-file", "oidc-scopes", "oidc-groups-claim", "oidc-admin-groups", "oidc-read-only-groups",
 }
 

@@ -130,6 +130,7 @@ func serverConfig(c *cli.Context) (server.Config, error) {
 	s.cluster(&cfg)
 	s.rules(&cfg)
 	s.forges(&cfg)
+	cfg.Issuer = s.issuer(cfg.Rules.Repos)
 	cfg.Notices = s.notices(notices)
 	cfg.Rules.Notify = len(cfg.Notices.Receivers) > 0
 	cloud := s.cloudToken()

@@ -39,6 +39,10 @@ func serverFlags() []cli.Flag {
 	s.text("oidc-admin-groups", "", "comma-separated `GROUPS` whose members are admins")
 	s.text("oidc-read-only-groups", "", "comma-separated `GROUPS` whose members may look; anybody else is refused")
 
+	s.section = "Identity"
+	s.text("identity-issuer", "", "the public `URL` under which Atoll signs an OpenID Connect token for each run (default: no tokens)")
+	s.duration("identity-key-rotation", 90*24*time.Hour, "the `DURATION` between new signing keys; with 0, only atoll identity rotate makes one")
+
 	s.section = "Cluster"
 	s.text("join", "", "comma-separated `HOST:PORT`s of peers, which may include this node (default: a single node)")
 	s.number("bootstrap-expect", 0, "the `NUMBER` of founding voters, 3 or 5; other nodes leave it out")

@@ -40,6 +40,7 @@ type Project struct {
 	WorkflowName string
 	Workflow     Workflow
 	Placement    Placement
+	Identity     Identity
 	Distribution fsm.Distribution
 	// Version is terraform_version as in "1.10.0", or empty.
 	Version string
@@ -166,7 +167,7 @@ func (r *Repo) listed(m listedProject, why string) Project {
 	p.Version, p.Group, p.DependsOn = m.version, m.group, r.dependencies[m.projectEntry]
 	if name := m.settings.Workflow; name != nil {
 		if own, ok := r.file.workflows[*name]; ok {
-			p.Workflow, p.WorkflowName = own, r.ownWorkflowName(*name)
+			p.Workflow, p.WorkflowName, p.Identity = own, r.ownWorkflowName(*name), r.rules.Identity()
 		}
 	}
 	return p
@@ -190,6 +191,7 @@ func (r *Repo) buildProject(id fsm.Project, why string, levels ...settings) Proj
 		WorkflowName:       workflow,
 		Workflow:           server.workflows[workflow],
 		Placement:          r.rules.Placement().plus(server.placements[workflow]),
+		Identity:           r.rules.identityWith(workflow),
 		Distribution:       server.defaults.Distribution,
 		PlanRequirements:   s.PlanRequirements,
 		ApplyRequirements:  s.ApplyRequirements,

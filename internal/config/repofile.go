@@ -168,6 +168,8 @@ func (r *repoReader) checkWorkflow(v value, name string) {
 		v.failf("no workflow %s is defined here or on the server; %s", quote(name), suggest(name, choices()))
 	} else if len(allowed) > 0 && !slices.Contains(allowed, name) {
 		v.failf("the server's allowed_workflows for this repository lacks %s; use one of %s", quote(name), quoteAll(choices()))
+	} else if _, has := server.identities[name]; has && !r.rules.grants(name) {
+		v.failf("the workflow %s has an identity, so the server's allowed_workflows for this repository must list it", quote(name))
 	}
 }
 

@@ -87,7 +87,7 @@ func (s *Server) merge(branch string, matches func(entry) bool) Rules {
 		m.AllowedOverrides = orList(e.AllowedOverrides, m.AllowedOverrides)
 		m.AllowedWorkflows = orList(e.AllowedWorkflows, m.AllowedWorkflows)
 		m.AllowCustomWorkflows = cmp.Or(e.AllowCustomWorkflows, m.AllowCustomWorkflows)
-		m.Autodiscover = cmp.Or(e.Autodiscover, m.Autodiscover)
+		m.Autodiscover, m.Identity = cmp.Or(e.Autodiscover, m.Autodiscover), cmp.Or(e.Identity, m.Identity)
 		if m.Pre = append(m.Pre, e.Pre...); r.Served {
 			m.Post = append(m.Post, e.Post...)
 		}

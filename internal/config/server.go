@@ -26,6 +26,8 @@ type Server struct {
 	// limit under "concurrency".
 	placements map[string]*Placement
 	limits     map[string]int
+	// identities has the identity of each workflow that sets one.
+	identities map[string]Identity
 	policies   Policies
 	authz      TeamAuthz
 	// anyWorkflow lets a project name a workflow that is not defined.
@@ -46,6 +48,7 @@ type entry struct {
 	AllowCustomWorkflows, Spread       *bool
 	Autodiscover                       *autodiscover
 	Placement                          Placement
+	Identity                           *Identity `json:",omitempty"`
 	Pre, Post                          []hookRule
 }
 
@@ -103,10 +106,12 @@ func (s *Server) read(v value) {
 		"external_stores": func(v value) { v.warnf("has no effect; Atoll keeps plans on its own nodes") },
 	})
 	if workflows.given() {
-		s.placements = map[string]*Placement{}
+		s.placements, s.identities = map[string]*Placement{}, map[string]Identity{}
 		maps.Copy(s.workflows, readWorkflows(workflows, false, func(name string) fields {
 			s.placements[name] = &Placement{}
-			return s.placements[name].fields(s.limits)
+			known := s.placements[name].fields(s.limits)
+			known["identity"] = func(v value) { s.identities[name] = readIdentity(v) }
+			return known
 		}))
 	}
 	if repos.given() {
@@ -172,6 +177,7 @@ func (s *Server) readEntry(v value) entry {
 		"allow_custom_workflows": toOptional(&e.AllowCustomWorkflows, value.boolean),
 		"spread":                 toOptional(&e.Spread, value.boolean),
 		"autodiscover":           toOptional(&e.Autodiscover, readAutodiscover),
+		"identity":               toOptional(&e.Identity, readIdentity),
 		"pre_workflow_hooks":     to(&e.Pre, listOf(readHook)),
 		"post_workflow_hooks":    to(&e.Post, listOf(readHook)),
 	})
@@ -198,7 +204,11 @@ func (s *Server) Advice() []string { return slices.Concat(s.warnings, s.advice) 
 // Digest is a short hash of the settings in the file and the flags. Comments,
 // layout and the order of keys do not change it.
 func (s *Server) Digest() string {
-	encoded, _ := json.Marshal([]any{s.defaults, s.entries, s.workflows, s.placements, s.limits, s.policies, s.authz}) // plain data
+	parts := []any{s.defaults, s.entries, s.workflows, s.placements, s.limits, s.policies, s.authz}
+	if len(s.identities) > 0 {
+		parts = append(parts, s.identities)
+	}
+	encoded, _ := json.Marshal(parts) // plain data
 	sum := sha256.Sum256(encoded)
 	return hex.EncodeToString(sum[:6])
 }

@@ -130,7 +130,11 @@ func (a *attempt) spawn(co *checkout.Checkout) (<-chan struct{}, error) {
 			return nil, err
 		}
 	}
-	return a.dir.Spawn([]string{SuperviseCommand, string(a.dir)}, a.runner.cfg.Env, co.LockFile())
+	env, err := a.issueIdentity(a.runner.cfg.Env)
+	if err != nil {
+		return nil, err
+	}
+	return a.dir.Spawn([]string{SuperviseCommand, string(a.dir)}, env, co.LockFile())
 }
 
 // await waits until all of the run's processes have exited.
@@ -156,6 +160,7 @@ func (a *attempt) await(ctx context.Context, exited <-chan struct{}) error {
 	defer background.Wait()
 	defer stopBackground()
 	background.Go(func() { a.renewCredentials(running) })
+	background.Go(func() { a.renewIdentity(running) })
 	if a.Kind.Mutates() {
 		background.Go(func() { a.copyLogRegularly(running) })
 	} else if a.repeatable() {

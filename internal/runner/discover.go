@@ -102,6 +102,10 @@ func (a *attempt) discover(ctx context.Context, run fsm.Run) error {
 func (d *discovery) prepareDiscovery() (err error) {
 	job := d.job
 	d.repoRules = d.Repos.For(job.Pull.Repo, job.State.BaseBranch)
+	d.spec.HookIdentity = d.repoRules.Identity()
+	if err := d.runner.checkIssuer(d.spec.HookIdentity); err != nil {
+		return err
+	}
 	if d.forge, err = d.runner.cfg.Forges.For(job.Pull.Repo); err != nil {
 		return err
 	}

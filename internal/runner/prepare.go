@@ -187,7 +187,7 @@ func (a *attempt) saveStage(job fsm.Job, co *checkout.Checkout, jobSpec *spec) e
 	s.Facts.HasErrors, s.Checkout, s.BinDir = hadErrors, co.Path(), a.runner.binaries.Dir
 	s.Scratch = filepath.Join(string(a.dir), "scratch")
 	s.Providers = a.runner.providerCache()
-	if err := s.Check(); err != nil {
+	if err := errors.Join(s.Check(), a.prepareIdentity(job, jobSpec)); err != nil {
 		return err
 	}
 	if err := errors.Join(os.Mkdir(string(a.dir), 0o700), os.Mkdir(s.Scratch, 0o700)); err != nil {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/atoll/atoll/fsm"
 	"github.com/atoll/atoll/internal/disk"
+	"github.com/atoll/atoll/internal/identity"
 	"github.com/atoll/atoll/internal/proc"
 	"github.com/atoll/atoll/internal/workflow"
 )
@@ -35,6 +36,8 @@ type record struct {
 	Stage workflow.Stage `json:"stage"`
 	// KeepFiles asks for a bundle whatever the outcome, for post hooks.
 	KeepFiles bool `json:"keep_files,omitempty"`
+	// Grant is set if the run gets identity tokens.
+	Grant *identity.Grant `json:"grant,omitempty"`
 }
 
 // repeatable reports whether the run is known to change no state.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/atoll/atoll/internal/checkout"
 	"github.com/atoll/atoll/internal/forge"
+	"github.com/atoll/atoll/internal/identity"
 	"github.com/atoll/atoll/internal/workflow"
 	"github.com/atoll/atoll/internal/workqueue"
 	"github.com/atoll/atoll/store"
@@ -24,7 +25,7 @@ const (
 // isTransient reports whether an error may go away on a retry.
 func isTransient(err error) bool {
 	return forge.Is(err, forge.Unavailable) || forge.Is(err, forge.RateLimited) ||
-		slices.ContainsFunc([]error{checkout.ErrUnreachable, workflow.ErrUnreachable, store.ErrUnavailable, blob.ErrCorrupt},
+		slices.ContainsFunc([]error{checkout.ErrUnreachable, workflow.ErrUnreachable, store.ErrUnavailable, blob.ErrCorrupt, identity.ErrNoKey},
 			func(kind error) bool { return errors.Is(err, kind) })
 }
 

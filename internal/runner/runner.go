@@ -23,6 +23,7 @@ import (
 	"github.com/atoll/atoll/internal/checkout"
 	"github.com/atoll/atoll/internal/config"
 	"github.com/atoll/atoll/internal/forge"
+	"github.com/atoll/atoll/internal/identity"
 	"github.com/atoll/atoll/internal/logs"
 	"github.com/atoll/atoll/internal/workflow"
 	"github.com/atoll/atoll/store"
@@ -42,6 +43,8 @@ type Config struct {
 	DownloadURL, ConftestURL string
 	// GitCredentials gives each run the git credentials for its forge.
 	GitCredentials bool
+	// IdentityIssuer, if set, gives each run tokens from that issuer.
+	IdentityIssuer string
 	// Allowlist names the repositories that may be fetched as submodules with the forge's token.
 	Allowlist config.Allowlist
 	// Env is the environment of runs.
@@ -71,6 +74,7 @@ type Runner struct {
 	checkouts *checkout.Area
 	binaries  *workflow.Binaries
 	specs     *specStore
+	signer    *identity.Signer
 	// recovered is closed once the attempts from before a restart have been loaded.
 	recovered   chan struct{}
 	ready       chan struct{}
@@ -89,7 +93,7 @@ type Runner struct {
 func New(s *store.Store, cfg Config) (*Runner, error) {
 	cfg.Node.ID = s.ID()
 	r := &Runner{
-		cfg: cfg, log: cfg.Log, quiet: logs.Quiet(cfg.Log), store: s, specs: &specStore{store: s},
+		cfg: cfg, log: cfg.Log, quiet: logs.Quiet(cfg.Log), store: s, specs: &specStore{store: s}, signer: &identity.Signer{Store: s},
 		binaries: &workflow.Binaries{
 			Env: cfg.Env, Dir: filepath.Join(cfg.DataDir, "bin"), Log: cfg.Log,
 			Download: cfg.Download, DownloadURL: cfg.DownloadURL, ConftestURL: cfg.ConftestURL,

@@ -25,6 +25,8 @@ type spec struct {
 	Workflows map[string]config.Workflow `json:"workflows,omitempty"`
 	Policies  config.Policies            `json:"policies,omitzero"`
 	PostHooks []config.Hook              `json:"post_hooks,omitempty"`
+	// HookIdentity is the repository's identity. It is set only from format 2 on, as is a project's.
+	HookIdentity config.Identity `json:"hook_identity,omitzero"`
 	// DefaultVersion is --default-tf-version.
 	DefaultVersion string `json:"default_version,omitempty"`
 	// Approved and Mergeable are used only for the environment variables of custom steps.
@@ -40,6 +42,7 @@ type projectSpec struct {
 	CustomPolicy bool     `json:"custom_policy,omitempty"`
 	// ApplyRequirements are used only for a project that the pull request's config no longer has.
 	ApplyRequirements []config.Requirement `json:"apply_requirements,omitempty"`
+	Identity          config.Identity      `json:"identity,omitzero"`
 }
 
 func (s *spec) add(p config.Project) {
@@ -47,7 +50,7 @@ func (s *spec) add(p config.Project) {
 		s.Workflows = map[string]config.Workflow{}
 	}
 	s.Workflows[p.WorkflowName] = p.Workflow
-	s.Projects = append(s.Projects, projectSpec{p.Project, p.WorkflowName, fsm.Tool{Distribution: p.Distribution, Version: p.Version}, p.CustomPolicyCheck, p.ApplyRequirements})
+	s.Projects = append(s.Projects, projectSpec{p.Project, p.WorkflowName, fsm.Tool{Distribution: p.Distribution, Version: p.Version}, p.CustomPolicyCheck, p.ApplyRequirements, p.Identity})
 }
 
 func (s *spec) project(p fsm.Project) (projectSpec, error) {

@@ -65,6 +65,9 @@ func (d *discovery) listTargets() error {
 		if t.Refusal, err = d.checkRequirements(p); err != nil {
 			return err
 		}
+		if err := d.runner.checkIssuer(p.Identity); err != nil {
+			return err
+		}
 		d.spec.add(p)
 		d.outcome.Targets = append(d.outcome.Targets, t)
 	}

@@ -28,6 +28,7 @@ type Config struct {
 	APISecret   string
 	BaseURL     string
 	Login       api.Login
+	Issuer      api.Issuer
 	NoApplyLock bool
 	// TLS, if set, is for the HTTP port.
 	TLS *tls.Config
@@ -65,7 +66,7 @@ type Config struct {
 	ConftestURL    string
 	GitCredentials bool
 	Labels         fsm.Labels
-	Reserved bool
+	Reserved       bool
 	RunSlots       int
 	RunEnv         []string
 	MinFreeDisk    uint64
@@ -91,6 +92,6 @@ type Config struct {
 func (c Config) digest() string {
 	gate, rules := c.Gate, c.Rules
 	gate.Repos, gate.Env, rules.Repos = nil, nil, nil
-	sum := sha256.Sum256(fmt.Appendf(nil, "%s %v %v %v %v %q", c.Rules.Repos.Digest(), gate, rules, c.Filter.Grammar, c.Filter.Allowlist, c.StatusName))
+	sum := sha256.Sum256(fmt.Appendf(nil, "%s %v %v %v %v %q%s", c.Rules.Repos.Digest(), gate, rules, c.Filter.Grammar, c.Filter.Allowlist, c.StatusName, c.Issuer.URL))
 	return fmt.Sprintf("%.6x", sum)
 }

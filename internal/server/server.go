@@ -21,6 +21,7 @@ import (
 	"github.com/atoll/atoll/fsm"
 	"github.com/atoll/atoll/internal/dispatch"
 	"github.com/atoll/atoll/internal/forge"
+	"github.com/atoll/atoll/internal/identity"
 	"github.com/atoll/atoll/internal/logs"
 	"github.com/atoll/atoll/internal/maintenance"
 	"github.com/atoll/atoll/internal/report"
@@ -75,7 +76,7 @@ func Run(ctx context.Context, cfg Config) (err error) {
 		},
 		DataDir: cfg.DataDir, Distribution: cfg.Distribution, Env: cfg.RunEnv, MinFreeDisk: cfg.MinFreeDisk,
 		Rules: cfg.Rules, Download: cfg.Download, DownloadURL: cfg.DownloadURL, ConftestURL: cfg.ConftestURL, GitCredentials: cfg.GitCredentials,
-		ProviderCacheSize: cfg.ProviderCacheSize, Allowlist: cfg.Filter.Allowlist,
+		ProviderCacheSize: cfg.ProviderCacheSize, Allowlist: cfg.Filter.Allowlist, IdentityIssuer: cfg.Issuer.URL,
 		JanitorInterval: cfg.JanitorInterval, Forges: cfg.Forges, ForgeErrors: forgeErrors, OnOutcome: metrics.ObserveOutcome, Log: cfg.Log,
 	})
 	if err != nil {
@@ -124,7 +125,7 @@ func (n *node) serve(ctx context.Context, listener net.Listener) error {
 		Handler: api.NewHandler(api.Config{
 			Store: n.store, Forges: n.Forges, Filter: n.Filter, Secret: n.APISecret, NodeName: n.NodeName, Version: n.Version,
 			Repos: n.Gate.Repos, Stopping: ctx, BaseURL: n.BaseURL, Closing: closing, Maintenance: n.Maintenance, FleetLockToken: n.FleetLockToken,
-			Login: n.Login, SessionKeys: n.sessionKeys, Metrics: n.metrics,
+			Login: n.Login, Issuer: n.Issuer, SessionKeys: n.sessionKeys, Metrics: n.metrics,
 			NoApplyLock: n.NoApplyLock, Healthy: n.healthy, Ready: func() error { return n.ready(ctx) }, Log: n.Log,
 		}),
 		ReadHeaderTimeout: 10 * time.Second,
@@ -139,6 +140,7 @@ func (n *node) serve(ctx context.Context, listener net.Listener) error {
 	tasks.Go(func() { n.store.Lead(work, n.dispatch) })
 	tasks.Go(func() { n.store.Lead(work, n.report) })
 	tasks.Go(func() { n.store.Lead(work, n.maintain) })
+	tasks.Go(func() { n.store.Lead(work, n.rotateKeys) })
 	tasks.Go(func() { n.logStartup(work) })
 	tasks.Go(func() { n.informSystemd(ctx, work) })
 	tasks.Go(func() { n.feedWatchdog(work, listener.Addr()) })
@@ -211,4 +213,10 @@ func (n *node) report(ctx context.Context, leader *store.Leader) {
 
 func (n *node) maintain(ctx context.Context, leader *store.Leader) {
 	maintenance.Run(ctx, leader, n.Maintenance, n.Gate.Env, n.Log)
+}
+
+func (n *node) rotateKeys(ctx context.Context, leader *store.Leader) {
+	if n.Issuer.URL != "" {
+		identity.Rotate(ctx, leader, n.Issuer.Rotation, n.Log)
+	}
 }

@@ -46,7 +46,7 @@ func credential(secret string) []string {
 
 var (
 	// unguarded are the only routes that anyone may call.
-	unguarded   = regexp.MustCompile(`^/(healthz|readyz|metrics|events|log(in|out)(/.*)?)$`)
+	unguarded   = regexp.MustCompile(`^/(healthz|readyz|metrics|events|\.well-known/(openid-configuration|jwks\.json)|log(in|out)(/.*)?)$`)
 	placeholder = regexp.MustCompile(`\{\w+\}`)
 )
 
