@@ -139,6 +139,13 @@ linters:
           allow: [&harness github.com/atoll/atoll/tests/harness]
           deny: [{pkg: github.com/atoll/atoll/tests, desc: only the harness is shared}]
 
+        clouds:
+          files: ["!${base-path}/tests/clouds/**"]
+          deny:
+            - {pkg: github.com/aws, desc: &sdk "the clouds' SDKs are only for tests/clouds"}
+            - {pkg: github.com/Azure, desc: *sdk}
+            - {pkg: golang.org/x/oauth2/google, desc: *sdk}
+
         # These stand alone. A package's own name is allowed for its tests.
         fsm-alone:
           list-mode: lax
