@@ -120,6 +120,13 @@ func TestChartExposesOnlyWhatIsAsked(t *testing.T) {
 	if got := fmt.Sprint(objects.get(t, "Ingress", "atoll").Spec.Rules); got != "[{{[{/events Exact}]}}]" {
 		t.Errorf("the Ingress has %s, want /events alone", got)
 	}
+	issuer := chartRender(t, chartMost, "--set=ingress.identity=true")
+	if got := fmt.Sprint(issuer.get(t, "Ingress", "atoll").Spec.Rules); strings.Count(got, "{/.well-known/") != 2 || strings.Count(got, "{/") != 3 {
+		t.Errorf("an issuer's Ingress has %s, want /events and the two documents", got)
+	}
+	if config := issuer.get(t, "ConfigMap", "atoll").Data["config.yaml"]; !strings.Contains(config, "identity-issuer: https://atoll.example.com\n") {
+		t.Errorf("the issuer is not the Ingress's host:\n%s", config)
+	}
 	open := chartRender(t, chartMost, "--set=ingress.eventsOnly=false")
 	if got := fmt.Sprint(open.get(t, "Ingress", "atoll").Spec.Rules); got != "[{{[{/ Prefix}]}}]" {
 		t.Errorf("the open Ingress has %s, want everything", got)

@@ -23,6 +23,11 @@ repoAllowlist: ""
 # The base of links in comments. Default: the Ingress's host, if that exposes the web UI.
 url: ""
 
+identity:
+  # The public URL under which Atoll signs a token for each run. Default: the
+  # Ingress's host if ingress.identity is set, and otherwise no tokens.
+  issuer: ""
+
 # A forge is on when it has an existingSecret, with the keys token and webhook-secret.
 github:
   existingSecret: ""
@@ -177,6 +182,8 @@ ingress:
   tlsSecret: ""
   # false also exposes the web UI, the API and /metrics.
   eventsOnly: true
+  # Also expose the two public documents with which a cloud verifies tokens.
+  identity: false
   annotations: {}
 
 networkPolicy:

@@ -21,6 +21,9 @@
 {{- if and .workers.reserved (not .workers.nodeLabels) }}
 {{- fail "workers.reserved needs workers.nodeLabels" }}
 {{- end }}
+{{- if and .ingress.identity (not .ingress.enabled) }}
+{{- fail "ingress.identity needs ingress.enabled" }}
+{{- end }}
 {{- if and .ingress.enabled (not .ingress.host) }}
 {{- fail "ingress.host is required when the Ingress is enabled" }}
 {{- end }}
@@ -29,7 +32,7 @@
   "join" "replicas" "bootstrap-expect" "replicas" "never-vote" "workers" "port" "service.port"
   "drain-timeout" "shutdown.drainSeconds" "shutdown-delay" "shutdown.delaySeconds"
   "max-format" "maxFormat" "run-slots" "runSlots" "node-label" "nodeLabels" "node-reserved" "workers.reserved" "repo-allowlist" "repoAllowlist" "repo-config" "repoConfig"
-  "atoll-url" "url" "atlantis-url" "url" "ssl-cert-file" "ingress.tlsSecret" "ssl-key-file" "ingress.tlsSecret"
+  "identity-issuer" "identity.issuer" "atoll-url" "url" "atlantis-url" "url" "ssl-cert-file" "ingress.tlsSecret" "ssl-key-file" "ingress.tlsSecret"
   "gh-hostname" "github.hostname" "gh-user" "github.user" "gh-app-id" "github.appId" "gh-app-slug" "github.appSlug"
   "gitlab-hostname" "gitlab.hostname" "gitlab-user" "gitlab.user" "gitea-base-url" "gitea.baseUrl" "gitea-user" "gitea.user" }}
 {{- range $key, $_ := .config }}

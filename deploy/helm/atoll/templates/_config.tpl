@@ -7,6 +7,11 @@
 {{- else if and .ingress.enabled (not .ingress.eventsOnly) }}
 {{- $_ := set $flags "atoll-url" (printf "%s://%s" (empty .ingress.tlsSecret | ternary "http" "https") .ingress.host) }}
 {{- end }}
+{{- if .identity.issuer }}
+{{- $_ := set $flags "identity-issuer" .identity.issuer }}
+{{- else if .ingress.identity }}
+{{- $_ := set $flags "identity-issuer" (printf "https://%s" .ingress.host) }}
+{{- end }}
 {{- $forges := dict }}
 {{- if .github.existingSecret }}
 {{- $_ := merge $forges (dict "gh-hostname" .github.hostname "gh-user" .github.user "gh-app-id" (int64 .github.appId) "gh-app-slug" .github.appSlug) }}

@@ -30,5 +30,16 @@ spec:
               service:
                 name: {{ include "atoll.name" $ }}
                 port: {name: http}
+          {{- if and .identity .eventsOnly }}
+          {{- range list "openid-configuration" "jwks.json" }}
+          - path: /.well-known/{{ . }}
+            {{- /* Some controllers refuse a dot in an Exact path. */}}
+            pathType: ImplementationSpecific
+            backend:
+              service:
+                name: {{ include "atoll.name" $ }}
+                port: {name: http}
+          {{- end }}
+          {{- end }}
 {{- end }}
 {{- end }}
