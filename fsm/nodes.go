@@ -14,8 +14,8 @@ type Node struct {
 	Site      Site   `json:"site"`
 	Labels    Labels `json:"labels,omitempty"`
 	// Reserved is set on a node that takes only runs that ask for one of its labels.
-	Reserved bool `json:"reserved,omitempty" format:"2"`
-	Zone      string `json:"zone,omitempty"`
+	Reserved bool   `json:"reserved,omitempty" format:"2"`
+	Zone     string `json:"zone,omitempty"`
 	// FleetLockID is another name by which the machine may ask for maintenance.
 	FleetLockID string `json:"fleetlock_id,omitempty"`
 	// NeverVotes is set on a node that is not to be promoted.

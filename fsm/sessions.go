@@ -25,6 +25,9 @@ type EndSession struct {
 func (EndSession) name() string { return "end_session" }
 
 func (op EndSession) apply(tx *txn) Result {
+	if op.ID == "" {
+		return refused(Invalid, "no session is named")
+	}
 	if !tx.SessionEnded(op.ID) {
 		endedSessions.put(tx, strKey(op.ID), struct{}{})
 		tx.expireAfter(endedSessionRetention, endedSessions.name, strKey(op.ID))

@@ -187,7 +187,7 @@ func TestChooseSaysWhyARunWaits(t *testing.T) {
 		"the labelled node is down": {up: []fsm.Node{plain}, down: []fsm.Node{labelled}, candidate: needsProd, want: waitAvailableNode},
 		"the labelled node is busy": {up: []fsm.Node{plain, labelled}, assigned: []fsm.Run{{Node: "b"}}, candidate: needsProd, want: waitCapacity},
 		"the free node is reserved": {up: []fsm.Node{plain, reserved}, assigned: []fsm.Run{{Node: "a"}}, want: waitCapacity},
-		"it names a reserved node": {up: []fsm.Node{reserved}, candidate: needsProd, want: notWaiting},
+		"it names a reserved node":  {up: []fsm.Node{reserved}, candidate: needsProd, want: notWaiting},
 		"the pinned node has left":  {up: []fsm.Node{plain}, candidate: candidate{run: fsm.Run{Pin: "gone"}}, want: waitAvailableNode},
 		"no node has the plan's work directory": {
 			up: []fsm.Node{plain}, candidate: candidate{plan: &fsm.Plan{Artifact: fsm.Artifact{Site: fsm.Site{WorkDir: "/elsewhere"}}}}, want: waitSite,
