@@ -61,10 +61,12 @@ func resolveAndApply(t *testing.T, pull *harness.Pull) {
 }
 
 func TestRestoreRepeatsNoApply(t *testing.T) {
-	r := start(t, 3)
+	r := start(t, 3, "--identity-issuer", "https://atoll.test")
 	applied, waiting := r.planned(t, "applied", "db"), r.planned(t, "waiting", "net")
 	leaked, kept := r.newToken(t, "leaked"), r.newToken(t, "kept")
 	r.AwaitIdle(t)
+	signingKeys := r.cli(t, "identity", "show", "--json")
+	contains(t, signingKeys, `"signing"`)
 	file, key, first := filepath.Join(t.TempDir(), "atoll.backup"), r.clusterKey(), r.Nodes[0]
 	contains(t, r.cli(t, "backup", file), "Backup of cluster")
 	contains(t, r.cli(t, "restore", "--check", file), "The file is intact")
@@ -108,6 +110,7 @@ func TestRestoreRepeatsNoApply(t *testing.T) {
 	equal(t, "doubtful plans", r.doubtful(t), []string{"db", "net"})
 	resolveAndApply(t, waiting)
 	equal(t, "journal", r.journal.Lines(), []string{"begin db 1", "end db 1", "begin net 1", "end net 1"})
+	equal(t, "the signing keys", r.cli(t, "identity", "show", "--json"), signingKeys)
 	later, err := first.API.AcquireLease(t.Context(), "deploy", wire.AcquireLease{Holder: "after", TTLSeconds: 60})
 	must(t, err)
 	if later.Token < lease.Token+1_000_000 {
@@ -157,7 +160,7 @@ func TestRecoverRepeatsNoApply(t *testing.T) {
 
 func TestClusterKeyIsRotatedByRollingRestart(t *testing.T) {
 	long(t)
-	r := start(t, 3)
+	r := start(t, 3, "--identity-issuer", "https://atoll.test") // so the apply also needs the signing key
 	pull := r.planned(t, "feature", "db")
 	old, next := r.clusterKey(), strings.TrimSpace(r.cli(t, "keygen"))
 	roll := func(keys ...string) {

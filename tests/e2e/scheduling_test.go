@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/atoll/atoll/api/wire"
 	"github.com/atoll/atoll/tests/harness"
 )
 
@@ -100,15 +101,17 @@ workflows:
   nowhere: {node_selector: {network: none}}
 `, "--node-timeout", "2s")
 	r.Nodes[1].Args = append(r.Nodes[1].Args, "--node-label", "lifetime=steady")
-	r.Nodes[2].Args = append(r.Nodes[2].Args, "--node-label", "lifetime=steady", "--node-label", "network=private")
+	r.Nodes[2].Args = append(r.Nodes[2].Args, "--node-label", "lifetime=steady", "--node-label", "network=private", "--node-reserved")
 	harness.Start(t, r.Nodes...)
 	r.awaitStatus(t, "lifetime=steady,network=private")
+	r.awaitStatus(t, "up,reserved")
 	pull := r.repo.OpenPull(t, "feature", r.with(`
 version: 3
 projects: [{dir: a}, {dir: b, workflow: private}, {dir: c, workflow: nowhere}]
 `, "a", "b", "c"))
 	pull.Answer(t, 1, "Ran Plan for", "| `b` | 1 | 0 | 0 | planned |", "no node can take it", "labels `network=none`")
 	equal(t, "the node that planned b", r.runs(t, "plan")[1].Node, "node3")
+	equal(t, "runs on the reserved node", len(slices.DeleteFunc(r.Runs(t), func(run wire.Run) bool { return run.Node != "node3" })), 1)
 
 	pull.Ask(t, "atoll apply -d a", "| applied |")
 	if node := r.runner(t, "apply"); node == r.Nodes[0] {
