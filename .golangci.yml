@@ -180,3 +180,8 @@ linters:
           files: ["${base-path}/internal/workqueue/**"]
           allow: [*harness, github.com/atoll/atoll/internal/workqueue]
           deny: [*atoll]
+        sandbox:
+          list-mode: lax
+          files: ["${base-path}/internal/sandbox/**"]
+          allow: [*harness, github.com/atoll/atoll/internal/disk]
+          deny: [*atoll]

@@ -1,0 +1,139 @@
+package sandbox
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// This file makes Landlock's three system calls itself, because go-landlock restricts
+// all the threads of a process.
+
+const (
+	readRights  = unix.LANDLOCK_ACCESS_FS_EXECUTE | unix.LANDLOCK_ACCESS_FS_READ_FILE | unix.LANDLOCK_ACCESS_FS_READ_DIR
+	writeRights = readRights | unix.LANDLOCK_ACCESS_FS_WRITE_FILE | unix.LANDLOCK_ACCESS_FS_TRUNCATE | unix.LANDLOCK_ACCESS_FS_REFER |
+		unix.LANDLOCK_ACCESS_FS_REMOVE_DIR | unix.LANDLOCK_ACCESS_FS_REMOVE_FILE | unix.LANDLOCK_ACCESS_FS_MAKE_DIR | unix.LANDLOCK_ACCESS_FS_MAKE_REG |
+		unix.LANDLOCK_ACCESS_FS_MAKE_SOCK | unix.LANDLOCK_ACCESS_FS_MAKE_FIFO | unix.LANDLOCK_ACCESS_FS_MAKE_SYM
+	// deviceRights are never given.
+	deviceRights = unix.LANDLOCK_ACCESS_FS_MAKE_CHAR | unix.LANDLOCK_ACCESS_FS_MAKE_BLOCK
+	// fileRights are the only ones that a rule can give to anything but a directory.
+	fileRights = unix.LANDLOCK_ACCESS_FS_EXECUTE | unix.LANDLOCK_ACCESS_FS_READ_FILE | unix.LANDLOCK_ACCESS_FS_WRITE_FILE | unix.LANDLOCK_ACCESS_FS_TRUNCATE
+)
+
+func landlockVersion() (int, error) {
+	version, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, 0, 0, unix.LANDLOCK_CREATE_RULESET_VERSION)
+	switch {
+	case errno == unix.ENOSYS:
+		return 0, errors.New("the kernel has no Landlock")
+	case errno == unix.EOPNOTSUPP:
+		return 0, errors.New("the kernel was started without landlock in its lsm= list")
+	case errno != 0:
+		return 0, fmt.Errorf("a filter of system calls refuses Landlock: %w", errno)
+	case version < versionRename:
+		return 0, errors.New("the kernel's Landlock is older than that of Linux 5.19")
+	}
+	return int(version), nil
+}
+
+func onMainThread() bool { return unix.Gettid() == unix.Getpid() }
+
+// enter restricts the calling thread for good.
+func (p Policy) enter() error {
+	version, err := landlockVersion()
+	if err != nil {
+		return err
+	}
+	attr := unix.LandlockRulesetAttr{Handled_access_fs: writeRights | deviceRights}
+	if version < versionTruncate {
+		attr.Handled_access_fs &^= unix.LANDLOCK_ACCESS_FS_TRUNCATE
+	}
+	if version >= versionScopes {
+		attr.Scoped = unix.LANDLOCK_SCOPE_SIGNAL | unix.LANDLOCK_SCOPE_ABSTRACT_UNIX_SOCKET
+	}
+	fd, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, uintptr(unsafe.Pointer(&attr)), unsafe.Sizeof(attr), 0)
+	if errno != 0 {
+		return os.NewSyscallError("landlock_create_ruleset", errno)
+	}
+	defer func() { _ = unix.Close(int(fd)) }()
+	rules := ruleset{policy: p, fd: fd, handled: attr.Handled_access_fs}
+	for path, access := range p {
+		if err := rules.allowTree(path, access); err != nil {
+			return err
+		}
+	}
+	// Without new privileges, not even root gets its capabilities back from exec.
+	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
+		return os.NewSyscallError("prctl", err)
+	}
+	var none [2]unix.CapUserData
+	if err := unix.Capset(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &none[0]); err != nil {
+		return os.NewSyscallError("capset", err)
+	}
+	if _, _, errno := unix.Syscall(unix.SYS_LANDLOCK_RESTRICT_SELF, fd, 0, 0); errno != 0 {
+		return os.NewSyscallError("landlock_restrict_self", errno)
+	}
+	return nil
+}
+
+type ruleset struct {
+	policy  Policy
+	fd      uintptr
+	handled uint64
+}
+
+// allowTree gives access to a path and what is below it, except where the policy says otherwise.
+func (r ruleset) allowTree(path string, access Access) error {
+	least := r.policy.throughout(path)
+	if err := r.allow(path, least); err != nil || least == access {
+		return err
+	}
+	entries, _ := os.ReadDir(path) // what cannot be listed stays hidden
+	for _, e := range entries {
+		child := filepath.Join(path, e.Name())
+		if _, hasOwn := r.policy[child]; hasOwn || e.Type() == fs.ModeSymlink {
+			continue
+		}
+		if err := r.allowTree(child, access); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r ruleset) allow(path string, access Access) error {
+	if access == None {
+		return nil
+	}
+	// A run may have put a link in the place of a path that it can write.
+	fd, err := unix.Openat2(unix.AT_FDCWD, path, &unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS})
+	if errors.Is(err, unix.ENOSYS) || errors.Is(err, unix.EMFILE) || err != nil && path == "/" {
+		return &fs.PathError{Op: "openat2", Path: path, Err: err}
+	} else if err != nil {
+		return nil //nolint:nilerr // it is missing or out of reach, and stays so
+	}
+	defer func() { _ = unix.Close(fd) }()
+	rights := r.handled & readRights
+	if access == Write {
+		rights = r.handled & writeRights
+	}
+	errno := r.add(fd, rights)
+	if errno == unix.EINVAL {
+		errno = r.add(fd, rights&fileRights)
+	}
+	// EBADFD is for a file that Landlock does not govern, such as a namespace.
+	if errno != 0 && errno != unix.EBADFD {
+		return &fs.PathError{Op: "landlock_add_rule", Path: path, Err: errno}
+	}
+	return nil
+}
+
+func (r ruleset) add(fd int, rights uint64) unix.Errno {
+	rule := unix.LandlockPathBeneathAttr{Allowed_access: rights, Parent_fd: int32(fd)}
+	_, _, errno := unix.Syscall6(unix.SYS_LANDLOCK_ADD_RULE, r.fd, unix.LANDLOCK_RULE_PATH_BENEATH, uintptr(unsafe.Pointer(&rule)), 0, 0, 0)
+	return errno
+}

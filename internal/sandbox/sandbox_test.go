@@ -1,0 +1,174 @@
+package sandbox
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+func must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// tree makes files that hold their own names, and returns their directory.
+func tree(t testing.TB, names ...string) string {
+	t.Helper()
+	if err := Unavailable(); err != nil {
+		t.Skip(err)
+	}
+	dir := resolve(t.TempDir())
+	for _, name := range names {
+		must(t, os.MkdirAll(filepath.Dir(filepath.Join(dir, name)), 0o700))
+		must(t, os.WriteFile(filepath.Join(dir, name), []byte(name), 0o600))
+	}
+	return dir
+}
+
+func succeeds(t testing.TB, p Policy, dir, line string) bool {
+	t.Helper()
+	box, cmd := NewBox(p), exec.Command("sh", "-ec", line)
+	defer box.Close()
+	cmd.Dir = dir
+	must(t, box.Do(cmd.Start))
+	return cmd.Wait() == nil
+}
+
+// Runs are contained.
+func TestLongestPathDecides(t *testing.T) {
+	dir := tree(t, "data/key", "data/bin/tool", "data/work/mine/file", "data/work/other/file", "etc/config", "etc/public")
+	p := NewNode(Settings{DataDir: dir + "/data", Hide: []string{dir + "/etc/config"}}).Policy().
+		With(Read, dir+"/etc", dir+"/data/bin").With(Write, dir+"/data/work/mine")
+	outsider := exec.Command("sleep", "600")
+	must(t, outsider.Start())
+	defer func() { _, _ = outsider.Process.Kill(), outsider.Wait() }()
+	for line, want := range map[string]bool{
+		"cat etc/public data/bin/tool >/dev/null":          true,
+		"cd data/work/mine; mkdir d; mv file d; : >d/file": true,
+		"grep -q 'CapEff:.0*$' /proc/self/status":          true,
+		"cat data/key":                         false,
+		"ls data":                              false,
+		"cat etc/config":                       false,
+		"cat data/work/other/file":             false,
+		"echo >etc/public":                     false,
+		"echo >data/bin/new":                   false,
+		"mv data moved":                        false,
+		"ln data/bin/tool data/work/mine/hard": false,
+		"cd data/work/mine; ln -s ../../key soft; cat soft":       false,
+		fmt.Sprintf("cat /proc/%d/environ", outsider.Process.Pid): false,
+		fmt.Sprintf("kill -0 %d", outsider.Process.Pid):           len(Gaps()) > 0,
+	} {
+		if got := succeeds(t, p, dir, line); got != want {
+			t.Errorf("%s: succeeded is %t", line, got)
+		}
+	}
+}
+
+func TestOnlyTheBoxIsRestricted(t *testing.T) {
+	dir := tree(t, "key")
+	read := func() error { _, err := os.ReadFile(dir + "/key"); return err }
+	for range 50 {
+		box := NewBox(Policy{"/": Read}.With(None, dir))
+		if err := box.Do(read); !errors.Is(err, fs.ErrPermission) {
+			t.Fatalf("in the box: %v", err)
+		}
+		must(t, box.Do(func() error {
+			done := make(chan error)
+			go func() { done <- read() }()
+			return <-done
+		}))
+		box.Close()
+		must(t, read())
+	}
+}
+
+func TestAllowedPathThatBecomesALinkAllowsNothing(t *testing.T) {
+	dir := tree(t, "data/raft/log", "shared/file")
+	n := NewNode(Settings{DataDir: dir + "/data", Write: []string{dir + "/shared"}})
+	must(t, errors.Join(os.RemoveAll(dir+"/shared"), os.Symlink("data/raft", dir+"/shared")))
+	if succeeds(t, n.Policy(), dir, "cat shared/log") {
+		t.Error("the link was followed")
+	}
+}
+
+func TestHomeThatIsTheDataDirectory(t *testing.T) {
+	dir := tree(t, ".aws/config", ".ssh/id", ".cache/old", ".token", ".cluster-key8674665223082153551", "cluster-key", "raft/log.db")
+	must(t, os.WriteFile(dir+"/.aws/large", make([]byte, maxCopiedBytes+1), 0o600))
+	n := NewNode(Settings{DataDir: dir, Home: dir, Hide: []string{dir + "/.token"}})
+	first, err := n.Home("1")
+	must(t, err)
+	p := n.Policy().With(Write, first.Dir())
+	if !succeeds(t, p, first.Dir(), `test "$(ls -A | xargs)" = ".aws .ssh"; cat .aws/large `+dir+`/.ssh/id; echo changed >>.aws/config; mkdir .aws/cli`) {
+		t.Error("the job's home is not a usable copy")
+	}
+	for _, line := range []string{"cat cluster-key", "cat .cluster-key8674665223082153551", "cat .token", "cat raft/log.db", "echo >.aws/config", "echo >.terraformrc"} {
+		if succeeds(t, p, dir, line) {
+			t.Errorf("%s succeeded", line)
+		}
+	}
+	for name, want := range map[string]string{"1": ".aws/configchanged\n", "2": ".aws/config"} {
+		h, err := n.Home(name)
+		must(t, err)
+		if got, _ := os.ReadFile(h.Dir() + "/.aws/config"); string(got) != want {
+			t.Errorf("job %s has %q", name, got)
+		}
+	}
+}
+
+func TestExplain(t *testing.T) {
+	p := Policy{"/": Read, "/x/data": None, "/x": Write, "/y": Write}
+	for output, want := range map[string]string{
+		"│ failed: open\n│ /x/data/key: permission\n│ denied.":       "hides /x/data/key",
+		"sh: 1: cannot create /srv/out: Permission denied":           "write /srv/out",
+		"PermissionError: [Errno 13] Permission denied: '/srv/out'":  "write /srv/out",
+		"mkdir: cannot create directory ‘/x/new’: Permission denied": "create /x/new",
+		"sh: /y/script: Permission denied":                           "",
+		"sh: ./script: Permission denied":                            "",
+		"git@host: Permission denied (publickey)":                    "",
+	} {
+		if got := p.Explain(output); !strings.Contains(got, want) || (got == "") != (want == "") {
+			t.Errorf("%q is explained as %q", output, got)
+		}
+	}
+}
+
+func TestOlderKernelsHaveGaps(t *testing.T) {
+	for version, want := range map[int]int{versionRename: 2, versionTruncate: 1, versionScopes: 0} {
+		if got := gapsOf(version); len(got) != want {
+			t.Errorf("version %d: %q", version, got)
+		}
+	}
+}
+
+// BenchmarkRun does all that the sandbox adds to a run that is its job's first on the node,
+// around a program that does nothing. The paths are like those of the packaged install.
+func BenchmarkRun(b *testing.B) {
+	dir := tree(b, ".aws/config", ".aws/credentials", ".ssh/id", ".ssh/known_hosts", ".terraformrc", ".gitconfig", "bin/tofu", "work/a/repo/main.tf")
+	n := NewNode(Settings{DataDir: dir, Home: dir, Hide: []string{"/etc/atoll/atoll.yaml", "/run/credentials/atoll.service", "/var/lib/atoll-backup"}})
+	b.Run("off", func(b *testing.B) {
+		for b.Loop() {
+			succeeds(b, nil, dir, ":")
+		}
+	})
+	b.Run("on", func(b *testing.B) {
+		for b.Loop() {
+			home, err := n.Home("job")
+			must(b, err)
+			p := n.Policy().With(Read, dir+"/bin").With(Write, dir+"/work/a/repo", home.Dir(), home.Tmp())
+			succeeds(b, p, dir, ":")
+			collector := NewBox(p) // the server reads the run's files in a box of its own
+			must(b, collector.Do(func() error { return nil }))
+			collector.Close()
+			b.StopTimer() // no run waits for this
+			must(b, os.RemoveAll(string(home)))
+			b.StartTimer()
+		}
+	})
+}
