@@ -9,9 +9,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
-	"os"
 	"slices"
-	"syscall"
 
 	"golang.org/x/sync/errgroup"
 
@@ -149,8 +147,12 @@ func (s changes) write(ctx context.Context, archive *tar.Writer, blobs Blobs, pa
 
 func (f file) store(ctx context.Context, blobs Blobs) (id fsm.BlobID, err error) {
 	err = f.read(func() error {
-		id, err = blobs.PutFile(ctx, f.path)
-		return err
+		r, err := f.open()
+		if err != nil {
+			return err
+		}
+		id, err = blobs.PutFile(ctx, f.pathOf(r))
+		return errors.Join(err, r.Close())
 	})
 	if err != nil {
 		return "", fmt.Errorf("store %q: %w", f.name, err)
@@ -159,8 +161,7 @@ func (f file) store(ctx context.Context, blobs Blobs) (id fsm.BlobID, err error)
 }
 
 func (f file) copyTo(w io.Writer) error {
-	// The flags matter if a process that the run left behind has swapped the file.
-	r, err := os.OpenFile(f.path, os.O_RDONLY|syscall.O_NOFOLLOW|syscall.O_NONBLOCK, 0)
+	r, err := f.open()
 	if err != nil {
 		return err
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/atoll/atoll/fsm"
 	"github.com/atoll/atoll/internal/disk"
+	"github.com/atoll/atoll/internal/sandbox"
 )
 
 // Checkout is a directory that one run has to itself until Release or Detach.
@@ -24,6 +25,8 @@ type Checkout struct {
 	clones []*clone
 	// leaveMirrors release the mirrors whose objects the checkout borrows.
 	leaveMirrors []func()
+	// box is set by Confine.
+	box *sandbox.Box
 }
 
 // Path is the absolute path of the checkout.
@@ -142,6 +145,7 @@ func (c *Checkout) stillLocked() bool {
 // Detach closes this process's handle and leaves the files. Processes that
 // inherited LockFile go on holding the checkout.
 func (c *Checkout) Detach() {
+	c.box.Close()
 	for _, leave := range c.leaveMirrors {
 		leave()
 	}

@@ -2,6 +2,7 @@ package checkout
 
 import (
 	"context"
+	"io/fs"
 	"maps"
 	"os"
 	"path"
@@ -103,12 +104,13 @@ func walkProvider(ctx context.Context, dir file, visit func(file) error) error {
 	}))
 }
 
-// follow returns the target of the link f, under f's name.
+// follow returns the target of the link f, under f's name, if the run could read it.
 func (f file) follow() (file, bool) {
 	target, err := filepath.EvalSymlinks(f.path)
 	if err != nil {
 		return file{}, false
 	}
 	st, err := stampOf(target)
-	return file{name: f.name, path: target, stamp: st}, err == nil
+	f.path, f.stamp = target, st
+	return f, err == nil && f.Mode&fs.ModeIrregular == 0 && f.readable()
 }

@@ -18,6 +18,7 @@
 //		index.N    and git's index of the superproject and each submodule then
 //		pristine   in a large repository, the files as git left them,
 //		index      and git's index of them, for recycling
+//		tmp        in a sandbox, a link to the job's temporary directory
 //		protected  present once an apply may have begun
 //
 // The package needs git 2.32 or later, and 2.38 to merge. It needs git-lfs only

@@ -17,6 +17,7 @@ import (
 
 	"github.com/atoll/atoll/fsm"
 	"github.com/atoll/atoll/internal/disk"
+	"github.com/atoll/atoll/internal/sandbox"
 )
 
 // git says how to run git on one repository.
@@ -30,6 +31,8 @@ type git struct {
 	config []setting
 	env    []string
 	stdin  io.Reader
+	// box is set for files that a run or a bundle may have written.
+	box *sandbox.Box
 }
 
 type setting struct{ key, value string }
@@ -86,7 +89,11 @@ func (g git) command(ctx context.Context, args ...string) *exec.Cmd {
 
 // run returns git's output. If git itself fails, the error is a *gitError.
 func (g git) run(ctx context.Context, args ...string) (string, error) {
-	out, err := g.command(ctx, args...).Output()
+	var out []byte
+	err := g.box.Do(func() (err error) {
+		out, err = g.command(ctx, args...).Output()
+		return err
+	})
 	if err == nil {
 		return string(out), nil
 	}

@@ -19,7 +19,7 @@ import (
 
 // walkGit visits what a bundle may carry of the checkout's .git.
 func (c *Checkout) walkGit(ctx context.Context, clones []*clone, visit func(file) error) error {
-	dir := file{name: gitDirName, path: filepath.Join(c.Path(), gitDirName)}
+	dir := file{name: gitDirName, path: filepath.Join(c.Path(), gitDirName), box: c.box}
 	var err error
 	if dir.stamp, err = stampOf(dir.path); err != nil || !dir.Mode.IsDir() {
 		return ignoreMissing(err)
@@ -47,11 +47,16 @@ func (c *Checkout) walkGit(ctx context.Context, clones []*clone, visit func(file
 
 // markGit returns the stamps of .git, and keeps each clone's index for gitChanges.
 func (c *Checkout) markGit() (map[string]stamp, error) {
+	root, err := os.OpenRoot(c.dir.dir()) // a bundle may have made .git a link
+	if err != nil {
+		return nil, err
+	}
+	defer root.Close()
 	for i, cl := range c.clones {
 		// Git replaces an index, and never writes into one. Without the link, a
 		// bundle at worst carries an index that it does not need.
 		_ = os.Remove(c.dir.markedIndexPath(i))
-		_ = os.Link(filepath.Join(c.git(cl).dir, "index"), c.dir.markedIndexPath(i))
+		_ = root.Link(filepath.Join(treeName, cl.GitDir, "index"), filepath.Base(c.dir.markedIndexPath(i)))
 	}
 	stamps := map[string]stamp{}
 	return stamps, c.walkGit(context.Background(), c.clones, func(f file) error {
@@ -89,7 +94,7 @@ func (c *Checkout) gitChanges(ctx context.Context, base baseline) (changed []fil
 		// The pack may have replaced one of the same name.
 		changed = slices.DeleteFunc(changed, func(f file) bool { return slices.Contains(pack, f.name) })
 		for _, name := range pack {
-			f := file{name: name, path: filepath.Join(c.Path(), name)}
+			f := file{name: name, path: filepath.Join(c.Path(), name), box: c.box}
 			if f.stamp, err = stampOf(f.path); err != nil {
 				return nil, nil, err
 			}
@@ -103,7 +108,7 @@ func (c *Checkout) gitChanges(ctx context.Context, base baseline) (changed []fil
 // run may have changed the clone's own config to name programs for git to start.
 func (c *Checkout) inspect(cl *clone) git {
 	g := c.git(cl)
-	return git{dir: cl.Mirror, workTree: g.workTree, env: []string{
+	return git{dir: cl.Mirror, workTree: g.workTree, box: c.box, env: []string{
 		"GIT_OBJECT_DIRECTORY=" + filepath.Join(g.dir, "objects"),
 		"GIT_INDEX_FILE=" + filepath.Join(g.dir, "index"),
 		"GIT_SHALLOW_FILE=" + filepath.Join(g.dir, "shallow"),
@@ -142,11 +147,11 @@ func (c *Checkout) packBorrowed(ctx context.Context, cl *clone, changed []file) 
 		if staged = staged || ok && name == "index"; !ok || !f.Mode.IsRegular() || !refFile.MatchString(name) {
 			continue
 		}
-		content, err := os.ReadFile(f.path)
-		if err != nil {
+		var content strings.Builder
+		if err := f.read(func() error { return f.copyTo(&content) }); err != nil {
 			return nil, err
 		}
-		for _, id := range namedObject.FindAllString(string(content), -1) {
+		for _, id := range namedObject.FindAllString(content.String(), -1) {
 			if commitPattern.MatchString(id) {
 				revisions[id] = true
 			}

@@ -54,7 +54,8 @@ var errAttributes = errors.New("the attributes have changed")
 // when only its attributes change.
 func (c *Checkout) recordPristine(repo fsm.Repo, before *baseline) error {
 	index := filepath.Join(c.Path(), gitDirName, "index")
-	if info, err := os.Stat(index); before == nil && (err != nil || c.area == nil || c.area.pool.limit == 0 || info.Size() < c.area.pool.minIndex) {
+	info, statErr := os.Stat(index)
+	if before == nil && (statErr != nil || c.area == nil || c.area.pool.limit == 0 || info.Size() < c.area.pool.minIndex) {
 		return nil
 	}
 	now, err := c.mark(c.dir.pristinePath(), baseline{})
@@ -64,8 +65,8 @@ func (c *Checkout) recordPristine(repo fsm.Repo, before *baseline) error {
 	if before != nil && (now.changesAttributesOf(*before) || before.changesAttributesOf(now)) {
 		return errAttributes
 	}
-	// Git replaces an index, and never writes into one.
-	if ignoreMissing(os.Remove(c.dir.indexPath())) == nil && os.Link(index, c.dir.indexPath()) == nil {
+	// Through a hard link, this run could write the index from which the next one starts.
+	if statErr == nil && ignoreMissing(os.Remove(c.dir.indexPath())) == nil && copyIndex(index, c.dir.indexPath(), info) == nil {
 		c.repo = repo
 	}
 	return nil
@@ -91,7 +92,7 @@ func moveTree(from, to checkoutDir) error {
 // pool, if they are worth reusing. The files that the run left are removed
 // straight away, in the background.
 func (c *Checkout) returnToPool() {
-	if c.repo == (fsm.Repo{}) {
+	if c.area == nil || c.repo == (fsm.Repo{}) {
 		return
 	}
 	pool := &c.area.pool
@@ -200,4 +201,13 @@ func (a *Area) Close() {
 	for _, s := range a.pool.kept {
 		s.Detach()
 	}
+}
+
+// copyIndex keeps the time of git's index too, by which git decides which entries to trust.
+func copyIndex(from, to string, info fs.FileInfo) error {
+	data, err := os.ReadFile(from)
+	if err != nil {
+		return err
+	}
+	return errors.Join(os.WriteFile(to, data, 0o666), os.Chtimes(to, info.ModTime(), info.ModTime()))
 }

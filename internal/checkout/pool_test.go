@@ -22,15 +22,16 @@ func TestRecycledCheckoutIsAsNew(t *testing.T) {
 		attributes       bool
 		reused           bool
 	}{
-		"nothing":          {run: "true", reused: true},
-		"strays":           {run: "mkdir -p x/.git gone/y; touch x/.git/HEAD a.log gone/y/z; mkfifo pipe; chmod 0 x", reused: true},
-		"a hidden edit":    {run: "cp -p dir/a ref; printf 2 > dir/a; touch -r ref dir/a; git update-index --assume-unchanged dir/a", reused: true},
-		"links and modes":  {run: "rm -r dir; ln -s /tmp dir; chmod +x edited; chmod 500 gone", reused: true},
-		"git's own files":  {run: "mkdir .git/hooks; git config core.autocrlf true; git rm -q dir/a; rm .git/HEAD", reused: true},
-		"a later stray":    {run: "true", whilePooled: "touch stray.tf; rm dir/a", reused: true},
-		"a read-only root": {run: "chmod 500 ."},
-		"a lost record":    {run: "true", whilePooled: "echo torn > ../pristine"},
-		"other attributes": {run: "true", attributes: true},
+		"nothing":           {run: "true", reused: true},
+		"strays":            {run: "mkdir -p x/.git gone/y; touch x/.git/HEAD a.log gone/y/z; mkfifo pipe; chmod 0 x", reused: true},
+		"a hidden edit":     {run: "cp -p dir/a ref; printf 2 > dir/a; touch -r ref dir/a; git update-index --assume-unchanged dir/a", reused: true},
+		"links and modes":   {run: "rm -r dir; ln -s /tmp dir; chmod +x edited; chmod 500 gone", reused: true},
+		"git's own files":   {run: "mkdir .git/hooks; git config core.autocrlf true; git rm -q dir/a; rm .git/HEAD", reused: true},
+		"a rewritten index": {run: "cp .git/index i; GIT_INDEX_FILE=i git rm -q --cached gone/b; cat i > .git/index", reused: true},
+		"a later stray":     {run: "true", whilePooled: "touch stray.tf; rm dir/a", reused: true},
+		"a read-only root":  {run: "chmod 500 ."},
+		"a lost record":     {run: "true", whilePooled: "echo torn > ../pristine"},
+		"other attributes":  {run: "true", attributes: true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			a, err := OpenArea(tempDir(t), 1)

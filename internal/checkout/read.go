@@ -111,7 +111,7 @@ func (c *Checkout) Files(ctx context.Context) (names []string, links map[string]
 
 // Untracked lists the files that git neither knows nor ignores.
 func (c *Checkout) Untracked(ctx context.Context) ([]string, error) {
-	out, err := git{dir: filepath.Join(c.Path(), gitDirName), workTree: c.Path()}.run(ctx, "ls-files", "-z", "--others", "--exclude-standard")
+	out, err := git{dir: filepath.Join(c.Path(), gitDirName), workTree: c.Path(), box: c.box}.run(ctx, "ls-files", "-z", "--others", "--exclude-standard")
 	return records(out), err
 }
 

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"path"
 	"regexp"
 	"strings"
@@ -65,7 +64,7 @@ func (f file) holdsState() bool {
 	if !f.Mode.IsRegular() || path.Ext(f.name) == ".tfstate" || path.Ext(f.name) == ".backup" {
 		return false
 	}
-	r, err := os.Open(f.path)
+	r, err := f.open()
 	if err != nil {
 		return false
 	}
@@ -83,7 +82,7 @@ type checksum [sha256.Size]byte
 func (f file) checksum() (checksum, error) {
 	h := sha256.New()
 	err := f.read(func() error {
-		r, err := os.Open(f.path)
+		r, err := f.open()
 		if err != nil {
 			return err
 		}

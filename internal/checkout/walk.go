@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/atoll/atoll/internal/sandbox"
 )
 
 const gitDirName = ".git"
@@ -46,6 +48,8 @@ type file struct {
 	// name is relative to the checkout, and path is where the content is.
 	name, path string
 	stamp
+	// box is the checkout's, in which the file is opened.
+	box *sandbox.Box
 }
 
 func (f file) isLink() bool { return f.Mode&fs.ModeSymlink != 0 }
@@ -80,7 +84,7 @@ func (c *Checkout) walkAll(ctx context.Context, visit func(file) error) error {
 	if !st.Mode.IsDir() {
 		return &fs.PathError{Op: "walk", Path: c.Path(), Err: unix.ENOTDIR}
 	}
-	return walkBelow(ctx, file{name: ".", path: c.Path(), stamp: st}, visit)
+	return walkBelow(ctx, file{name: ".", path: c.Path(), stamp: st, box: c.box}, visit)
 }
 
 // walkBelow visits what dir holds, sorted, parents first, without following
@@ -94,7 +98,7 @@ func walkBelow(ctx context.Context, dir file, visit func(file) error) error {
 			if ctx.Err() != nil {
 				return context.Cause(ctx)
 			}
-			f := file{name: path.Join(dir.name, entry.Name()), path: filepath.Join(dir.path, entry.Name())}
+			f := file{name: path.Join(dir.name, entry.Name()), path: filepath.Join(dir.path, entry.Name()), box: dir.box}
 			if f.stamp, err = stampOf(f.path); err != nil {
 				errs = append(errs, ignoreMissing(err))
 				continue
