@@ -10,6 +10,7 @@
 //	step       the process id of the program that is running
 //	signalled  records that SIGINT was sent, since a second one loses Terraform's state; also signalled.PID
 //	log        everything that was printed; a file, as a broken pipe would kill the writer
+//	survivors  present if the supervisor could not end every process
 //	result     what the supervisor stored before it exited
 package proc
 
@@ -156,4 +157,10 @@ func (d Dir) Started() bool {
 func (d Dir) Result() []byte {
 	data, _ := os.ReadFile(d.file("result"))
 	return bytes.TrimSpace(data)
+}
+
+// MayHaveSurvivors reports whether a process of the run may be alive after Await, because it
+// has let go of the lock and the supervisor did not get to kill it.
+func (d Dir) MayHaveSurvivors() bool {
+	return d.Started() && (len(d.Result()) == 0 || d.marked("survivors"))
 }

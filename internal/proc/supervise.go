@@ -51,9 +51,7 @@ type Session struct {
 // Supervise is the supervisor's main function. It calls work at most once for
 // the directory, ends whatever work left running, and stores what it returned.
 func (d Dir) Supervise(work func(*Session) []byte) error {
-	// Linux keeps the priority per thread, and children inherit their parent thread's.
-	runtime.LockOSThread()
-	_ = unix.Setpriority(unix.PRIO_PROCESS, 0, niceness)
+	LowerPriority()
 	adoptOrphans()
 	var passed []*os.File
 	for i, name := range []string{"control", "alive", "lock"} { // in Spawn's order
@@ -80,9 +78,26 @@ func (d Dir) Supervise(work func(*Session) []byte) error {
 		return err
 	}
 	result := work(s)
-	killLeftovers(s.groups)
+	if !killLeftovers(s.groups) {
+		_ = os.WriteFile(d.file("survivors"), nil, 0o600)
+	}
 	_ = os.Stdout.Sync() // the result points into the log
 	return writeSynced(d.file("result"), 0, result)
+}
+
+// LowerPriority lowers the priority of the programs that the calling goroutine starts.
+// Linux keeps the priority per thread, so the goroutine keeps its thread for good.
+func LowerPriority() {
+	runtime.LockOSThread()
+	_ = unix.Setpriority(unix.PRIO_PROCESS, 0, niceness)
+}
+
+// outside calls work on another thread. A session's caller may be on one that is in
+// the run's sandbox, which hides the run's directory.
+func outside[V any](work func() V) V {
+	done := make(chan V)
+	go func() { done <- work() }()
+	return <-done
 }
 
 func writeSynced(path string, flags int, data []byte) error {
@@ -169,8 +184,10 @@ func (s *Session) Run(cmd *exec.Cmd, grace time.Duration) error {
 		return err
 	}
 	s.groups = append(s.groups, cmd.Process.Pid)
-	_ = s.dir.writeID("step", cmd.Process.Pid)
-	return s.wait(cmd, grace)
+	return outside(func() error {
+		_ = s.dir.writeID("step", cmd.Process.Pid)
+		return s.wait(cmd, grace)
+	})
 }
 
 func (s *Session) wait(cmd *exec.Cmd, grace time.Duration) error {
@@ -216,7 +233,7 @@ func (s *Session) wait(cmd *exec.Cmd, grace time.Duration) error {
 func (s *Session) Stopping() <-chan struct{} { return s.stop }
 
 // Stop stops the run as the server would.
-func (s *Session) Stop() { s.dir.pingSupervisor(true) }
+func (s *Session) Stop() { outside(func() bool { return s.dir.pingSupervisor(true) }) }
 
 func exitError(state *os.ProcessState, err error, stopped bool) error {
 	if err == nil || state == nil {

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"syscall"
 	"time"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -21,6 +22,17 @@ func executable() (string, error) { return "/proc/self/exe", nil }
 // GuardMemory prevents other processes of the same user, including runs, from
 // reading this process's memory and environment.
 func GuardMemory() { _ = unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0) }
+
+// HideArguments makes other processes see these arguments, which must have the lengths of
+// the real ones. Go's os.Args point into the memory that the kernel shows, so they are replaced by copies.
+func HideArguments(shown []string) {
+	for i, arg := range os.Args {
+		if shown[i] != arg {
+			os.Args[i] = strings.Clone(arg)
+			copy(unsafe.Slice(unsafe.StringData(arg), len(arg)), shown[i])
+		}
+	}
+}
 
 // Dependent returns the attributes for a child that has its own process group
 // and is killed if this process dies.
@@ -37,12 +49,12 @@ func punchHole(f *os.File, offset, length int64) {
 func adoptOrphans() { _ = unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) }
 
 // killLeftovers kills every descendant, a generation at a time. It gives up on
-// those that it may not signal.
-func killLeftovers([]int) {
+// those that it may not signal, and reports whether none is left.
+func killLeftovers([]int) bool {
 	for deadline := time.Now().Add(10 * time.Second); time.Now().Before(deadline); {
 		reaped, err := unix.Wait4(-1, nil, unix.WNOHANG, nil)
 		if errors.Is(err, unix.ECHILD) {
-			return
+			return true
 		}
 		if reaped > 0 {
 			continue
@@ -52,6 +64,7 @@ func killLeftovers([]int) {
 		}
 		time.Sleep(5 * time.Millisecond)
 	}
+	return false
 }
 
 func isChild(dir string) bool {

@@ -18,16 +18,20 @@ func executable() (string, error) { return os.Executable() }
 // GuardMemory does nothing on this system.
 func GuardMemory() {}
 
+// HideArguments does nothing on this system.
+func HideArguments([]string) {}
+
 func adoptOrphans() {}
 
 func sessionProcesses(int) []process { return nil }
 
 func punchHole(*os.File, int64, int64) {}
 
-func killLeftovers(groups []int) {
+func killLeftovers(groups []int) bool {
 	for _, group := range groups {
 		_ = unix.Kill(-group, unix.SIGKILL)
 	}
+	return true
 }
 
 // lockHolders returns the step while it is alive, and afterwards its process
