@@ -2,7 +2,8 @@
 //
 // Terraform never writes to the cache. Each init gets a private plugin cache
 // with links to the entries that Terraform will accept unchanged. Whatever the
-// init downloads is moved here afterwards. Processes share only the directory:
+// init downloads is moved here afterwards, unless it runs in a sandbox: then a Fetcher
+// does the downloading for it. Runs share only the directory:
 //
 //	packages/ID/package     an unpacked provider, which never changes
 //	packages/ID/entry.json  its address, checksums and size

@@ -32,7 +32,14 @@ type installation struct {
 	// offered has the entries that the plugin cache links to.
 	offered       map[packagePath]entry
 	downloadLocks []*os.File
+	// fetcherAddress is set in a sandbox, and fetcher once the init is connected to it.
+	fetcherAddress string
+	fetcher        *fetcherConn
 }
+
+// mayBreakLockFile lets a provider that the lock file does not name come from the cache.
+// It weakens no checksum, since only matching entries are offered.
+const mayBreakLockFile = "TF_PLUGIN_CACHE_MAY_BREAK_DEPENDENCY_LOCK_FILE=true"
 
 func (in *installation) plugins() string { return filepath.Join(in.private, "plugins") }
 
@@ -53,30 +60,45 @@ func (r Run) Init(ctx context.Context, cmd *exec.Cmd, logLine func(string), exec
 	if in.pluginDir {
 		return execute()
 	}
+	address, _ := os.ReadFile(filepath.Join(r.Scratch, addressFile))
+	in.fetcherAddress = string(address)
 	err := in.prepare(ctx, root)
+	if in.fetcher != nil {
+		defer func() { _ = in.fetcher.Close() }()
+	}
 	if ctx.Err() != nil {
 		return ctx.Err()
 	} else if err != nil {
 		logLine(fmt.Sprintf("Atoll's provider cache is not used: %v", err))
 		return execute()
 	}
-	// The second variable lets a provider that the lock file does not name come
-	// from the cache. It weakens no checksum, since only matching entries are
-	// offered.
-	cmd.Env = append(cmd.Env, CacheVariable+"="+in.plugins(), "TF_PLUGIN_CACHE_MAY_BREAK_DEPENDENCY_LOCK_FILE=true")
+	cmd.Env = append(cmd.Env, CacheVariable+"="+in.plugins(), mayBreakLockFile)
 	outcome := execute()
-	grown, err := in.storeDownloads(outcome == nil)
-	if in.unlockDownloads(); grown {
-		err = errors.Join(err, in.Trim())
+	if in.fetcher != nil {
+		err = in.sendReport(ctx)
+	} else if in.fetcherAddress == "" {
+		err = in.finish(outcome == nil)
 	}
-	if err != nil {
+	if err != nil && ctx.Err() == nil {
 		logLine(fmt.Sprintf("Atoll's provider cache could not keep everything: %v", err))
 	}
 	return outcome
 }
 
+// finish stores the downloads of an init that has ended, and lets others go on.
+func (in *installation) finish(succeeded bool) error {
+	grown, err := in.storeDownloads(succeeded)
+	if in.unlockDownloads(); grown {
+		err = errors.Join(err, in.Trim())
+	}
+	return err
+}
+
 func (in *installation) prepare(ctx context.Context, root string) (err error) {
-	if err := errors.Join(in.create(), os.MkdirAll(root, 0o700)); err != nil {
+	if in.fetcherAddress == "" {
+		err = in.create()
+	}
+	if err := errors.Join(err, os.MkdirAll(root, 0o700)); err != nil {
 		return err
 	}
 	if in.private, err = os.MkdirTemp(root, ""); err != nil {
@@ -90,6 +112,9 @@ func (in *installation) prepare(ctx context.Context, root string) (err error) {
 	}
 	if in.requirements = findRequirements(in.dir, in.lock, in.upgrade); len(in.requirements) == 0 {
 		return nil
+	}
+	if in.fetcherAddress != "" {
+		return in.borrowEntries(ctx)
 	}
 	if err := in.lockDownloads(ctx); err != nil {
 		return err

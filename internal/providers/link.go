@@ -17,28 +17,37 @@ func (in *installation) accepts(e entry) bool {
 
 // linkEntries links the entries that the init may ask for into its plugin cache.
 func (in *installation) linkEntries() error {
-	var unlisted []entry
-	err := in.locked(unix.LOCK_SH, func() error {
-		var total int64
-		for _, e := range in.entries() {
-			total += e.Size
-			if _, taken := in.offered[e.Place]; taken || !in.mayAskFor(e.Place, total <= in.Limit) || !in.accepts(e) || !e.intact() {
-				continue
-			}
-			if err := in.pin(e); err != nil {
-				return err
-			}
-			if err := in.link(e); err != nil {
-				return err
-			}
-			if selected, checked := in.lock.of(e.Place); checked && !slices.Contains(selected.hashes, e.H1) {
-				unlisted = append(unlisted, e)
-			}
-		}
-		return nil
-	})
-	if err != nil {
+	if err := in.locked(unix.LOCK_SH, in.pinEntriesLocked); err != nil {
 		return err
+	}
+	return in.linkOffered()
+}
+
+// pinEntriesLocked chooses the entries to offer.
+func (in *installation) pinEntriesLocked() error {
+	var total int64
+	for _, e := range in.entries() {
+		total += e.Size
+		if _, taken := in.offered[e.Place]; taken || !in.mayAskFor(e.Place, total <= in.Limit) || !in.accepts(e) || !e.intact() {
+			continue
+		}
+		if err := in.pin(e); err != nil {
+			return err
+		}
+		in.offered[e.Place] = e
+	}
+	return nil
+}
+
+func (in *installation) linkOffered() error {
+	var unlisted []entry
+	for _, e := range in.offered {
+		if err := in.link(e); err != nil {
+			return err
+		}
+		if selected, checked := in.lock.of(e.Place); checked && !slices.Contains(selected.hashes, e.H1) {
+			unlisted = append(unlisted, e)
+		}
 	}
 	if err := in.lock.addChecksums(unlisted); err != nil {
 		return err
