@@ -73,9 +73,9 @@ func TestJanitorRemovesWhatNothingRefersTo(t *testing.T) {
 	blobs := func() int { return len(glob(t, n.Dir, "blobs", "[0-9a-f]*")) }
 	kept, closed := r.planned(t, "kept", "db"), r.repo.OpenPull(t, "closed", packaged(r.journal))
 	closed.Answer(t, 1, "| planned |")
-	equal(t, "blobs: two specs, bundles and providers, and each run's log and output", blobs(), 10)
+	equal(t, "blobs: two specs, bundles and providers, and each run's log, output and list of changes", blobs(), 12)
 	closed.Close(t)
-	harness.Eventually(t, "the closed pull request's bundle to go", func() bool { return blobs() == 6 })
+	harness.Eventually(t, "the closed pull request's bundle to go", func() bool { return blobs() == 8 })
 
 	// A checkout whose node will never come back for it.
 	leftover := r.Workspaces(t)[0].Path

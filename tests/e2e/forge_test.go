@@ -185,7 +185,11 @@ func TestRevokedTokenAndMissingPermissionLoseNothing(t *testing.T) {
 		next.ServeHTTP(w, req)
 	})
 	r.awaitStatus(t, "post a comment: HTTP 403")
-	contains(t, r.Leader(t).Log(), "HTTP 401", "write:issue")
+	// The status can tell of an error before it is logged, and the leader may have changed.
+	harness.Eventually(t, "both errors to be logged", func() bool {
+		logs := r.Nodes[0].Log() + r.Nodes[1].Log() + r.Nodes[2].Log()
+		return strings.Contains(logs, "HTTP 401") && strings.Contains(logs, "write:issue")
+	})
 
 	r.Forge.Fail(nil)
 	pull.Answer(t, 1, "| planned |")

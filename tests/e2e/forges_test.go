@@ -165,7 +165,7 @@ func TestAnswersGoBeforeProjectStatuses(t *testing.T) {
 	harness.Eventually(t, "project statuses to use up their share", func() bool { return len(large.Statuses(t, large.Head(t))) > 60 })
 
 	small := site.repo.OpenPull(t, "small", map[string]string{"db/main.tf": ""})
-	small.Answer(t, 1, "| planned |")
+	small.Answer(t, 1, "| planned, changes unknown |")
 	small.AwaitStatus(t, small.Head(t), "atlantis/plan", "success")
 	large.Ask(t, "atoll help", "`atoll plan`")
 	equal(t, "the large one's combined status", large.Statuses(t, large.Head(t))["atlantis/plan"].State, "success")
@@ -199,7 +199,7 @@ func TestAppsGitCredentialsAreRenewedDuringARun(t *testing.T) {
 		return strings.Contains(string(refs), later)
 	})
 	release()
-	pull.Answer(t, 1, "| planned |")
+	pull.Answer(t, 1, "| planned, changes unknown |")
 }
 
 func TestBadInputFromAForgeShowsInTheStatus(t *testing.T) {
