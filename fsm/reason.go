@@ -57,6 +57,8 @@ const (
 	CauseNoSite Cause = "no_site"
 	// CauseNoNode: no node that takes runs has the labels in Text.
 	CauseNoNode Cause = "no_node"
+	// CauseNoSandbox: the nodes that could take the run cannot contain it. Text names one, and says why. It needs Format2.
+	CauseNoSandbox Cause = "no_sandbox"
 	// CauseRequirement: the requirement named in Text is not met.
 	CauseRequirement Cause = "requirement"
 	// CausePolicy: the policy set named in Text has neither passed nor been approved.

@@ -10,5 +10,6 @@ import (
 )
 
 func main() {
+	cli.HideSecretArguments()
 	os.Exit(cli.Main(context.Background(), os.Args, os.Stdin, os.Stdout, os.Stderr))
 }

@@ -43,8 +43,8 @@ func Main(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io
 		return terraform.Shim(args[2:]) // its arguments and its exit code are Terraform's
 	}
 	// Any command may have secrets in its environment while a run executes on the same
-	// machine, so protect its memory. The supervisor is the exception: it has no
-	// secrets, and the server must be able to see which files it has open.
+	// machine, so protect its memory. The supervisor has no secrets, and does so only
+	// if its run is in a sandbox.
 	if len(args) > 1 && args[1] != runner.SuperviseCommand {
 		proc.GuardMemory()
 	}

@@ -17,6 +17,7 @@ var ownFlags = []string{
 	"cluster-key", "cluster-key-file", "cluster-port", "advertise-addr", "node-timeout", "snapshot-threshold",
 	"catch-up-interval", "run-slots", "node-label", "node-reserved", "min-free-disk", "janitor-interval", "clock-offset",
 	"require-write-access", "gitea-team-allowlist", "gh-ration-writes", "slack-api-url", "conftest-download-url", "provider-cache-size",
+	"sandbox", "sandbox-read", "sandbox-write",
 	"zone", "never-vote", "shutdown-delay", "dead-node-timeout", "drain-timeout", "maintenance-config", "fleetlock-token", "fleetlock-token-file", "fleetlock-id",
 	"identity-issuer", "identity-key-rotation",
 	"oidc-issuer", "oidc-client-id", "oidc-client-secret", "oidc-client-secret-file", "oidc-scopes", "oidc-groups-claim", "oidc-admin-groups", "oidc-read-only-groups",
@@ -66,6 +67,10 @@ func (s *flagSet) duration(name string, value time.Duration, usage string) {
 
 func (s *flagSet) toggle(name string, value bool, usage string) {
 	s.flags = append(s.flags, &cli.BoolFlag{Category: s.section, Name: name, Value: value, Usage: usage, EnvVars: usableVars(name)})
+}
+
+func (s *flagSet) list(name, usage string) {
+	s.flags = append(s.flags, &cli.StringSliceFlag{Category: s.section, Name: name, Usage: usage, EnvVars: usableVars(name)})
 }
 
 func (s *flagSet) secret(name, usage string) {

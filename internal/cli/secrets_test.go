@@ -28,3 +28,10 @@ func TestSystemdCredentials(t *testing.T) {
 		t.Errorf("a credential does not select its forge: %s", o.stderr)
 	}
 }
+
+func TestSecretArgumentsAreBlanked(t *testing.T) {
+	got := withoutSecrets(strings.Fields("atoll server --api-secret abc -gh-token=de --cluster-key-file key api-secret x --tfe-token"))
+	if want := "atoll server --api-secret *** -gh-token=** --cluster-key-file key api-secret x --tfe-token"; strings.Join(got, " ") != want {
+		t.Errorf("got %q", got)
+	}
+}

@@ -131,6 +131,7 @@ func serverConfig(c *cli.Context) (server.Config, error) {
 	s.rules(&cfg)
 	s.forges(&cfg)
 	cfg.Issuer = s.issuer(cfg.Rules.Repos)
+	cfg.Sandbox = s.sandbox(cfg)
 	cfg.Notices = s.notices(notices)
 	cfg.Rules.Notify = len(cfg.Notices.Receivers) > 0
 	cloud := s.cloudToken()

@@ -163,10 +163,11 @@ func serverFlags() []cli.Flag {
 	s.secret("tfe-token", "the `TOKEN` that runs use for Terraform Cloud's state and registry")
 	s.text("tfe-hostname", "app.terraform.io", "the `HOST` that it is for")
 	s.number("run-slots", defaultMaxRuns(), "the `NUMBER` of runs at once on this node; with 0 it executes nothing")
-	s.flags = append(s.flags, &cli.StringSliceFlag{
-		Category: s.section, Name: "node-label", Usage: "a `KEY=VALUE` for node_selector in repos.yaml; repeat it, or use commas", EnvVars: usableVars("node-label"),
-	})
+	s.list("node-label", "a `KEY=VALUE` for node_selector in repos.yaml; repeat it, or use commas")
 	s.toggle("node-reserved", false, "take only runs whose selector names one of this node's labels")
+	s.text("sandbox", "on", "the `MODE`: on, or off to let runs reach all that Atoll's user can")
+	s.list("sandbox-read", "a hidden `PATH` that runs may read; repeat it, or use commas")
+	s.list("sandbox-write", "a `PATH` that runs may write, and so share; repeat it, or use commas")
 	s.number("min-free-disk", 256, "the free `MiB` below which the node takes no runs; below half of it, plans are killed")
 	s.duration("janitor-interval", 10*time.Minute, "the `DURATION` between removals of unused checkouts, mirrors and blobs")
 

@@ -71,7 +71,8 @@ func (d *dispatcher) schedule(v *fsm.View) (ops []fsm.Op, busy bool) {
 		w := s.addNode(n, v.Availability(n), d.leader.InTouch(n.ID) && unreachable < reassignAfter, unreachable >= d.NodeTimeout, n.ID == d.store.ID())
 		if w.availability != fsm.Available || n.Unschedulable != "" {
 			unavailable[n.ID] = cmp.Or(d.unavailableSince[n.ID], time.Now())
-			w.unavailableTooLong = time.Since(unavailable[n.ID]) > maxUnavailableTimeouts*d.NodeTimeout
+			_, lasting := runner.LacksSandbox(n.Unschedulable)
+			w.unavailableTooLong = lasting || time.Since(unavailable[n.ID]) > maxUnavailableTimeouts*d.NodeTimeout
 		}
 	}
 	d.unavailableSince = unavailable
@@ -138,13 +139,23 @@ func (s *scheduler) pickCandidates(v *fsm.View, runs iter.Seq[fsm.Run], declineB
 		case run.Created.Before(declineBefore) && s.onlyReservedNodesFit(run):
 			ops = append(ops, fsm.FailUnplaceable{Run: run.ID, Reason: fsm.Reason{Cause: fsm.CauseError, Text: onlyReserved}})
 		case run.Created.Before(declineBefore):
-			ops = append(ops, fsm.FailUnplaceable{Run: run.ID, Reason: fsm.Reason{Cause: fsm.CauseNoNode, Text: run.Labels.String()}})
+			ops = append(ops, fsm.FailUnplaceable{Run: run.ID, Reason: s.whyNoNode(v, run)})
 		}
 		if len(ready) >= s.free {
 			break
 		}
 	}
 	return ready, ops
+}
+
+// whyNoNode names a node that would take a run if it had a sandbox, or else the run's labels.
+func (s *scheduler) whyNoNode(v *fsm.View, run fsm.Run) fsm.Reason {
+	for _, w := range s.nodes {
+		if detail, ok := runner.LacksSandbox(w.Unschedulable); ok && !w.lost && run.Accepts(w.Node) && v.Format() >= fsm.Format2 {
+			return fsm.Reason{Cause: fsm.CauseNoSandbox, Text: w.Name + ": " + detail}
+		}
+	}
+	return fsm.Reason{Cause: fsm.CauseNoNode, Text: run.Labels.String()}
 }
 
 func (s *scheduler) newCandidate(v *fsm.View, run fsm.Run, earlierRuns int) candidate {

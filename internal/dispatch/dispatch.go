@@ -15,6 +15,7 @@ import (
 	"github.com/atoll/atoll/fsm"
 	"github.com/atoll/atoll/internal/forge"
 	"github.com/atoll/atoll/internal/logs"
+	"github.com/atoll/atoll/internal/sandbox"
 	"github.com/atoll/atoll/internal/workqueue"
 	"github.com/atoll/atoll/store"
 )
@@ -24,6 +25,8 @@ type Config struct {
 	Forges forge.Set
 	Filter Filter
 	Gate   Gate
+	// Sandbox, if set, contains the team_authz command.
+	Sandbox *sandbox.Node
 	// NodeTimeout is how long a node may be unreachable before its runs count as lost.
 	NodeTimeout time.Duration
 	// CatchUpInterval is how often forges are asked for missed events.

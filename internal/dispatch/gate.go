@@ -118,7 +118,7 @@ func (a *admitter) checkCommand(ctx context.Context, f forge.Forge, e pullEvent)
 	case e.pull.State.Open && e.pull.State.Base == "" && (e.Kind != fsm.EventComment || verb.RunKind() != ""):
 		return forbidden("The base branch %q has been deleted.", e.pull.State.BaseBranch), nil
 	case e.Kind == fsm.EventPullChanged && e.needsAutoplan():
-		return g.authorize(ctx, f, e, fsm.VerbPlan)
+		return a.authorize(ctx, f, e, fsm.VerbPlan)
 	case verb == fsm.VerbUnlock && e.pull.Labelled(g.NoUnlockLabel):
 		return forbidden("This pull request has the label %q, so it cannot be unlocked.", g.NoUnlockLabel), nil
 	case e.Kind != fsm.EventComment || e.Examined:
@@ -133,7 +133,7 @@ func (a *admitter) checkCommand(ctx context.Context, f forge.Forge, e pullEvent)
 	if (verb.RunKind().Mutates() || verb == fsm.VerbResolve) && e.pull.Now.Sub(e.Written) > maxCommandAge {
 		return fsm.Reason{Cause: fsm.CauseArrivedLate}, nil
 	}
-	return g.authorize(ctx, f, e, verb)
+	return a.authorize(ctx, f, e, verb)
 }
 
 func forbidden(format string, args ...any) fsm.Reason {

@@ -13,8 +13,8 @@ import (
 
 // authorize checks whether the user's teams may run the command. It asks the team_authz
 // program if one is configured, and otherwise uses the forge's team allowlist.
-func (g Gate) authorize(ctx context.Context, f forge.Forge, e pullEvent, verb fsm.Verb) (fsm.Reason, error) {
-	verb = verb.Permission()
+func (a *admitter) authorize(ctx context.Context, f forge.Forge, e pullEvent, verb fsm.Verb) (fsm.Reason, error) {
+	g, verb := a.Gate, verb.Permission()
 	allowed := true
 	if authz, ok := g.Repos.TeamAuthz(); ok {
 		teams, err := f.Teams(ctx, e.Pull.Repo, e.User, nil)
@@ -22,7 +22,7 @@ func (g Gate) authorize(ctx context.Context, f forge.Forge, e pullEvent, verb fs
 			return fsm.Reason{}, err
 		}
 		allowed, err = workflow.Authorize(ctx, workflow.AuthzRequest{
-			Command: authz.Command, Args: authz.Args, Teams: teams, Env: g.Env,
+			Command: authz.Command, Args: authz.Args, Teams: teams, Env: g.Env, Sandbox: a.Sandbox,
 			Facts: workflow.Facts{
 				Pull: e.Pull, State: e.pull.State, HeadRepo: e.pull.State.HeadRepo, User: e.User, Verb: verb,
 				ProjectName: e.Request.Selector.Name, Args: e.Request.Args, Operands: e.Request.Operands,

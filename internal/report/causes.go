@@ -317,6 +317,14 @@ var wordings = map[fsm.Cause]wording{
 				"), and there is none. The plan is kept. Give all nodes the same `--work-dir`, or comment " + r.suggest(fsm.VerbPlan) + "."
 		},
 	},
+	fsm.CauseNoSandbox: {
+		brief:  fixed("no node has a sandbox"),
+		clause: withText("no node can put it in a sandbox (%s)"),
+		comment: func(r reason) string {
+			return "No node can put runs in a sandbox (" + code(r.Text) + "). An operator has to provide Linux 5.19 or later with Landlock, " +
+				"or set `--sandbox=off`. Then comment " + r.answer.repeatCommand() + "."
+		},
+	},
 	fsm.CauseNoNode: {
 		brief: fixed("no node can take it"),
 		clause: func(r reason) string {

@@ -205,6 +205,9 @@ func (a *attempt) resume(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if co != nil && a.Stage.Sandbox != nil {
+		co.Confine(a.Stage.Sandbox.Policy)
+	}
 	if outcome, err := load[fsm.Outcome](a.dir, outcomeFile); err == nil {
 		a.release(co)
 		return a.commitOutcome(ctx, outcome)
@@ -216,6 +219,9 @@ func (a *attempt) release(co *checkout.Checkout) {
 	defer a.released.Store(true)
 	if co == nil {
 		return
+	}
+	if a.dir.MayHaveSurvivors() {
+		co.KeepOutOfPool()
 	}
 	if err := co.Release(); err != nil {
 		a.log.Warn("cannot remove the checkout", "error", err)

@@ -80,6 +80,7 @@ func (a *attempt) checkOut(job fsm.Job, l checkoutLayers) (c *checkout.Checkout,
 			return err
 		}
 		err = c.Populate(ctx, a.runner.mirrors, src)
+		c.Confine(a.runner.cfg.Sandbox.Policy())
 		for i := 0; i < len(l.bundles) && err == nil; i++ {
 			err = c.Restore(ctx, a.runner.store.Blobs(), l.bundles[i])
 		}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"sync"
 	"syscall"
 
@@ -35,6 +36,7 @@ func (a *attempt) result() (result workflow.Result) {
 	if json.Unmarshal(a.dir.Result(), &result) != nil {
 		return a.Stage.Killed(fmt.Sprintf("the run's process on node %s was killed, or the machine restarted", a.runner.cfg.Node.Name))
 	}
+	a.explainDenial(&result)
 	return result
 }
 
@@ -190,12 +192,17 @@ func (a *attempt) outcomeOf(ctx context.Context, result workflow.Result) (fsm.Ou
 
 // storeChanges stores the list of a plan's changes as a blob.
 func (a *attempt) storeChanges(ctx context.Context) (fsm.BlobID, error) {
-	list, err := os.OpenInRoot(a.Stage.Scratch, terraform.ChangesFile)
+	// The run may have left a link or a FIFO in its place.
+	list, err := os.OpenFile(filepath.Join(a.Stage.Scratch, terraform.ChangesFile), os.O_RDONLY|syscall.O_NOFOLLOW|syscall.O_NONBLOCK, 0)
 	if err != nil {
 		return "", err
 	}
 	defer func() { _ = list.Close() }()
-	return a.runner.store.Blobs().Put(ctx, list)
+	info, err := list.Stat()
+	if err != nil {
+		return "", err
+	}
+	return a.runner.store.Blobs().Put(ctx, io.LimitReader(list, info.Size()))
 }
 
 // storeText stores the output of write as a blob.

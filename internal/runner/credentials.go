@@ -16,6 +16,9 @@ import (
 // credentialRenewal is much shorter than the time for which a forge.Remote stays valid.
 const credentialRenewal = time.Minute
 
+// credentialsDir is the part of the attempt's directory that the run can read, but not write.
+func (a *attempt) credentialsDir() string { return filepath.Join(string(a.dir), "credentials") }
+
 // writeCredentials gives the run's git commands access to the forge, which private
 // modules need, and returns the environment variables that configure git. The secret is
 // in a file in the attempt's directory, so that it can be renewed and is deleted with
@@ -48,7 +51,11 @@ func (a *attempt) writeCredentials(ctx context.Context) (env []string, err error
 	if err != nil {
 		return nil, err
 	}
-	file := filepath.Join(string(a.dir), "credential")
+	file := filepath.Join(a.credentialsDir(), "git")
+	if a.Stage.Sandbox == nil {
+		// An earlier release uses this path, and one build may renew what the other has written.
+		file = filepath.Join(string(a.dir), "credential")
+	}
 	if err := disk.WriteFile(file, fmt.Appendf(nil, "username=%s\npassword=%s\n", remote.User, remote.Password)); err != nil {
 		return nil, err
 	}

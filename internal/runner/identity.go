@@ -3,7 +3,6 @@ package runner
 import (
 	"context"
 	"errors"
-	"path/filepath"
 	"time"
 
 	"github.com/atoll/atoll/fsm"
@@ -39,7 +38,7 @@ func (a *attempt) prepareIdentity(job fsm.Job, jobSpec *spec) error {
 	if err := r.checkIssuer(id); err != nil || r.cfg.IdentityIssuer == "" || r.store.Format() < fsm.Format2 {
 		return err
 	}
-	a.Grant = &identity.Grant{Issuer: r.cfg.IdentityIssuer, Identity: id, Dir: filepath.Join(string(a.dir), "credentials"), Run: identity.Run{
+	a.Grant = &identity.Grant{Issuer: r.cfg.IdentityIssuer, Identity: id, Dir: a.credentialsDir(), Run: identity.Run{
 		ID: a.Run, Kind: a.Kind, Pull: job.Pull, Project: a.Stage.Project,
 		Commit: job.State.Head, BaseBranch: job.State.BaseBranch, Fork: job.State.Fork, User: a.Stage.Facts.User,
 	}}

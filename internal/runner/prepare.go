@@ -151,7 +151,7 @@ func (a *attempt) chooseSteps(run fsm.Run, plan *fsm.Plan, from *spec, co *check
 		} else {
 			a.Stage.Binary, err = a.runner.binaries.Select(ctx, workflow.Choice{
 				Distribution: p.Tool.Distribution, Version: p.Tool.Version, Default: from.DefaultVersion,
-				Dir: filepath.Join(co.Path(), filepath.FromSlash(p.Dir)),
+				Dir: filepath.Join(co.Path(), filepath.FromSlash(p.Dir)), Checkout: co.Path(),
 			})
 		}
 		return err
@@ -191,6 +191,9 @@ func (a *attempt) saveStage(job fsm.Job, co *checkout.Checkout, jobSpec *spec) e
 		return err
 	}
 	if err := errors.Join(os.Mkdir(string(a.dir), 0o700), os.Mkdir(s.Scratch, 0o700)); err != nil {
+		return err
+	}
+	if err := a.confine(job, co); err != nil {
 		return err
 	}
 	err := a.retry(retryLimit, func(ctx context.Context) (err error) {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/atoll/atoll/fsm"
+	"github.com/atoll/atoll/internal/sandbox"
 )
 
 const (
@@ -18,6 +19,9 @@ const (
 func (r *Runner) whyUnschedulable() string {
 	if r.drainTimedOut.Load() {
 		return "it is shutting down"
+	}
+	if r.cfg.Sandbox != nil && r.cfg.Node.MaxRuns > 0 && sandbox.Unavailable() != nil {
+		return noSandbox + sandbox.Unavailable().Error()
 	}
 	if err := r.store.WorkStalled(); err != nil {
 		return err.Error()

@@ -163,7 +163,7 @@ func (d *discovery) authorized(p config.Project) (bool, error) {
 	}
 	return workflow.Authorize(d.assigned, workflow.AuthzRequest{
 		Command: authz.Command, Args: authz.Args, Teams: teams, Facts: facts(d.job, &d.spec),
-		Env: d.runner.cfg.Env, Checkout: d.co.Path(), Project: &p.Project,
+		Env: d.runner.cfg.Env, Checkout: d.co.Path(), Mirrors: d.co.Mirrors(), Project: &p.Project, Sandbox: d.runner.cfg.Sandbox,
 	})
 }
 

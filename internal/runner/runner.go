@@ -25,6 +25,7 @@ import (
 	"github.com/atoll/atoll/internal/forge"
 	"github.com/atoll/atoll/internal/identity"
 	"github.com/atoll/atoll/internal/logs"
+	"github.com/atoll/atoll/internal/sandbox"
 	"github.com/atoll/atoll/internal/workflow"
 	"github.com/atoll/atoll/store"
 )
@@ -49,6 +50,8 @@ type Config struct {
 	Allowlist config.Allowlist
 	// Env is the environment of runs.
 	Env []string
+	// Sandbox is nil if runs are not to be contained.
+	Sandbox *sandbox.Node
 	// MinFreeDisk is the number of free bytes below which the node takes no runs.
 	MinFreeDisk uint64
 	// ProviderCacheSize is in bytes. With 0 there is no cache.
@@ -134,6 +137,7 @@ func (r *Runner) Run(ctx context.Context) error {
 	close(r.ready)
 	r.tasks.Go(func() { r.stayRegistered(ctx) })
 	r.tasks.Go(func() { r.runJanitor(ctx) })
+	r.tasks.Go(func() { r.sweepHomes(ctx) })
 
 	w := r.store.Watch(fsm.TopicRuns, fsm.TopicNodes)
 	defer w.Close()

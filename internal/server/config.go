@@ -14,6 +14,7 @@ import (
 	"github.com/atoll/atoll/internal/maintenance"
 	"github.com/atoll/atoll/internal/report"
 	"github.com/atoll/atoll/internal/runner"
+	"github.com/atoll/atoll/internal/sandbox"
 	"github.com/atoll/atoll/transport"
 )
 
@@ -70,6 +71,8 @@ type Config struct {
 	RunSlots       int
 	RunEnv         []string
 	MinFreeDisk    uint64
+	// Sandbox is nil with --sandbox=off.
+	Sandbox *sandbox.Node
 	// ProviderCacheSize is in bytes. With 0 there is no cache.
 	ProviderCacheSize int64
 

@@ -20,6 +20,7 @@ import (
 	"github.com/atoll/atoll/fsm"
 	"github.com/atoll/atoll/internal/disk"
 	"github.com/atoll/atoll/internal/forge"
+	"github.com/atoll/atoll/internal/sandbox"
 	"github.com/atoll/atoll/internal/workflow"
 	"github.com/atoll/atoll/transport"
 )
@@ -35,6 +36,7 @@ func Examine(ctx context.Context, cfg Config, repos []fsm.Repo) []forge.Finding 
 	d.directory("data-dir", cfg.DataDir)
 	if cfg.RunSlots > 0 {
 		d.directory("work-dir", cfg.WorkDir)
+		d.sandbox()
 		d.git(ctx)
 		d.binaries(ctx)
 	}
@@ -90,6 +92,22 @@ func (d *doctor) directory(flag, path string) {
 		err = fmt.Errorf("%s has %d MiB free, so the node would take no runs", path, free>>20)
 	}
 	d.reportResult("--"+flag, fmt.Sprintf("%s has %d MiB free", path, free>>20), err, "Free some space, or lower --min-free-disk.")
+}
+
+func (d *doctor) sandbox() {
+	if d.Sandbox == nil {
+		d.report("sandbox", "it is off, so a pull request's code can read Atoll's secrets and data", "")
+		return
+	}
+	if err := sandbox.Unavailable(); err != nil {
+		d.report("sandbox", err.Error()+", so the node would take no runs", "Use Linux 5.19 or later with Landlock, or accept the risk with --sandbox=off.")
+		return
+	}
+	seen := append([]string{"runs are contained"}, sandbox.Gaps()...)
+	if !d.Sandbox.SharesTmp() {
+		seen = append(seen, "runs can create nothing directly in /tmp, because Atoll's own files or HOME are below it")
+	}
+	d.report("sandbox", strings.Join(seen, "; "), "")
 }
 
 func (d *doctor) git(ctx context.Context) {

@@ -26,6 +26,7 @@ import (
 	"github.com/atoll/atoll/internal/maintenance"
 	"github.com/atoll/atoll/internal/report"
 	"github.com/atoll/atoll/internal/runner"
+	"github.com/atoll/atoll/internal/sandbox"
 	"github.com/atoll/atoll/store"
 	"github.com/atoll/atoll/transport"
 )
@@ -76,7 +77,7 @@ func Run(ctx context.Context, cfg Config) (err error) {
 		},
 		DataDir: cfg.DataDir, Distribution: cfg.Distribution, Env: cfg.RunEnv, MinFreeDisk: cfg.MinFreeDisk,
 		Rules: cfg.Rules, Download: cfg.Download, DownloadURL: cfg.DownloadURL, ConftestURL: cfg.ConftestURL, GitCredentials: cfg.GitCredentials,
-		ProviderCacheSize: cfg.ProviderCacheSize, Allowlist: cfg.Filter.Allowlist, IdentityIssuer: cfg.Issuer.URL,
+		ProviderCacheSize: cfg.ProviderCacheSize, Allowlist: cfg.Filter.Allowlist, IdentityIssuer: cfg.Issuer.URL, Sandbox: cfg.Sandbox,
 		JanitorInterval: cfg.JanitorInterval, Forges: cfg.Forges, ForgeErrors: forgeErrors, OnOutcome: metrics.ObserveOutcome, Log: cfg.Log,
 	})
 	if err != nil {
@@ -198,8 +199,12 @@ func (n *node) logStartup(ctx context.Context) {
 }
 
 func (n *node) dispatch(ctx context.Context, leader *store.Leader) {
+	authz := n.Sandbox
+	if authz != nil && sandbox.Unavailable() != nil {
+		authz = nil // a node that only votes may lead, and its team_authz has no checkout beside it
+	}
 	dispatch.Run(ctx, leader, dispatch.Config{
-		Forges: n.Forges, Filter: n.Filter, Gate: n.Gate, NodeTimeout: n.NodeTimeout,
+		Forges: n.Forges, Filter: n.Filter, Gate: n.Gate, Sandbox: authz, NodeTimeout: n.NodeTimeout,
 		CatchUpInterval: n.CatchUpInterval, ExpireInterval: min(n.JanitorInterval, time.Minute), Log: n.Log,
 	})
 }

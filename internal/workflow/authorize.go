@@ -3,6 +3,7 @@ package workflow
 import (
 	"bytes"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"os"
@@ -13,6 +14,8 @@ import (
 	"time"
 
 	"github.com/atoll/atoll/fsm"
+	"github.com/atoll/atoll/internal/disk"
+	"github.com/atoll/atoll/internal/sandbox"
 )
 
 const authorizeLimit = 30 * time.Second
@@ -30,9 +33,12 @@ type AuthzRequest struct {
 	Facts Facts
 	// Env is added to this process's environment.
 	Env []string
-	// Checkout and Project are set only on the call for one project.
+	// Checkout, the Mirrors whose objects it borrows, and Project are set only on the call for one project.
 	Checkout string
+	Mirrors  []string
 	Project  *fsm.Project
+	// Sandbox, if set, contains the command. It can read Checkout.
+	Sandbox *sandbox.Node
 }
 
 // Authorize runs the command, which allows the request by exiting 0 with "pass"
@@ -46,7 +52,21 @@ func Authorize(ctx context.Context, q AuthzRequest) (allowed bool, err error) {
 	cmd.Env, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = q.environment(), output, output, 2*time.Second
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
-	err = cmd.Run()
+	var policy sandbox.Policy
+	if q.Sandbox != nil {
+		home, err := q.Sandbox.Home("authz-" + rand.Text())
+		if err != nil {
+			return false, fmt.Errorf("team_authz: %w", err)
+		}
+		defer func() { _ = disk.RemoveAll(string(home)) }()
+		cmd.Env = append(cmd.Env, home.Env()...)
+		policy = q.Sandbox.Policy().With(sandbox.Read, q.Checkout).With(sandbox.Read, q.Mirrors...).With(sandbox.Write, home.Dir(), home.Tmp())
+	}
+	box := sandbox.NewBox(policy)
+	err = box.Do(cmd.Start)
+	if box.Close(); err == nil {
+		err = cmd.Wait()
+	}
 	if errors.Is(err, exec.ErrWaitDelay) {
 		err, _ = nil, cmd.Cancel() // it has answered, but left a process running
 	}

@@ -67,6 +67,8 @@ type Choice struct {
 	Version string
 	// Dir is the project's absolute directory, which may have a required_version.
 	Dir string
+	// Checkout holds Dir. No link that leads out of it is followed. It defaults to Dir.
+	Checkout string
 	// Default is --default-tf-version.
 	Default string
 }
@@ -77,7 +79,7 @@ func (b *Binaries) Select(ctx context.Context, c Choice) (Binary, error) {
 	if want.Version != "" {
 		return b.Find(ctx, want)
 	}
-	required, exact := requiredVersion(c.Dir, c.Distribution)
+	required, exact := requiredVersion(cmp.Or(c.Checkout, c.Dir), c.Dir, c.Distribution)
 	want.Version = cmp.Or(exact, c.Default)
 	if required == nil || exact != "" {
 		return b.Find(ctx, want)

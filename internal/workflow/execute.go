@@ -41,7 +41,7 @@ func (s Stage) Execute(session *proc.Session) Result {
 	if s.Limit > 0 {
 		defer time.AfterFunc(s.Limit, func() { x.timedOut.Store(true); session.Stop() }).Stop()
 	}
-	err := x.execute()
+	err := s.contain(x.execute)
 	if errors.Is(err, context.Canceled) {
 		err = proc.ErrStopped
 	}

@@ -2,6 +2,7 @@ package workflow
 
 import (
 	"encoding/json"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -26,22 +27,32 @@ var (
 // requiredVersion returns a module's required_version if it has exactly one,
 // and also the version if the constraint allows only one. It ignores errors in
 // the files, which Terraform will print.
-func requiredVersion(dir string, d fsm.Distribution) (required version.Constraints, exact string) {
+func requiredVersion(checkout, dir string, d fsm.Distribution) (required version.Constraints, exact string) {
+	root, err := os.OpenRoot(checkout)
+	if err != nil {
+		return nil, ""
+	}
+	defer root.Close()
+	dir, _ = filepath.Rel(checkout, dir)
+	exists := func(name string) bool {
+		info, err := root.Stat(filepath.Join(dir, name))
+		return err == nil && info.Mode().IsRegular()
+	}
 	var found []string
-	entries, _ := os.ReadDir(dir)
+	entries, _ := fs.ReadDir(root.FS(), dir)
 	for _, e := range entries {
 		m := sourceFile.FindStringSubmatch(e.Name())
 		switch {
 		case m == nil, d != fsm.OpenTofu && m[2] == "tofu":
-		case d == fsm.OpenTofu && m[2] == "tf" && isFile(filepath.Join(dir, m[1]+".tofu"+m[3])):
+		case d == fsm.OpenTofu && m[2] == "tf" && exists(m[1]+".tofu"+m[3]):
 		default:
-			found = append(found, requirementsIn(filepath.Join(dir, e.Name()))...)
+			found = append(found, requirementsIn(root, filepath.Join(dir, e.Name()))...)
 		}
 	}
 	if len(found) != 1 {
 		return nil, ""
 	}
-	required, err := version.NewConstraint(found[0])
+	required, err = version.NewConstraint(found[0])
 	if err != nil {
 		return nil, ""
 	}
@@ -51,11 +62,11 @@ func requiredVersion(dir string, d fsm.Distribution) (required version.Constrain
 	return required, exact
 }
 
-func requirementsIn(path string) []string {
-	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() || info.Size() > maxSourceFile {
+func requirementsIn(root *os.Root, path string) []string {
+	if info, err := root.Stat(path); err != nil || !info.Mode().IsRegular() || info.Size() > maxSourceFile {
 		return nil
 	}
-	source, _ := os.ReadFile(path)
+	source, _ := root.ReadFile(path)
 	switch {
 	case !strings.Contains(string(source), "required_version"):
 		return nil

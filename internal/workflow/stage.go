@@ -47,6 +47,8 @@ type Stage struct {
 	Scratch string `json:"scratch"`
 	// Providers is the cache that inits use, if any.
 	Providers providers.Cache `json:"providers,omitzero"`
+	// Sandbox is nil if the sandbox is off.
+	Sandbox *Sandbox `json:"sandbox,omitempty"`
 	// Env is added to the supervisor's environment for every program.
 	Env []string `json:"env,omitempty"`
 	// Limit, unless zero, stops the stage after that long.

@@ -46,6 +46,8 @@ type world struct {
 	badParts []badPart
 	// mixed is set while nodes switch between the released build and this one.
 	mixed bool
+	// sandboxed is set if the machine has a sandbox, and no node ever runs the released build.
+	sandboxed bool
 	// shunned are the pull requests for which the forge has failed.
 	shunned []int64
 	// killed are the runs that were on a node when it lost power, and dead
@@ -117,6 +119,7 @@ func newWorld(t *testing.T, size int, binary string, mixed bool, args ...string)
 		t.Logf("skipping partitions: %v", err)
 	}
 	w := &world{t: t, seed: *seed + uint64(size)<<32, faults: map[string]int{}, mixed: mixed}
+	w.sandboxed = len(harness.SandboxEnv()) == 0 && !mixed && binary != released
 	w.Cluster, w.disks = newClusterOnDisks(t, 384, harness.ClusterConfig{Binary: binary, Size: size, Dir: dir, Network: network, Args: append([]string{
 		"--node-timeout", "3s", "--catch-up-interval", "5s", "--janitor-interval", "10s", "--snapshot-threshold", "256", "--min-free-disk", "32",
 		"--repo-config-json", greedyRules,
@@ -280,7 +283,7 @@ func (w *world) evidence() evidence {
 		Journal: w.journal.Lines(), Leases: w.leases, Runs: w.Runs(t), Locks: w.Locks(t), Workspaces: w.Workspaces(t),
 		SetAside: harness.All(t, w.Cluster, (*client.Client).SetAside), Posted: map[string][]int64{}, Logs: map[string]string{},
 		Rescued: map[string]string{}, FailedLogs: map[string]string{}, Killed: w.killed,
-		Stops: w.stops, BadParts: w.badParts, Shunned: w.shunned,
+		Stops: w.stops, BadParts: w.badParts, Shunned: w.shunned, Trespasses: w.trespasses(), Sandboxed: w.sandboxed,
 	}
 	for _, p := range w.pulls {
 		e.Pulls = append(e.Pulls, p.evidence(t, w.Gitea.Bot.Name))

@@ -21,6 +21,11 @@ type evidence struct {
 	Posted map[string][]int64
 	Leases []leaseOp
 
+	// Trespasses has a line "got|denied COMMAND" for each forbidden thing that an apply tried.
+	// Sandboxed is set if every node had a sandbox throughout.
+	Trespasses []string
+	Sandboxed  bool
+
 	Stops    []stop
 	BadParts []badPart
 	// Shunned are the pull requests for which the forge has failed, whose events may be set aside.
@@ -74,6 +79,7 @@ var checkers = []func(evidence) violations{
 	checkEventsTakeEffectOnce, checkNoDoubledComment, checkAppliesOnceAndAlone, checkAppliesWereReviewed,
 	checkPendingHasCause, checkNothingLeftBehind, checkRunsFailOnlyForCause, checkStateIsKept, checkLinearizable,
 	checkGreenMeansDone, checkReplicasAgree, checkUpgradeIsComplete, checkNoStopIsOvertaken, checkOneBadPartStaysOne,
+	checkRunsAreContained,
 }
 
 var (

@@ -35,7 +35,7 @@ func (w *world) project(name, version string) map[string]string {
     command = "for word in begin tick tick tick tick tick tick tick tick end; do echo $word %[1]s ${self.input} >> '%[3]s'; sleep 0.3; done"
   }
 }
-`, name, version, w.journal.Path("journal"))}
+`, name, version, w.journal.Path("journal")) + w.trespass()}
 }
 
 // author opens pull requests and works on them, mostly waiting for each answer

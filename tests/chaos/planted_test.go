@@ -29,7 +29,8 @@ func sound() evidence {
 			},
 			Statuses: map[string]map[string]harness.Status{"c1": {"atlantis/plan": {State: "success"}, "atlantis/apply": {State: "success"}}},
 		}},
-		Journal:  []string{"begin db " + planA, "end db " + planA, "begin db " + planB, "tick db " + planB},
+		Journal:    []string{"begin db " + planA, "end db " + planA, "begin db " + planB, "tick db " + planB},
+		Trespasses: []string{"denied ls mirrors"}, Sandboxed: true,
 		Posted:   map[string][]int64{"m1": {10}},
 		Runs:     []wire.Run{{ID: "3", Kind: "apply", State: "succeeded", Project: wire.Project{Dir: "db"}}, {ID: "6", Job: "4", Kind: "apply", State: "interrupted", Attempt: 1}},
 		Stops:    []stop{{Pull: 1, Jobs: []string{"4"}, Started: []string{"6"}}},
@@ -91,6 +92,8 @@ func TestCheckersCatchPlantedViolations(t *testing.T) {
 			e.Logs["node1"] += "this node's state differs from the majority's\n"
 		}, "Replicas agree"},
 		"stop overtaken":      {func(e *evidence, _ *pullEvidence) { e.Stops[0].Started = nil }, "after a stop"},
+		"trespass":            {func(e *evidence, _ *pullEvidence) { e.Trespasses[0] = "got ls mirrors" }, "a run succeeded in"},
+		"no sandbox":          {func(e *evidence, _ *pullEvidence) { e.Trespasses = nil }, "none was in a sandbox"},
 		"outage":              {func(e *evidence, _ *pullEvidence) { e.BadParts[0].Served = false }, "nothing was committed"},
 		"greedy plan went on": {func(e *evidence, _ *pullEvidence) { e.BadParts[0].Greedy = 2 }, "did not fail at its first attempt"},
 		"format not raised":   {func(e *evidence, _ *pullEvidence) { e.Replicas["node1"] = replica{Format: 1, Agrees: true} }, "still at format 1"},

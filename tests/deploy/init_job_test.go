@@ -129,7 +129,7 @@ func newLoneNode(t *testing.T) loneNode {
 }
 
 func (n loneNode) env() []string {
-	return append(n.forgeEnv(), "ATOLL_LISTEN_ADDR=127.0.0.1", "ATOLL_PORT="+strconv.Itoa(n.port))
+	return append(append(n.forgeEnv(), harness.SandboxEnv()...), "ATOLL_LISTEN_ADDR=127.0.0.1", "ATOLL_PORT="+strconv.Itoa(n.port))
 }
 
 // hostEnv is env for a server that uses this machine's tools, and a new home.

@@ -43,6 +43,7 @@ func TestThreeMachinesUnderSystemd(t *testing.T) {
 		{"a start without settings fails", c.failsWithoutSettings},
 		{"the machines start one by one", c.form},
 		{"main job", c.mainJob},
+		{"runs are contained", c.contained},
 		{"a killed server comes back and reports its apply", c.crash},
 		{"the watchdog replaces a frozen server", c.freeze},
 		{"a stop drains", c.stop},
@@ -111,6 +112,25 @@ func (c systemdCluster) awaitReady(t *testing.T) {
 	for _, h := range c.hosts {
 		h.await(t, "systemctl status atoll", `Status: "ready`)
 	}
+}
+
+// contained tries what the unit alone would allow.
+func (c systemdCluster) contained(t *testing.T) {
+	pull := c.repo.OpenPull(t, "trespass", map[string]string{"trespass/main.tf": `
+resource "terraform_data" "it" {
+  provisioner "local-exec" {
+    command = <<-SH
+      touch ~/mine "$TMPDIR/mine" /tmp/mine || exit 1
+      for attempt in "cat /var/lib/atoll/raft/log.db" "ls /var/lib/atoll/mirrors" "cat /etc/atoll/atoll.yaml" \
+        "cat /run/credentials/atoll.service/atoll_cluster-key" "touch /var/lib/atoll/.terraformrc" "touch /var/lib/atoll/bin/planted"; do
+        $attempt 2>&1 >/dev/null | grep -q 'Permission denied' || { echo "not denied: $attempt"; exit 1; }
+      done
+    SH
+  }
+}`})
+	pull.Answer(t, 1, "| planned |")
+	pull.Ask(t, "atoll apply", "| applied |")
+	pull.Close(t)
 }
 
 // applying returns in the middle of an apply, with its machine and another.

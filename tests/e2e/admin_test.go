@@ -24,6 +24,7 @@ func TestForgeFlagsAloneMakeANode(t *testing.T) {
 			// Only so that the test keeps to loopback and to a port of its own.
 			"ATOLL_LISTEN_ADDR=127.0.0.1", "ATLANTIS_PORT=" + port, "ATOLL_ADDR=127.0.0.1:" + port, "ATOLL_LOG_FORMAT=json",
 		}
+		cmd.Env = append(cmd.Env, harness.SandboxEnv()...)
 		return cmd
 	}
 	logPath := filepath.Join(home, "log")

@@ -23,7 +23,7 @@ func TestDoctor(t *testing.T) {
 		return regexp.MustCompile(` +`).ReplaceAllString(string(out), " "), err
 	}
 	out, err := doctor(nil)
-	contains(t, out, "ok git git version", "ok Terraform opentofu 1.", "has the same key", "no node listens there yet", "it may write", "clock it is within")
+	contains(t, out, "ok sandbox", "ok git git version", "ok Terraform opentofu 1.", "has the same key", "no node listens there yet", "it may write", "clock it is within")
 	if _, missing := os.Stat(n.Dir); err != nil || missing == nil {
 		t.Errorf("a sound set-up: %v, or the data directory was made:\n%s", err, out)
 	}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/atoll/atoll/api/client"
 	"github.com/atoll/atoll/api/wire"
+	"github.com/atoll/atoll/internal/sandbox"
 	"github.com/atoll/atoll/transport"
 )
 
@@ -64,6 +65,7 @@ func NewCluster(t T, cfg ClusterConfig) *Cluster {
 		"PATH="+filepath.Dir(Tool(t, "tofu"))+string(os.PathListSeparator)+os.Getenv("PATH"),
 		"TF_CLI_CONFIG_FILE="+TerraformRC(t), "GORACE=halt_on_error=1",
 		"ATOLL_GITEA_TOKEN="+cfg.Gitea.Bot.Token, "ATOLL_GITEA_WEBHOOK_SECRET="+c.hookSecret, "ATOLL_API_SECRET="+c.APISecret)
+	env = append(append(env, "HOME="+t.TempDir()), SandboxEnv()...)
 	args := []string{
 		"--gitea-base-url", c.Forge.URL, "--gitea-user", cfg.Gitea.Bot.Name, "--repo-allowlist", ip + "/*",
 		"--default-tf-distribution", "opentofu", "--tf-download=false", "--work-dir", c.WorkDir,
@@ -89,6 +91,15 @@ func NewCluster(t T, cfg ClusterConfig) *Cluster {
 	}
 	c.Balancer = startBalancer(t, c.Nodes)
 	return c
+}
+
+// SandboxEnv turns the sandbox off on a machine that has none. It is a variable because
+// the released build does not know the flag.
+func SandboxEnv() []string {
+	if sandbox.Unavailable() != nil {
+		return []string{"ATOLL_SANDBOX=off"}
+	}
+	return nil
 }
 
 // StartCluster starts a cluster, and waits until every node is ready.

@@ -154,7 +154,10 @@ func (n *Node) RunProcesses() (pids []int) {
 		if err != nil || n.Running() && pid == n.Process().Pid() {
 			continue
 		}
-		if env, _ := os.ReadFile("/proc/" + e.Name() + "/environ"); bytes.Contains(env, []byte(n.mark+"\x00")) {
+		// Only root can read the environment of a supervisor whose run is in a sandbox.
+		env, _ := os.ReadFile("/proc/" + e.Name() + "/environ")
+		args, _ := os.ReadFile("/proc/" + e.Name() + "/cmdline")
+		if bytes.Contains(env, []byte(n.mark+"\x00")) || bytes.Contains(args, []byte("\x00supervise\x00"+n.Dir+"/")) {
 			pids = append(pids, pid)
 		}
 	}
