@@ -20,7 +20,11 @@ func (collector) Describe(chan<- *prometheus.Desc) {}
 func (r collector) Collect(out chan<- prometheus.Metric) {
 	var all samples
 	r.forges(&all)
-	if err := errors.Join(r.node(&all), r.cluster(&all), r.work(&all)); err != nil {
+	err := r.node(&all)
+	if r.Store.Stalled() == nil { // a read of the state can wait behind a write that hangs
+		err = errors.Join(err, r.cluster(&all), r.work(&all))
+	}
+	if err != nil {
 		out <- prometheus.NewInvalidMetric(prometheus.NewInvalidDesc(err), err)
 	}
 	for _, sample := range all {

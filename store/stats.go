@@ -26,8 +26,11 @@ type Stats struct {
 // Stats returns them as they are now.
 func (s *Store) Stats() (Stats, error) {
 	r := s.raft.Load()
-	lacking, err := s.Blobs().countLacking()
-	stats := Stats{Term: r.CurrentTerm(), Committed: r.CommitIndex(), Applied: r.AppliedIndex(), LackingBlobs: lacking}
+	stats := Stats{Term: r.CurrentTerm(), Committed: r.CommitIndex(), Applied: r.AppliedIndex()}
+	var err error
+	if s.Stalled() == nil { // a read of the state can wait behind a write that hangs
+		stats.LackingBlobs, err = s.Blobs().countLacking()
+	}
 	stats.Stalled = max(s.dataDisk.Stalled(), s.workDisk.Stalled())
 	s.comparisons.addTo(&stats)
 	return stats, err

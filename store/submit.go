@@ -59,7 +59,18 @@ func (s *Store) Submit(ctx context.Context, e fsm.Event) (Receipt, error) {
 			return receipt, err
 		}
 	}
-	err = s.spool.Add(e)
+	added := make(chan error, 1)
+	go func() { added <- s.spool.Add(e) }()
+	for done := false; !done; {
+		select {
+		case err = <-added:
+			done = true
+		case <-time.After(100 * time.Millisecond):
+			if s.Stalled() != nil { // the spool may get it too, and a second delivery is harmless
+				return s.Submit(ctx, e)
+			}
+		}
+	}
 	s.spoolError.Store(&err)
 	if err != nil {
 		return 0, fmt.Errorf("%w, and this node cannot keep the event: %w", ErrUnavailable, err)

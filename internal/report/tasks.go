@@ -113,6 +113,9 @@ func (r *taskRunner) merge(ctx context.Context, task fsm.OutboxTask) (final bool
 	case pull.Labelled(r.NoAutomergeLabel):
 		return true, fmt.Errorf("the pull request has since been given the label %q", r.NoAutomergeLabel)
 	default:
+		if err := r.confirm(ctx, task); err != nil {
+			return false, err
+		}
 		err = f.Merge(ctx, task.Pull, task.State.Head, *task.Merge)
 	}
 	if err == nil {
@@ -121,6 +124,18 @@ func (r *taskRunner) merge(ctx context.Context, task fsm.OutboxTask) (final bool
 	}
 	fault := forge.ConfirmFault(ctx, f, err)
 	return fault == forge.Refused || fault == forge.Gone || fault == forge.Broken && r.failures.Add(task.ID) >= maxTaskFailures, err
+}
+
+// confirm fails if a cancel or a push has arrived since the task was read, which may be seconds ago.
+func (r *taskRunner) confirm(ctx context.Context, task fsm.OutboxTask) error {
+	wanted := false
+	err := r.store.Read(ctx, func(v *fsm.View) {
+		wanted = !v.HasUncheckedStop(task.Pull) && slices.ContainsFunc(v.Tasks(task.Pull), func(t fsm.OutboxTask) bool { return t.ID == task.ID })
+	})
+	if err == nil && !wanted {
+		err = errors.New("an event has arrived that may cancel the merge")
+	}
+	return err
 }
 
 func (r *taskRunner) notify(ctx context.Context, task fsm.OutboxTask) (final bool, err error) {

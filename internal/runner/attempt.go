@@ -5,8 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/atoll/atoll/fsm"
 	"github.com/atoll/atoll/internal/checkout"
@@ -68,15 +70,16 @@ func (a *attempt) execute(ctx context.Context, run fsm.Run) error {
 	case run.Kind == fsm.RunDiscover:
 		return a.discover(ctx, run)
 	}
+	// Not after prepare: a run whose own files make a node short would be given back for ever.
+	if s := a.runner.shortage(); s.what != "" {
+		return a.giveBack(ctx, fsm.RunFailed, shortOf+s.what)
+	}
 	co, err := a.prepare(run)
 	if err != nil {
 		return a.fail(ctx, err)
 	} else if a.drained.Load() {
 		a.release(co)
 		return a.giveBack(ctx, fsm.RunFailed, "the node is draining")
-	} else if s := a.runner.shortage(); s.what != "" {
-		a.release(co)
-		return a.giveBack(ctx, fsm.RunFailed, shortOf+s.what)
 	}
 	if started, err := a.start(ctx); !started {
 		a.release(co)
@@ -125,6 +128,7 @@ func ignoreRefusal(err error) error {
 }
 
 func (a *attempt) spawn(co *checkout.Checkout) (<-chan struct{}, error) {
+	deadline := startDeadline(time.Now())
 	if a.Kind.Mutates() {
 		if err := co.Protect(); err != nil {
 			return nil, err
@@ -134,7 +138,7 @@ func (a *attempt) spawn(co *checkout.Checkout) (<-chan struct{}, error) {
 	if err != nil {
 		return nil, err
 	}
-	return a.dir.Spawn([]string{SuperviseCommand, string(a.dir)}, env, co.LockFile())
+	return a.dir.Spawn([]string{SuperviseCommand, string(a.dir)}, append(slices.Clip(env), deadline), co.LockFile())
 }
 
 // await waits until all of the run's processes have exited.
@@ -219,6 +223,10 @@ func (a *attempt) release(co *checkout.Checkout) {
 	defer a.released.Store(true)
 	if co == nil {
 		return
+	}
+	if a.ranOutOf.Load() != nil {
+		co.KeepOutOfPool() // which would free its space only later
+		a.removeLargeTempFiles()
 	}
 	if a.dir.MayHaveSurvivors() {
 		co.KeepOutOfPool()

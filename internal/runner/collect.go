@@ -45,7 +45,11 @@ func (a *attempt) result() (result workflow.Result) {
 func (a *attempt) collectRepeatable(ctx context.Context, co *checkout.Checkout, result workflow.Result) error {
 	if result.State != fsm.RunSucceeded && a.ranOut() != "" {
 		a.release(co) // which makes room for the log
-		result.State, result.Error = fsm.RunFailed, a.ranOut()
+		why := a.ranOut()
+		if result.State == fsm.RunFailed { // perhaps for a reason of its own
+			why = result.Error + "; " + why
+		}
+		result.State, result.Error = fsm.RunFailed, why
 		outcome, err := a.outcomeOf(ctx, result)
 		if err != nil {
 			return a.fail(ctx, err)

@@ -117,8 +117,14 @@ func Supervise(dir string) error {
 		return err
 	}
 	proc.BeKilledFirst(rec.repeatable())
+	deadline := os.Getenv(deadlineVariable)
+	_ = os.Unsetenv(deadlineVariable)
 	return proc.Dir(dir).Supervise(func(s *proc.Session) []byte {
-		data, _ := json.Marshal(rec.Stage.Execute(s)) // plain data
+		result := workflow.Result{State: fsm.RunCancelled, Error: "nothing was executed: the node hung as the apply started"}
+		if !rec.Kind.Mutates() || !isTooLate(deadline, time.Now()) {
+			result = rec.Stage.Execute(s)
+		}
+		data, _ := json.Marshal(result) // plain data
 		return data
 	})
 }

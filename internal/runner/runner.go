@@ -248,7 +248,8 @@ func (r *Runner) oldestAttempt() time.Time {
 	defer r.mu.Unlock()
 	oldest := time.Now()
 	for _, a := range r.attempts {
-		if a.Began.Before(oldest) && (!a.executing.Load() || a.hasSavedOutcome()) { // a run stores its blobs once it has ended
+		// Only a discovery stores a blob, its merge commit, before its processes have ended.
+		if a.Began.Before(oldest) && (!a.executing.Load() || a.hasSavedOutcome() || a.Kind == fsm.RunDiscover) {
 			oldest = a.Began
 		}
 	}

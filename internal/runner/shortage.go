@@ -3,6 +3,7 @@ package runner
 import (
 	"context"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -23,6 +24,8 @@ const (
 	// server, in case the kernel kills this one together with its runs.
 	shortageFile = "shortage"
 	shortOf      = "it is short of "
+	// modest is how many bytes a run can take without being a suspect.
+	modest = 16 << 20
 )
 
 // shortage is a lack of disk or memory. Its zero value is none.
@@ -83,7 +86,7 @@ func (r *Runner) killGreediest(s shortage) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	var greediest *attempt
-	var most uint64
+	most := uint64(modest)
 	for _, a := range r.attempts {
 		switch {
 		case a.ranOutOf.Load() != nil && !a.finished.Load() && !a.released.Load():
@@ -99,7 +102,7 @@ func (r *Runner) killGreediest(s shortage) {
 		if s.memory {
 			taken = usage.Memory
 		}
-		if greediest == nil || taken > most {
+		if taken > most {
 			greediest, most = a, taken
 		}
 	}
@@ -130,4 +133,29 @@ func (a *attempt) ranOut() string {
 		a.ranOutOf.Store(&what)
 	}
 	return RanOut(a.runner.cfg.Node.Name, *a.ranOutOf.Load())
+}
+
+// removeLargeTempFiles frees what a run has left in its job's home, which outlasts it.
+// Small files stay, since the job's other runs may need them.
+func (a *attempt) removeLargeTempFiles() {
+	if a.Stage.Sandbox == nil {
+		return
+	}
+	for _, entry := range a.Stage.Sandbox.Env {
+		name, dir, _ := strings.Cut(entry, "=")
+		if name != "HOME" && name != "TMPDIR" {
+			continue
+		}
+		root, err := os.OpenRoot(dir)
+		if err != nil {
+			continue
+		}
+		_ = fs.WalkDir(root.FS(), ".", func(path string, _ fs.DirEntry, _ error) error {
+			if info, err := root.Lstat(path); err == nil && info.Mode().IsRegular() && info.Size() >= 1<<20 && info.ModTime().After(a.Began) {
+				_ = root.Remove(path)
+			}
+			return nil
+		})
+		_ = root.Close()
+	}
 }

@@ -17,6 +17,8 @@ import (
 // greedyRules has workflows that take more than a node of the fault suite has, and then wait.
 const greedyRules = `{"repos": [{"id": "/.*/", "allowed_overrides": ["workflow"]}], "workflows": {
 	"disk":   {"plan": {"steps": [{"run": "head -c 800M /dev/zero > junk; sleep 600"}]}},
+	"tmp":    {"plan": {"steps": [{"run": "head -c 800M /dev/zero > $TMPDIR/junk; sleep 600"}]}},
+	"modest": {"plan": {"steps": [{"run": "sleep 600"}]}},
 	"memory": {"plan": {"steps": [{"run": "for i in $(seq 60); do head -c 22M /dev/zero | tail -c 22M | sleep 600 & done; wait"}]}}}}`
 
 // greedyProject is planned by one of the greedyRules.

@@ -216,7 +216,7 @@ func (w *world) judge() {
 	}
 	t.Logf("seed %d, %s: %d faults, %d pull requests, %d commands, %d applies, %d stops, %d lease operations, %d violations\nfaults: %v\nruns: %v",
 		*seed, *duration, faults, len(e.Pulls), commands, applies, len(e.Stops), len(e.Leases), len(violations), w.faults, runs)
-	if faults == 0 || commands == 0 || applies == 0 || len(e.Leases) == 0 {
+	if faults == 0 || commands == 0 || applies == 0 || len(e.Leases) == 0 || len(e.Stops) == 0 && *duration >= 5*time.Minute {
 		t.Error("too little happened for the checks to mean anything")
 	}
 }

@@ -220,3 +220,19 @@ func TestPlanIsNotRepeatedAfterItsNodeDiedShort(t *testing.T) {
 		})
 	}
 }
+
+func TestPlanThatFillsItsTempDirTakesNoOtherPlanWithIt(t *testing.T) {
+	w := onDisks(t, 700, "--repo-config-json", greedyRules)
+	for _, n := range w.Nodes[1:] {
+		must(t, n.API.Cordon(t.Context(), n.Name, wire.Cordon{}))
+	}
+	modestIsRunning := func() bool {
+		return slices.ContainsFunc(w.Runs(t), func(r wire.Run) bool { return r.Dir == "modest" && r.State == "running" && r.Attempt == 1 })
+	}
+	w.repo.OpenPull(t, "modest", greedyProject("modest", "modest"))
+	harness.Eventually(t, "the modest plan to run", modestIsRunning)
+	w.repo.OpenPull(t, "greedy", greedyProject("greedy", "tmp")).Answer(t, 1, "**failed**", "was running out of disk")
+	if !modestIsRunning() {
+		t.Errorf("the modest plan has ended too: %+v", w.Runs(t))
+	}
+}

@@ -1,6 +1,8 @@
 package e2e
 
 import (
+	"fmt"
+	"net/http"
 	"strings"
 	"testing"
 
@@ -35,4 +37,32 @@ func TestStopThatCannotBeExaminedStillStops(t *testing.T) {
 			contains(t, strings.Join(pull.Answers(t), "\n"), "could not check it with the forge")
 		})
 	}
+}
+
+func TestCancelStopsAMergeThatIsAboutToBeAskedFor(t *testing.T) {
+	long(t)
+	r := start(t, 1, "--automerge")
+	pull := r.planned(t, "feature", "db")
+	// Once the apply is done, the next call about the pull request is the last check before the merge.
+	checking, proceed := make(chan struct{}, 1), make(chan struct{})
+	r.Forge.Fail(func(w http.ResponseWriter, req *http.Request, next http.Handler) {
+		if req.Method == http.MethodGet && strings.HasSuffix(req.URL.Path, fmt.Sprint("/pulls/", pull.Number)) && len(r.journal.Lines()) == 2 {
+			select {
+			case checking <- struct{}{}:
+			default:
+			}
+			select {
+			case <-proceed:
+			case <-t.Context().Done():
+			}
+		}
+		next.ServeHTTP(w, req)
+	})
+	pull.Ask(t, "atoll apply", "| applied |")
+	harness.Eventually(t, "the check before the merge", func() bool { return len(checking) > 0 })
+	pull.Comment(t, "atoll cancel")
+	equal(t, "answer to the webhook", r.Balancer.Await(t, `"body": "atoll cancel"`).Status, http.StatusOK)
+	close(proceed)
+	r.AwaitIdle(t)
+	equal(t, "merged", pull.Merged(t), false)
 }
