@@ -122,7 +122,7 @@ func newWorld(t *testing.T, size int, binary string, mixed bool, args ...string)
 	w.sandboxed = len(harness.SandboxEnv()) == 0 && !mixed && binary != released
 	w.Cluster, w.disks = newClusterOnDisks(t, 384, harness.ClusterConfig{Binary: binary, Size: size, Dir: dir, Network: network, Args: append([]string{
 		"--node-timeout", "3s", "--catch-up-interval", "5s", "--janitor-interval", "10s", "--snapshot-threshold", "256", "--min-free-disk", "32",
-		"--repo-config-json", greedyRules,
+		"--repo-config-json", greedyRules, "--run-slots", "4", // the limit on memory would make it 1
 	}, args...)})
 	// The three share a work directory, and the five each have their own at the same path.
 	w.ownWorkDirs, w.limited = network != nil && w.disks != nil && size == 5, true
