@@ -61,7 +61,7 @@ func TestUpgradesLoseNothing(t *testing.T) {
 			u.killLeaderAtTheRaise(order[2], leaderFirst)
 
 			release()
-			held.Answer(t, 2, "| applied |")
+			held.Answer(t, 2, "| applied, changes unknown |") // the released build executed it, and read no plan
 			kept.Ask(t, "atoll apply", "| applied |")
 			u.awaitProgress()
 			cancel()
