@@ -58,7 +58,7 @@ func TestSmallChangeIsNotStuckBehindALargeOne(t *testing.T) {
 	small := r.repo.OpenPull(t, "small", emptyProjects("db", 1))
 	harness.Eventually(t, "the small one to wait for a slot", func() bool { return len(r.runs(t, "resolve")) == 2 })
 	must(t, os.Mkdir(r.journal.Path("pass"), 0o755)) // one of the large one's runs ends
-	small.Answer(t, 1, "| planned |")
+	small.Answer(t, 1, "| planned, changes unknown |")
 	if lines := r.journal.Lines(); slices.Index(lines, "begin db0") != 4 {
 		t.Errorf("it did not get the first free slot: %q", lines)
 	}
