@@ -126,7 +126,7 @@ func argsWithout(flags []flag, names []string) (args []string) {
 
 // unknownPlan returns what can be told of a plan file that no kept plan matches.
 func (r Run) unknownPlan(c *call, file string, planArgs []string) Plan {
-	plan := Plan{Workspace: cmp.Or(workspaceOf(file), readText(file+workspaceSuffix))}
+	plan := Plan{Workspace: cmp.Or(workspaceOf(file), ReadText(file+workspaceSuffix))}
 	if n := c.needs(); n.ephemeral || n.early {
 		flags, _ := parseArgs(planArgs)
 		plan.Variables = c.variablesIn(flags)

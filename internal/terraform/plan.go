@@ -170,7 +170,7 @@ func isPartial(flags []flag) bool {
 // that cannot be read is no error: its summary is unknown.
 func (r Run) describe(p Process, c *call, file string, flags []string, reader *planReader, rep *report) error {
 	rep.Plan.Summary = fsm.Summary{Unknown: true}
-	if readText(file) == "" {
+	if ReadText(file) == "" {
 		return nil
 	}
 	stdout, err := r.scratchFile()

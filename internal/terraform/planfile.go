@@ -16,7 +16,7 @@ const planTargets, planExcludes, planBackend, backendWorkspace = 5, 6, 13, 3
 // isPlanFile tells a plan, which may be encrypted or remote, from whatever else
 // a workflow leaves in $PLANFILE.
 func isPlanFile(file string) bool {
-	text := readText(file)
+	text := ReadText(file)
 	return strings.HasPrefix(text, `{"meta":`) || isRemotePlan(file) || planMessage(file) != nil
 }
 
@@ -62,8 +62,8 @@ func field(message []byte, want protowire.Number) []byte {
 	}
 }
 
-// readText returns the start of a regular file, trimmed, or "".
-func readText(path string) string {
+// ReadText returns the start of a regular file, trimmed, or "".
+func ReadText(path string) string {
 	if !isFile(path) {
 		return ""
 	}

@@ -36,6 +36,6 @@ func RefusedRemoteRun(output []byte) bool {
 
 // isRemotePlan recognizes the file that only refers to a remote run.
 func isRemotePlan(file string) bool {
-	text := readText(file)
+	text := ReadText(file)
 	return strings.HasPrefix(text, "{") && strings.Contains(text, `"remote_plan_format"`)
 }

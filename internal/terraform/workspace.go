@@ -17,7 +17,7 @@ import (
 func Workspace(cmd *exec.Cmd) string { return parse(cmd).workspace() }
 
 func (c *call) workspace() string {
-	return cmp.Or(c.getenv("TF_WORKSPACE"), readText(filepath.Join(c.dataDir(), "environment")), fsm.DefaultWorkspace)
+	return cmp.Or(c.getenv("TF_WORKSPACE"), ReadText(filepath.Join(c.dataDir(), "environment")), fsm.DefaultWorkspace)
 }
 
 // workspaceSuffix names the file beside an encrypted plan in which the first
@@ -33,7 +33,7 @@ func (r Run) leaveSelected(plan Plan) error {
 		}
 	}
 	file := filepath.Join(plan.DataDir, "environment")
-	if cmp.Or(readText(file), fsm.DefaultWorkspace) == plan.Workspace || !isBelow(realPath(r.Checkout), plan.DataDir) {
+	if cmp.Or(ReadText(file), fsm.DefaultWorkspace) == plan.Workspace || !isBelow(realPath(r.Checkout), plan.DataDir) {
 		return nil
 	}
 	return errors.Join(os.MkdirAll(plan.DataDir, 0o755), renameio.WriteFile(file, []byte(plan.Workspace), 0o644))

@@ -7,7 +7,6 @@ import (
 	"io"
 	"os"
 	"os/exec"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -244,20 +243,6 @@ func (x *execution) errorText(err error) string {
 func isFile(path string) bool {
 	info, err := os.Stat(path)
 	return err == nil && info.Mode().IsRegular()
-}
-
-// readText returns the start of a regular file, trimmed, or "".
-func readText(path string) string {
-	if !isFile(path) {
-		return ""
-	}
-	f, err := os.Open(path)
-	if err != nil {
-		return ""
-	}
-	defer func() { _ = f.Close() }()
-	text, _ := io.ReadAll(io.LimitReader(f, 4<<10))
-	return strings.TrimSpace(string(text))
 }
 
 // create replaces path with a new file, so that a committed link cannot

@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 
 	"github.com/atoll/atoll/fsm"
+	"github.com/atoll/atoll/internal/terraform"
 )
 
 // maxHookText is as much as any forge shows of a status's description.
@@ -19,7 +20,7 @@ func (x *execution) hooks() error {
 	for _, hook := range x.Hooks {
 		x.session.Print("# " + hook.Description)
 		err := x.session.RunScript(x.shell(hook.Command, x.hookEnv(statusFile)), x.Grace)
-		text := readText(statusFile)
+		text := terraform.ReadText(statusFile)
 		_ = os.RemoveAll(statusFile)
 		if err != nil {
 			text = x.errorText(err)

@@ -17,6 +17,7 @@ import (
 	"github.com/google/renameio/v2"
 
 	"github.com/atoll/atoll/internal/disk"
+	"github.com/atoll/atoll/internal/terraform"
 )
 
 // onPath returns the executable of that name on PATH, and its version.
@@ -50,7 +51,7 @@ func (b *Binaries) hasInstalled(name string) bool { return b.Dir != "" && instal
 // installedAt is false for an alias, whose target may have been upgraded since.
 func installedAt(path string) bool {
 	_, err := exec.LookPath(path)
-	return err == nil && !strings.HasPrefix(readText(path), aliasHeader)
+	return err == nil && !strings.HasPrefix(terraform.ReadText(path), aliasHeader)
 }
 
 // lock keeps all others from writing that name in Dir, until the file is closed.
@@ -67,7 +68,7 @@ const aliasHeader = "#!/bin/sh\n# Atoll made this alias.\n"
 // because version managers act on the name under which they are called.
 func (b *Binaries) alias(ctx context.Context, name, target string) error {
 	script := aliasHeader + "exec '" + strings.ReplaceAll(target, "'", `'\''`) + `' "$@"`
-	upToDate := func() bool { return readText(b.file(name)) == script || b.hasInstalled(name) }
+	upToDate := func() bool { return terraform.ReadText(b.file(name)) == script || b.hasInstalled(name) }
 	if b.Dir == "" || upToDate() {
 		return nil
 	}
