@@ -66,17 +66,18 @@ func (a *attempt) watchShortage(ctx context.Context) {
 	file, noted := filepath.Join(string(a.dir), shortageFile), ""
 	for workqueue.Sleep(ctx, shortagePoll) {
 		s := a.runner.shortage()
-		if s.severe {
-			a.runner.killGreediest(s)
-		}
-		if s.what == noted {
-			continue
-		}
-		if noted = s.what; noted == "" {
-			_ = os.Remove(file)
-		} else {
+		switch {
+		case s.what == noted:
+		case s.what != "":
+			noted = s.what
 			_ = os.WriteFile(file, []byte(noted), 0o600)
 			a.runner.registerSoon()
+		case a.ranOutOf.Load() == nil: // a run that was killed for it keeps the file
+			noted = ""
+			_ = os.Remove(file)
+		}
+		if s.severe {
+			a.runner.killGreediest(s)
 		}
 	}
 }

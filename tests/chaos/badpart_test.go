@@ -79,9 +79,12 @@ func (w *world) badPartFaults() (faults []fault) {
 	return faults
 }
 
+// servesWithin is three times what replacing a leader whose disk hangs may take.
+const servesWithin = 30 * time.Second
+
 // serves waits for one of the nodes to commit a write, and reports whether one did.
 func (w *world) serves(nodes []*harness.Node) bool {
-	for deadline := time.Now().Add(harness.Patience); time.Now().Before(deadline); pause(w.t.Context(), 100*time.Millisecond) {
+	for deadline := time.Now().Add(servesWithin); time.Now().Before(deadline); pause(w.t.Context(), 100*time.Millisecond) {
 		ctx, cancel := context.WithTimeout(w.t.Context(), 3*time.Second)
 		_, err := nodes[rand.IntN(len(nodes))].API.AcquireLease(ctx, fmt.Sprint("probe", rand.Uint64()), wire.AcquireLease{Holder: "probe", TTLSeconds: 1})
 		if cancel(); err == nil {

@@ -50,8 +50,9 @@ func (w *world) author(ctx context.Context, id int) {
 		w.pulls = append(w.pulls, p)
 		w.mu.Unlock()
 		await := func(done func() bool) {
-			for pause(ctx, 400*time.Millisecond) && !done() {
-				continue
+			// Each look costs Gitea several git processes, so a long wait looks less often.
+			for wait := 500 * time.Millisecond; pause(ctx, wait) && !done(); {
+				wait = min(2*wait, 3*time.Second)
 			}
 		}
 		planned := func() bool { return p.planned(t) }
