@@ -30,8 +30,7 @@ type Change struct {
 func (m *Model) Change(files []string) *Change {
 	c := &Change{model: m, files: map[string]string{}, names: map[string]bool{}, direct: map[string][]string{}}
 	for _, name := range files {
-		_, isFile := slices.BinarySearch(m.commit.Files, name)
-		c.files[name], c.mayBeDirs = name, c.mayBeDirs || !isFile || m.commit.Links[name] != ""
+		c.files[name], c.mayBeDirs = name, c.mayBeDirs || !m.isFile(name) || m.commit.Links[name] != ""
 	}
 	c.sorted = slices.Sorted(maps.Keys(c.files))
 	for range maxLinks {
@@ -88,7 +87,7 @@ func (c *Change) In(set Set) iter.Seq[string] {
 		each := func(paths []string) bool {
 			return !slices.ContainsFunc(paths, func(name string) bool { return !yield(c.files[name]) })
 		}
-		if !each(c.directlyIn(set.dirs[0], isVariables)) || set.copied && !each(c.copiedFrom(set.dirs[0])) {
+		if !each(c.directlyIn(set.dirs[0], isVariables)) || set.copied && !each(c.copiedFrom(set.dirs[0])) || !each(c.mentionedBy(set)) {
 			return
 		}
 		for _, part := range set.parts {

@@ -50,6 +50,8 @@ const (
 	asPath
 	// asTemplate is the path of a template, which may itself read files.
 	asTemplate
+	// asCommand is a command line, or a word of one, that may be executed during a plan.
+	asCommand
 )
 
 func (f *file) use(value expr, as role) {
@@ -61,6 +63,9 @@ func (f *file) use(value expr, as role) {
 // pathAttribute matches the names of attributes that usually hold a path.
 var pathAttribute = regexp.MustCompile(`(^|_)(dir|directory|folder|path|file|filename|source|chart|context)s?$`)
 
+// commandAttribute matches the commands of the external data source, of shell providers and of Terragrunt's hooks.
+var commandAttribute = regexp.MustCompile(`^(program|execute|read)$`)
+
 // collect records the strings in the value of an attribute.
 func (f *file) collect(name string, e hclsyntax.Expression) {
 	if list, ok := e.(*hclsyntax.TupleConsExpr); ok {
@@ -69,6 +74,8 @@ func (f *file) collect(name string, e hclsyntax.Expression) {
 		}
 	} else if pathAttribute.MatchString(name) {
 		f.use(f.convert(e), asPath)
+	} else if commandAttribute.MatchString(name) {
+		f.use(f.convert(e), asCommand)
 	} else {
 		f.use(f.convert(e), asText)
 	}
@@ -194,6 +201,11 @@ func (f *file) convertCall(c *hclsyntax.FunctionCallExpr) expr {
 		return expandFormat(args[0].text, args[1:])
 	case c.Name == "fileset" && len(args) == 2:
 		f.use(expr{kind: concat, args: []expr{args[0], slash, {kind: call, text: "glob", args: args[1:]}}}, asPath)
+		return expr{}
+	case c.Name == "run_cmd":
+		for _, arg := range args {
+			f.use(arg, asCommand)
+		}
 		return expr{}
 	case c.Name == "templatefile":
 		f.use(args[0], asTemplate)

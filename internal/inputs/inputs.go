@@ -1,6 +1,7 @@
 // Package inputs works out which files of a repository a project's plan depends
 // on: its Terraform files and variable files, the local modules that it calls at
-// any depth, the files that those name, and Terragrunt's includes.
+// any depth, the files that those name, Terragrunt's includes, and the files that
+// its scripts mention.
 //
 // Nothing is executed. Expressions are evaluated only as far as needed to see a
 // path, and whatever is not known, such as a variable's value, becomes a wildcard.
@@ -39,6 +40,9 @@ type Model struct {
 	code, variables map[string][]string
 	parsed          map[string]*file
 	modules         map[moduleKey]*references
+	// scripts has the commit's scripts by their base names, and mentions the words of lists of them.
+	scripts  map[string][]string
+	mentions map[string]mentions
 	// err is the first failure to read the commit.
 	err error
 }
@@ -46,7 +50,10 @@ type Model struct {
 // New indexes a commit. Files are read only when they are needed.
 func New(c Commit) *Model {
 	c.Files = slices.Sorted(slices.Values(c.Files))
-	m := &Model{commit: c, code: map[string][]string{}, variables: map[string][]string{}, parsed: map[string]*file{}, modules: map[moduleKey]*references{}}
+	m := &Model{
+		commit: c, code: map[string][]string{}, variables: map[string][]string{},
+		parsed: map[string]*file{}, modules: map[moduleKey]*references{}, mentions: map[string]mentions{},
+	}
 	for _, name := range c.Files {
 		if dir := path.Dir(name); IsTerraform(name) {
 			m.code[dir] = append(m.code[dir], name)
@@ -86,6 +93,8 @@ type Set struct {
 	parts []*references
 	// copied is set if Terragrunt copies the project's files into its source, whose code may read any of them.
 	copied bool
+	// mentions has the words of the scripts that its plan runs.
+	mentions mentions
 }
 
 // references is what one module, or one project's own configuration, refers to.
@@ -93,6 +102,8 @@ type references struct {
 	paths []pattern
 	// modules are directories whose Terraform files are inputs.
 	modules []string
+	// commands has the words of the command lines that it runs.
+	commands []string
 	// unreadable is a file that is past the parser's limits. It may refer to anything.
 	unreadable string
 }
@@ -107,7 +118,7 @@ func (m *Model) Of(root Root) Set {
 		own.addFile(name, nativeSyntax)
 	}
 	for _, line := range root.Commands {
-		own.addPath(expandCommand(line, root), asText)
+		own.addCommand(expandCommand(line, root))
 	}
 	set := Set{dirs: []string{root.Dir}, parts: []*references{own.refs}}
 	if m.has(path.Join(root.Dir, terragruntFile)) {
@@ -123,6 +134,7 @@ func (m *Model) Of(root Root) Set {
 			}
 		}
 	}
+	set.mentions = m.mentionsOf(m.scriptsOf(set))
 	return set
 }
 
@@ -168,8 +180,12 @@ func (m *Model) Dirs() []string { return slices.Sorted(maps.Keys(m.code)) }
 
 // has reports whether name is a file, a link or a directory.
 func (m *Model) has(name string) bool {
+	return m.isFile(name) || len(withPrefix(m.commit.Files, name+"/")) > 0
+}
+
+func (m *Model) isFile(name string) bool {
 	_, found := slices.BinarySearch(m.commit.Files, name)
-	return found || len(withPrefix(m.commit.Files, name+"/")) > 0
+	return found
 }
 
 // read returns a parsed file, which is empty if the file is missing.

@@ -198,3 +198,27 @@ func TestTerragruntCopiesTheUnitsFilesIntoItsSource(t *testing.T) {
 		}.check(t, "live/net/rules.yaml live/net/policies/a.json", "live/net/README.md live/net/peer/main.tf live/net/peer/rules.yaml live/rules.yaml")
 	}
 }
+
+func TestFilesThatScriptsMention(t *testing.T) {
+	scripts := func(name, code string) files {
+		return files{
+			name: code, "live/db/main.tf": "", "live/net/other.tf": "",
+			"bin/zones.py":      "# unused.json\nimport lib.helper\nopen(os.path.join(ROOT, 'zones.json'))",
+			"bin/lib/helper.py": "for f in os.listdir(ROOT / 'teams'): run(['jq', '-f', 'filter.jq'])",
+			"bin/zones":         "#!/bin/sh\nexec python3 $(dirname $0)/zones.py",
+		}
+	}
+	const read = "data/zones.json bin/lib/helper.py teams/a/gone.yaml filter.jq live/net/extra.csv"
+	const others = "data/unused.json tools/other.py teams/README.md live/db/zones.json live/db/main.tf live/x.txt"
+	for _, code := range []string{
+		`data "external" "z" { program = ["python3", "${path.module}/../../bin/zones.py"] }`,
+		`data "external" "z" { program = ["sh", "-c", "../../bin/zones | jq ."] }`,
+	} {
+		scripts("live/net/main.tf", code).check(t, read, others)
+	}
+	scripts("live/net/terragrunt.hcl", `inputs = { z = run_cmd("${get_repo_root()}/bin/zones") }`).check(t, read, others)
+	scripts("live/net/main.tf", "").check(t, read, others, "python3 $REPO/bin/zones.py > zones.auto.tfvars")
+	scripts("live/net/Makefile", "plan:\n\t../../bin/zones.py").check(t, read, others, "make plan")
+	// A script that is only uploaded reads nothing of the repository.
+	scripts("live/net/main.tf", `a = file("../../bin/zones.py")`).check(t, "bin/zones.py", read)
+}

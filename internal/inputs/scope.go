@@ -67,7 +67,11 @@ func (s *scope) addFile(name string, as syntax) {
 	f := s.model.read(name, as)
 	for _, u := range f.strings {
 		for _, text := range s.eval(u.value) {
-			s.addPath(text, u.as)
+			if u.as == asCommand {
+				s.addCommand(text)
+			} else {
+				s.addPath(text, u.as)
+			}
 		}
 	}
 	for _, source := range f.sources {

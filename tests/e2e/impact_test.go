@@ -85,6 +85,20 @@ func TestAChangePlansTheProjectsThatUseIt(t *testing.T) {
 	}
 }
 
+func TestAChangePlansTheProjectWhoseScriptReadsIt(t *testing.T) {
+	long(t)
+	r := startConfigured(t, 1, `
+repos: [{id: /.*/, workflow: zones}]
+workflows: {zones: {plan: {steps: [{run: sh ../bin/zones.sh}, init, plan]}}}
+`)
+	r.repo.Push(t, harness.MainBranch, map[string]string{
+		"net/main.tf":  `variable "zone" {}` + "\n" + `output "zone" { value = var.zone }`,
+		"bin/zones.sh": `cd "$(dirname "$0")/.."; echo "zone = \"$(cat data/zone)\"" > "$DIR/zone.auto.tfvars"`,
+		"data/zone":    "north",
+	})
+	r.repo.OpenPull(t, "feature", map[string]string{"data/zone": "south"}).Answer(t, 1, "Ran Plan for dir: `net`", `"south"`)
+}
+
 func TestTerragruntUnitsArePlannedForWhatTheyInclude(t *testing.T) {
 	long(t)
 	r := startConfigured(t, 1, `
