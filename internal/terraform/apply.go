@@ -14,7 +14,7 @@ import (
 // its plan. The caller then executes it. planArgs are used for a plan file of
 // which nothing was kept, as by an earlier release.
 func (r Run) PrepareApply(p Process, cmd *exec.Cmd, planArgs []string) error {
-	cmd.Env = r.Env(cmd.Environ())
+	cmd.Env = withoutNeedForPlanFile(r.Env(cmd.Environ()))
 	c, rep := parse(cmd), r.newReport()
 	if r.Kind != fsm.RunApply || isOn(c.flags, "help") || isOn(c.flags, "h") {
 		return nil
@@ -34,8 +34,7 @@ func (r Run) PrepareApply(p Process, cmd *exec.Cmd, planArgs []string) error {
 	case plan.Destroy && !isOn(c.flags, "destroy"):
 		return rep.refuse(errors.New("the plan is a destroy plan, and the workflow's apply does not use it: apply $PLANFILE"))
 	default:
-		// Terraform would make a new plan.
-		plan.Summary = fsm.Summary{Unknown: true}
+		plan.Summary = fsm.Summary{Unknown: true} // until planAgain has read it
 	}
 
 	r.addInputs(c, plan)
@@ -57,71 +56,20 @@ func (r Run) PrepareApply(p Process, cmd *exec.Cmd, planArgs []string) error {
 		if err = cmp.Or(err, r.describe(p, c, file, early, &planReader{visitString: func(string) {}}, rep)); err != nil {
 			return err
 		}
+		// A file from the plan stage that Atoll did not see being made has nothing to be compared with.
+		if r.isNew(file) || r.hasReadPlanOf(c.dir) {
+			if err := r.checkReviewed(c, rep); err != nil {
+				return rep.refuse(err)
+			}
+		}
 	}
 	c.addFlags(flags...)
-	if file == "" && slices.ContainsFunc(r.Plans, func(p Plan) bool { return p.Dir == c.dir && p.Changes != "" }) {
+	if file == "" {
 		if err := r.planAgain(p, parse(cmd), rep); err != nil {
 			return rep.refuse(err)
 		}
 	}
 	return rep.save()
-}
-
-var (
-	// planningFlags decide what a plan changes. The apply of a plan file takes none of them.
-	planningFlags = []string{"destroy", "exclude", "exclude-file", "invoke", "refresh", "refresh-only", "replace", "target", "target-file", "var", "var-file"}
-	applyingFlags = []string{"auto-approve", "backup", "state-out"}
-)
-
-// planAgain is for an apply that names no plan file. It makes the plan that this
-// apply would make, and has the call apply that file if a reviewed plan has the same changes.
-// The reviewed file itself will not do: workflows avoid it because it has
-// Terragrunt's mock outputs, or the variables for a read-only role.
-func (r Run) planAgain(p Process, c *call, rep *report) error {
-	file, variables := rep.path+".tfplan", c.variablesIn(c.flags)
-	plan := c.sibling(slices.Concat([]string{"plan"}, argsWithout(c.flags, applyingFlags), []string{"-input=false", "-lock=false", "-out=" + file})...)
-	plan.Stderr = c.cmd.Stderr
-	if err := p.Execute(plan); err != nil {
-		return fmt.Errorf("the workflow's apply names no plan file, and its own plan failed: %w", err)
-	}
-	early, err := r.earlyFlags(c, variables)
-	if err = cmp.Or(err, r.describe(p, c, file, early, &planReader{visitString: func(string) {}}, rep)); err != nil {
-		return err
-	}
-	rep.Plan.Workspace = c.workspace()
-	sameState := func(p Plan) bool { return p.Dir == c.dir && p.Workspace == rep.Plan.Workspace }
-	reviewed := slices.ContainsFunc(r.Plans, func(p Plan) bool { return sameState(p) && p.Changes != "" && p.Changes == rep.Plan.Changes })
-	earlier, _ := r.reports()
-	repeated := slices.IndexFunc(earlier, func(e *report) bool { return sameState(e.Plan) })
-	if rep.Plan.Summary.NoChanges && repeated >= 0 {
-		rep.Plan = earlier[repeated].Plan // a second apply, with nothing left to do
-	} else if !reviewed {
-		return fmt.Errorf("the workflow's apply names no plan file, and its own plan of %s differs from the one that was reviewed: "+
-			"plan again, or have the workflow apply $PLANFILE", r.unit(c.dir))
-	}
-	args := append([]string{"apply"}, argsWithout(c.flags, planningFlags)...)
-	if n := c.needs(); n.ephemeral || n.early {
-		flags, err := r.flagsFor(variables)
-		if args = append(args, flags...); err != nil {
-			return err
-		}
-	}
-	apply := c.sibling(append(args, file)...)
-	c.cmd.Args, c.cmd.Env = apply.Args, apply.Env
-	return nil
-}
-
-func argsWithout(flags []flag, names []string) (args []string) {
-	for _, f := range flags {
-		switch {
-		case slices.Contains(names, f.name):
-		case f.value == "":
-			args = append(args, "-"+f.name)
-		default:
-			args = append(args, "-"+f.name+"="+f.value)
-		}
-	}
-	return args
 }
 
 // unknownPlan returns what can be told of a plan file that no kept plan matches.

@@ -98,11 +98,13 @@ func getenv(env []string, name string) string {
 func (c *call) getenv(name string) string { return getenv(c.cmd.Env, name) }
 
 // path resolves a path as the call would.
-func (c *call) path(name string) string {
+func (c *call) path(name string) string { return pathFrom(c.dir, name) }
+
+func pathFrom(dir, name string) string {
 	if filepath.IsAbs(name) {
 		return filepath.Clean(name)
 	}
-	return filepath.Join(c.dir, name)
+	return filepath.Join(dir, name)
 }
 
 func realPath(path string) string {

@@ -37,22 +37,23 @@ func isBelow(dir, path string) bool {
 // have written to a directory for temporary files. A path elsewhere is more
 // likely to be one on the machine that the plan describes.
 func (r Run) isNewTempFile(value string) bool {
-	inTemp := func(dir string) bool { return isBelow(dir, value) }
-	if !filepath.IsAbs(value) || filepath.Ext(value) == ".tfstate" || !slices.ContainsFunc([]string{os.TempDir(), "/tmp", "/var/tmp"}, inTemp) {
-		return false
-	}
 	var stat unix.Stat_t
-	return unix.Stat(value, &stat) == nil && int(stat.Uid) == os.Getuid() && !time.Unix(stat.Mtim.Unix()).Before(r.Began)
+	return isTempFile(value) && unix.Stat(value, &stat) == nil && int(stat.Uid) == os.Getuid() && !time.Unix(stat.Mtim.Unix()).Before(r.Began)
+}
+
+func isTempFile(path string) bool {
+	inTemp := func(dir string) bool { return isBelow(dir, path) }
+	return filepath.IsAbs(path) && filepath.Ext(path) != ".tfstate" && slices.ContainsFunc([]string{os.TempDir(), "/tmp", "/var/tmp"}, inTemp)
 }
 
 // keepFiles copies those of the archives and other files that lie outside the
 // checkout. archives maps paths to the checksums that the plan has for them.
-func (r Run) keepFiles(c *call, archives map[string]string, others map[string]bool) (kept []OutsideFile, _ error) {
+func (r Run) keepFiles(dir string, archives map[string]string, others map[string]bool) (kept []OutsideFile, _ error) {
 	for name := range archives {
 		others[name] = true
 	}
 	for _, name := range slices.Sorted(maps.Keys(others)) {
-		path := c.path(name)
+		path := pathFrom(dir, name)
 		info, err := os.Stat(path)
 		if err != nil || !info.Mode().IsRegular() || isBelow(realPath(r.Checkout), realPath(path)) {
 			continue
@@ -83,7 +84,7 @@ func errOverwritten(path, during string) error {
 // checkout. Other runs that use their directories wait until release is called.
 func (r Run) RestoreFiles(p Process) (release func(), _ error) {
 	var dirs []string
-	var files []OutsideFile
+	files := slices.Clone(r.Passed)
 	for _, plan := range r.Plans {
 		for _, f := range plan.Files {
 			dirs, files = append(dirs, filepath.Dir(f.Path)), append(files, f)
@@ -92,10 +93,17 @@ func (r Run) RestoreFiles(p Process) (release func(), _ error) {
 			dirs = append(dirs, plan.Locks...)
 		}
 	}
-	release, err := lockDirs(p, dirs)
+	// The plan stage takes these locks in the same order.
+	releasePassed, err := lockPassed(p, r.passedPaths())
 	if err != nil {
 		return nil, err
 	}
+	releaseDirs, err := lockDirs(p, dirs)
+	if err != nil {
+		releasePassed()
+		return nil, err
+	}
+	release = func() { releaseDirs(); releasePassed() }
 	for _, f := range files {
 		if hashFile(f.Path) == f.Hash {
 			continue

@@ -47,7 +47,7 @@ type Plan struct {
 	Locks []string      `json:"locks,omitempty"`
 }
 
-// Env returns env with the flags that the run's plans must have. They travel in
+// Env returns env with the flags that the run's calls must have. They travel in
 // the environment, so that they also reach a Terraform that is called by its
 // full path. The call's own flags override them.
 func (r Run) Env(env []string) []string {
@@ -64,6 +64,8 @@ func (r Run) Env(env []string) []string {
 		add("plan", "-lock=false -destroy")
 	case r.Kind == fsm.RunPlan:
 		add("plan", "-lock=false")
+	case r.Kind == fsm.RunApply:
+		add("apply", needsPlanFile)
 	case r.Kind == fsm.RunForceUnlock:
 		for _, command := range []string{"plan", "apply", "destroy", "import", "refresh"} {
 			add(command, "-not-during-force-unlock") // Terraform refuses a flag that it does not know
@@ -131,8 +133,10 @@ func (r Run) examine(p Process, c *call, file string, variables []Variable, rep 
 	}
 	written := map[string]bool{}
 	reader := &planReader{visitString: func(value string) {
-		if r.isNewTempFile(value) {
-			written[value] = true
+		for _, path := range append(tempPath.FindAllString(value, -1), value) {
+			if r.isNewTempFile(path) {
+				written[path] = true
+			}
 		}
 	}}
 	if err := r.describe(p, c, file, early, reader, rep); err != nil {
@@ -145,7 +149,7 @@ func (r Run) examine(p Process, c *call, file string, variables []Variable, rep 
 	if plan.Saved {
 		written[file] = true
 	}
-	if plan.Files, err = r.keepFiles(c, reader.archives, written); err != nil {
+	if plan.Files, err = r.keepFiles(c.dir, reader.archives, written); err != nil {
 		return rep.refuse(err)
 	}
 	if r.ProbeLock {

@@ -3,7 +3,6 @@ package terraform
 import (
 	"archive/zip"
 	"io"
-	"os"
 	"strings"
 
 	"google.golang.org/protobuf/encoding/protowire"
@@ -67,11 +66,5 @@ func ReadText(path string) string {
 	if !isFile(path) {
 		return ""
 	}
-	f, err := os.Open(path)
-	if err != nil {
-		return ""
-	}
-	defer func() { _ = f.Close() }()
-	text, _ := io.ReadAll(io.LimitReader(f, 4<<10))
-	return strings.TrimSpace(string(text))
+	return strings.TrimSpace(readStart(path, 4<<10))
 }

@@ -51,6 +51,8 @@ type Run struct {
 	Began time.Time `json:"began"`
 	// Plans are those that an apply's plan stage made.
 	Plans []Plan `json:"plans,omitempty"`
+	// Passed are the files that its scripts left in /tmp for the apply's.
+	Passed []OutsideFile `json:"-"`
 }
 
 // Process is the supervisor or a shim, which starts the programs of a call.
@@ -82,8 +84,10 @@ func (r *Run) Begin(inherited []string) error {
 		// A committed file must not be mistaken for one that the plan wrote.
 		err = errors.Join(os.RemoveAll(r.PlanFile), os.RemoveAll(r.Kept))
 	case fsm.RunApply:
-		if err = readJSON(filepath.Join(r.Kept, plansFile), &r.Plans); errors.Is(err, os.ErrNotExist) {
-			err = nil // the plan is from a release that kept none
+		for name, into := range map[string]any{plansFile: &r.Plans, passedFile: &r.Passed} {
+			if readErr := readJSON(filepath.Join(r.Kept, name), into); !errors.Is(readErr, os.ErrNotExist) {
+				err = errors.Join(err, readErr)
+			}
 		}
 	}
 	if err != nil {

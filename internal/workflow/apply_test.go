@@ -1,6 +1,7 @@
 package workflow_test
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"strings"
@@ -159,4 +160,51 @@ resource "terraform_data" "a" { input = var.size }`)
 		p.do(fsm.RunPlan, builtIn(config.StepPlan)).succeeds()
 		p.do(fsm.RunApply, sh("$TF apply -auto-approve -var size=large")).fails("differs from the one that was reviewed")
 	})
+}
+
+func TestApplyThatCannotBeComparedWithItsPlanIsRefused(t *testing.T) {
+	withBoth(t, func(p *project) {
+		p.write("main.tf", `variable "size" { default = "small" }
+resource "terraform_data" "a" { input = var.size }`)
+		byPath := "'" + p.Binary.Path + "'"
+		p.do(fsm.RunPlan, sh(byPath+" plan")).succeeds()
+		p.do(fsm.RunApply, sh("$TF apply -auto-approve")).fails("has read no plan")
+		p.do(fsm.RunApply, sh("$TF plan -out new && $TF apply new")).fails("has read no plan")
+
+		p.do(fsm.RunPlan, builtIn(config.StepPlan)).succeeds()
+		p.do(fsm.RunApply, sh(byPath+" apply -auto-approve")).fails("calls Terraform by a path")
+		p.do(fsm.RunApply, sh("$TF plan -var size=large -out new && $TF apply new")).fails("differs from the one that was reviewed")
+		if state := p.read("terraform.tfstate"); strings.Contains(state, "terraform_data") {
+			p.Errorf("it applied:\n%s", state)
+		}
+		p.do(fsm.RunApply, sh(byPath+` apply -no-color "$PLANFILE"`)).succeeds("1 added")
+	})
+}
+
+func TestFileThatScriptsPassThroughTmpReachesTheApply(t *testing.T) {
+	p := newProject(t, "tofu")
+	dir, err := os.MkdirTemp("/tmp", "atoll-test-") //nolint:usetesting // scripts spell out /tmp
+	must(t, err)
+	t.Cleanup(func() { _ = errors.Join(os.RemoveAll(dir), os.RemoveAll("/tmp/.atoll-locks"+dir)) })
+	p.write("deploy.sh", "echo began; while [ -e hold ]; do sleep 0.05; done; cat "+dir+"/image > got")
+	p.ApplySteps = []config.Step{sh("sh deploy.sh")}
+	build := func(image string) []config.Step {
+		return []config.Step{setEnv("OUT", dir), sh("echo " + image + " > $OUT/image")}
+	}
+	p.do(fsm.RunPlan, build("planned")...).succeeds()
+	other := *p
+	other.Project.Name = "other"
+	other.do(fsm.RunPlan, build("another")...).succeeds()
+
+	p.write("hold", "")
+	apply := p.start(fsm.RunApply, p.ApplySteps...)
+	apply.awaitLog("began\n")
+	waiter := other.start(fsm.RunPlan, build("later")...)
+	waiter.awaitLog("Waiting for another run")
+	must(t, os.Remove(p.path("hold")))
+	apply.wait().succeeds()
+	waiter.wait().succeeds()
+	if got := p.read("got"); got != "planned\n" {
+		t.Errorf("the apply had %q", got)
+	}
 }

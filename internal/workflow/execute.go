@@ -104,7 +104,8 @@ func (x *execution) execute() (err error) {
 
 func (x *execution) planStage() error {
 	check := x.newPolicyCheck()
-	if err := x.steps(x.Steps); err != nil {
+	passed := terraform.PassedPaths(x.dir(), x.commands(x.Steps), x.commands(x.ApplySteps))
+	if err := x.calls.Pass(x.process, passed, func() error { return x.steps(x.Steps) }); err != nil {
 		return err
 	}
 	output, err := x.calls.EndPlan(x.process, x.command("plan"))
@@ -165,6 +166,10 @@ func (x *execution) steps(steps []config.Step) error {
 		if terraform.RefusedRemoteRun(x.tail(from)) {
 			x.logRanges = shown // Terraform blames a flag that Atoll gave it
 			return terraform.ErrRemoteExecution
+		}
+		if x.Kind == fsm.RunApply && terraform.RefusedWithoutPlanFile(x.tail(from)) {
+			x.logRanges = shown
+			return terraform.ErrNotFollowed
 		}
 		if x.Kind.Mutates() {
 			x.probeLock(err)

@@ -27,6 +27,8 @@ type Stage struct {
 	// PlanArgs are the extra_args of the workflow's plan step. Other steps may
 	// need the variables among them.
 	PlanArgs []string `json:"plan_args,omitempty"`
+	// ApplySteps are given to a plan, which keeps the files in /tmp that they name.
+	ApplySteps []config.Step `json:"apply_steps,omitempty"`
 	// PlannedWith are the words after -- with which an apply's plan was made.
 	PlannedWith []string `json:"planned_with,omitempty"`
 	// Destroy requires a plan to be a destroy plan.
@@ -71,7 +73,7 @@ func NewStage(kind fsm.RunKind, w config.Workflow) Stage {
 	case fsm.RunPlan, fsm.RunForceUnlock:
 		// Only the plan stage knows how to reach the state. A force-unlock takes
 		// the place of its plan.
-		s.Steps = w.Plan
+		s.Steps, s.ApplySteps = w.Plan, w.Apply
 	case fsm.RunApply:
 		s.Steps = w.Apply
 	case fsm.RunImport:

@@ -26,6 +26,7 @@ func startApplying(p *project, steps ...config.Step) applying {
 	p.write("main.tf", backend.Config("db")+`resource "terraform_data" "a" {
 		provisioner "local-exec" { command = "echo $PPID > \"$DIR/terraform.pid\"; echo wait''ing; until [ -e \"$DIR/go\" ]; do sleep 0.05; done" }
 	}`)
+	p.do(fsm.RunPlan).succeeds()
 	a := applying{p.start(fsm.RunApply, steps...), p, backend}
 	a.awaitLog("waiting")
 	return a

@@ -133,7 +133,8 @@ func TestSummaryOfTerragruntUnits(t *testing.T) {
 func TestDestroyPlans(t *testing.T) {
 	withBoth(t, func(p *project) {
 		p.write("main.tf", twoResources)
-		p.do(fsm.RunApply, sh("$TF apply -auto-approve")).succeeds().sums(fsm.Summary{Unknown: true})
+		p.do(fsm.RunPlan, builtIn(config.StepPlan)).succeeds()
+		p.do(fsm.RunApply).succeeds()
 		p.Destroy, p.Facts.Args = true, []string{"-destroy"}
 		p.do(fsm.RunPlan, sh(`$TF plan -destroy=false -out "$PLANFILE"`)).fails("is not a destroy plan")
 		p.do(fsm.RunPlan, sh("$TF plan")).fails("does not save its plan")

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/atoll/atoll/fsm"
+	"github.com/atoll/atoll/internal/config"
 	"github.com/atoll/atoll/internal/providers"
 )
 
@@ -128,4 +129,16 @@ func (s Stage) hookEnv(statusFile string) environment {
 		env = append(env, "COMMAND_HAS_ERRORS="+strconv.FormatBool(s.Facts.HasErrors))
 	}
 	return env
+}
+
+// commands returns the text of some steps, with the variables that are known at their start.
+func (x *execution) commands(steps []config.Step) (lines []string) {
+	env := x.customEnv()
+	for _, step := range steps {
+		texts := env.expand(append([]string{step.Command.Line, step.Value}, step.ExtraArgs...))
+		if lines = append(lines, texts...); step.Kind == config.StepEnv {
+			env = append(env, step.Name+"="+texts[1])
+		}
+	}
+	return lines
 }
