@@ -24,6 +24,7 @@ func (s *settings) sandbox(cfg server.Config) *sandbox.Node {
 	}
 	home, _ := os.UserHomeDir()
 	set := sandbox.Settings{DataDir: cfg.DataDir, Read: s.paths("sandbox-read"), Write: s.paths("sandbox-write"), Hide: []string{cfg.WorkDir}}
+	set.Agent = os.Getenv("SSH_AUTH_SOCK")
 	if filepath.IsAbs(home) {
 		set.Home = home
 	}

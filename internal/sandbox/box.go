@@ -93,6 +93,7 @@ const (
 	versionRename   = 2 // Linux 5.19. Before it, no file can move to another directory.
 	versionTruncate = 3 // Linux 6.2
 	versionScopes   = 6 // Linux 6.12
+	versionSockets  = 9 // Linux 7.1
 )
 
 // Gaps lists what a run can do here, and could not on a newer kernel.
@@ -107,6 +108,9 @@ func gapsOf(version int) (gaps []string) {
 	}
 	if version < versionScopes {
 		gaps = append(gaps, "before Linux 6.12, a run can signal the server and other runs, and connect to their abstract sockets")
+	}
+	if version < versionSockets {
+		gaps = append(gaps, "before Linux 7.1, a run can connect to every socket that Atoll's user can, and leave the sandbox through one that starts processes, such as Docker's or systemd's")
 	}
 	return gaps
 }

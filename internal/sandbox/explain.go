@@ -3,13 +3,15 @@ package sandbox
 import (
 	"cmp"
 	"fmt"
+	"io/fs"
+	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
 )
 
 // denial matches the ways in which shells, Go, git and Python name a path that was refused.
-var denial = regexp.MustCompile(`(?i)(?:^|[\s"'‘])(/[^\s"'’:]{1,300})["'’]?: permission denied|permission denied: ['"](/[^\s"']{1,300})`)
+var denial = regexp.MustCompile(`(?i)(?:^|[\s"'‘])(/[^\s"'’:]{1,300})["'’]?: (?:connect: )?permission denied|permission denied: ['"](/[^\s"']{1,300})`)
 
 // Explain looks in a failed run's output for a path that the policy has refused, and says
 // how to allow it. It returns "" if there is none.
@@ -22,9 +24,13 @@ func (p Policy) Explain(output string) string {
 	for _, match := range denial.FindAllStringSubmatch(output, 20) {
 		path := cmp.Or(match[1], match[2])
 		switch resolved := resolve(path); {
+		case isSocket(resolved):
+			if p.at(resolved) < Connect {
+				return fmt.Sprintf("The sandbox does not let runs connect to %s. An operator can allow a socket with --sandbox-write.", path)
+			}
 		case p.at(resolved) == None:
 			return fmt.Sprintf("The sandbox hides %s from runs. An operator can allow a path with --sandbox-read or --sandbox-write.", path)
-		case p.at(resolved) == Read:
+		case p.at(resolved) < Write:
 			return fmt.Sprintf("The sandbox does not let runs write %s. An operator can allow a path with --sandbox-write.", path)
 		case p[resolved] != Write && p.throughout(filepath.Dir(resolved)) < Write:
 			return fmt.Sprintf("The sandbox does not let runs create %s, because Atoll keeps files of its own below that directory. "+
@@ -32,4 +38,9 @@ func (p Policy) Explain(output string) string {
 		}
 	}
 	return ""
+}
+
+func isSocket(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.Mode().Type() == fs.ModeSocket
 }

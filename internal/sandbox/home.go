@@ -85,7 +85,7 @@ func (n *Node) copyHome(to string) error {
 				continue
 			}
 			// What a run can write could become a link while it is being copied.
-			copyable := strings.HasPrefix(name, ".") && policy.at(original) == Read
+			copyable := strings.HasPrefix(name, ".") && policy.at(original) < Write
 			if copyable && info.IsDir() {
 				if entries, err := os.ReadDir(original); err == nil && len(entries) <= entriesLeft {
 					entriesLeft, queue = entriesLeft-len(entries), append(queue, listing{name, entries})

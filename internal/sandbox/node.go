@@ -7,7 +7,7 @@ import (
 	"regexp"
 )
 
-// Settings are what the operator has said about a node's sandbox. All paths are absolute.
+// Settings are what the operator has said about a node's sandbox. Paths that are not absolute are ignored.
 type Settings struct {
 	DataDir string
 	// Home is the home directory of Atoll's user, if it has one.
@@ -15,6 +15,15 @@ type Settings struct {
 	// Hide has the work directory, the config file and the files of secrets.
 	Hide        []string
 	Read, Write []string
+	// Agent is the socket of the operator's ssh agent, if there is one.
+	Agent string
+}
+
+// nameServices have the sockets through which the C library looks up hosts and users.
+// They are directories where possible, because a service that restarts makes a new socket.
+var nameServices = []string{
+	"/run/nscd", "/run/nslcd", "/run/avahi-daemon", "/run/samba/winbindd", "/var/lib/sss/pipes/nss",
+	"/run/systemd/resolve", "/run/systemd/userdb",
 }
 
 // Node makes the policies of one node. A nil Node means that the sandbox is off.
@@ -34,13 +43,9 @@ func NewNode(s Settings) *Node {
 			p = p.With(Read, s.Home)
 		}
 	}
+	p = p.atLeast(Connect, nameServices...)
 	s.Hide = append([]string{s.DataDir}, s.Hide...)
-	p = p.With(None, s.Hide...)
-	for _, path := range s.Read {
-		if p.At(path) == None { // a path that can be written stays so
-			p = p.With(Read, path)
-		}
-	}
+	p = p.With(None, s.Hide...).atLeast(Read, s.Read...).atLeast(Connect, s.Agent)
 	return &Node{settings: s, base: p.With(Write, s.Write...)}
 }
 

@@ -15,10 +15,12 @@ import (
 // Access is what a run may do with a path.
 type Access int
 
-// Each level includes those before it. Read includes executing.
+// Each level includes those before it. Read includes executing. Connect is for Unix
+// sockets that have a path, and that were opened outside the sandbox.
 const (
 	None Access = iota
 	Read
+	Connect
 	Write
 )
 
@@ -46,8 +48,15 @@ func (p Policy) With(access Access, paths ...string) Policy {
 	return p
 }
 
-// At returns the access to a file, after following any links to it.
-func (p Policy) At(path string) Access { return p.at(resolve(path)) }
+// atLeast is With for those of the paths that have less access.
+func (p Policy) atLeast(access Access, paths ...string) Policy {
+	for _, path := range paths {
+		if p.at(resolve(path)) < access {
+			p = p.With(access, path)
+		}
+	}
+	return p
+}
 
 func (p Policy) at(path string) Access {
 	for ; ; path = filepath.Dir(path) {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -41,6 +42,11 @@ func succeeds(t testing.TB, p Policy, dir, line string) bool {
 	return cmd.Wait() == nil
 }
 
+func olderThan(version int) bool {
+	have, _ := landlockVersion()
+	return have < version
+}
+
 // Runs are contained.
 func TestLongestPathDecides(t *testing.T) {
 	dir := tree(t, "data/key", "data/bin/tool", "data/work/mine/file", "data/work/other/file", "etc/config", "etc/public")
@@ -63,11 +69,48 @@ func TestLongestPathDecides(t *testing.T) {
 		"ln data/bin/tool data/work/mine/hard": false,
 		"cd data/work/mine; ln -s ../../key soft; cat soft":       false,
 		fmt.Sprintf("cat /proc/%d/environ", outsider.Process.Pid): false,
-		fmt.Sprintf("kill -0 %d", outsider.Process.Pid):           len(Gaps()) > 0,
+		fmt.Sprintf("kill -0 %d", outsider.Process.Pid):           olderThan(versionScopes),
 	} {
 		if got := succeeds(t, p, dir, line); got != want {
 			t.Errorf("%s: succeeded is %t", line, got)
 		}
+	}
+}
+
+// Runs are contained.
+func TestOnlyNamedSocketsCanBeReached(t *testing.T) {
+	dir := tree(t, "data/key", "run/names/file", "shared/file")
+	if olderThan(versionSockets) {
+		t.Skip("this kernel lets a run connect to any socket that has a path")
+	}
+	defer func(saved []string) { nameServices = saved }(nameServices)
+	nameServices = []string{dir + "/run/names"}
+	p := NewNode(Settings{
+		DataDir: dir + "/data", Home: dir, Agent: dir + "/data/agent",
+		Read: []string{dir + "/data/readable"}, Write: []string{dir + "/shared", dir + "/run/allowed"},
+	}).Policy()
+	for name, want := range map[string]bool{
+		"run/engine": false, "data/hidden": false, "data/readable": false,
+		"run/allowed": true, "run/names/socket": true, "data/agent": true, "shared/socket": true,
+	} {
+		listener, err := net.Listen("unix", dir+"/"+name)
+		must(t, err)
+		box := NewBox(p)
+		err = box.Do(func() error {
+			conn, err := net.Dial("unix", dir+"/"+name)
+			if err != nil {
+				return err
+			}
+			return conn.Close()
+		})
+		if (err == nil) != want || err != nil && !strings.Contains(p.Explain(err.Error()), "connect to "+dir+"/"+name) {
+			t.Errorf("%s: %v, explained as %q", name, err, p.Explain(fmt.Sprint(err)))
+		}
+		box.Close()
+		must(t, listener.Close())
+	}
+	if succeeds(t, p, dir, "echo >run/names/file") {
+		t.Error("a name service's directory can be written")
 	}
 }
 
@@ -140,7 +183,7 @@ func TestExplain(t *testing.T) {
 }
 
 func TestOlderKernelsHaveGaps(t *testing.T) {
-	for version, want := range map[int]int{versionRename: 2, versionTruncate: 1, versionScopes: 0} {
+	for version, want := range map[int]int{versionRename: 3, versionTruncate: 2, versionScopes: 1, versionSockets: 0} {
 		if got := gapsOf(version); len(got) != want {
 			t.Errorf("version %d: %q", version, got)
 		}

@@ -96,7 +96,7 @@ func trespass(t *testing.T, mode string, asNobody bool) {
 		"write a run's outcome":    `for d in DATA/runs/*; do echo >$d/planted; done`,
 		"write the operator's":     "echo >" + home + "/.planted",
 	}
-	if len(sandbox.Gaps()) == 0 {
+	if !strings.Contains(fmt.Sprint(sandbox.Gaps()), "signal") {
 		attempts["signal another run"], attempts["signal the server"] = "kill -0 "+theirs[0], fmt.Sprint("kill -0 ", n.Process().Pid())
 	}
 	if os.Getuid() == 0 { // the server hides this from other users even without a sandbox
