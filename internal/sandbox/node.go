@@ -71,6 +71,7 @@ func (n *Node) Policy() Policy {
 			}
 		}
 	}
+	p.hideSecondMounts(readMounts())
 	return p
 }
 

@@ -68,13 +68,19 @@ func (p Policy) at(path string) Access {
 
 // throughout returns the least access to anything at or below a path.
 func (p Policy) throughout(path string) Access {
-	least, prefix := p.at(path), strings.TrimSuffix(path, "/")+"/"
+	least := p.at(path)
 	for other, access := range p {
-		if strings.HasPrefix(other, prefix) {
+		if within(other, path) {
 			least = min(least, access)
 		}
 	}
 	return least
+}
+
+// within reports whether a path is dir, or lies below it.
+func within(path, dir string) bool {
+	rest, ok := strings.CutPrefix(path, dir)
+	return ok && (rest == "" || rest[0] == '/' || dir == "/")
 }
 
 // resolve follows the links in as much of a path as exists.
