@@ -32,12 +32,11 @@ func (c *Checkout) Mirrors() (dirs []string) {
 // process behind, whose right to write the directory would follow it to the next run.
 func (c *Checkout) KeepOutOfPool() { c.area = nil }
 
+const readFlags = os.O_RDONLY | syscall.O_NOFOLLOW | syscall.O_NONBLOCK
+
 // open opens a regular file. The checks matter if it has been swapped since the walk saw it.
-func (f file) open() (r *os.File, err error) {
-	err = f.box.Do(func() (err error) {
-		r, err = os.OpenFile(f.path, os.O_RDONLY|syscall.O_NOFOLLOW|syscall.O_NONBLOCK, 0)
-		return err
-	})
+func (f file) open() (*os.File, error) {
+	r, err := f.box.Open(f.path, readFlags)
 	if err != nil {
 		return nil, err
 	}
@@ -57,11 +56,6 @@ func (f file) pathOf(r *os.File) string {
 
 // readable reports whether the run could open the file or directory.
 func (f file) readable() bool {
-	return f.box.Do(func() error {
-		r, err := os.OpenFile(f.path, os.O_RDONLY|syscall.O_NOFOLLOW|syscall.O_NONBLOCK, 0)
-		if err != nil {
-			return err
-		}
-		return r.Close()
-	}) == nil
+	r, err := f.box.Open(f.path, readFlags)
+	return err == nil && r.Close() == nil
 }

@@ -39,7 +39,8 @@ func (a *attempt) confine(job fsm.Job, co *checkout.Checkout) error {
 	if node == nil {
 		return nil
 	}
-	home, err := node.Home(fmt.Sprintf(homeFormat, job.ID, job.Created.Unix()))
+	policy := node.Policy()
+	home, err := node.Home(fmt.Sprintf(homeFormat, job.ID, job.Created.Unix()), policy)
 	if err != nil {
 		return err
 	}
@@ -54,7 +55,7 @@ func (a *attempt) confine(job fsm.Job, co *checkout.Checkout) error {
 		}
 	}
 	s.Sandbox = &workflow.Sandbox{Env: home.Env(), Private: filepath.Join(string(a.dir), "providers")}
-	s.Sandbox.Policy = co.Confine(node.Policy().With(sandbox.Read, append(readable, a.dir.Log())...).With(sandbox.Write, s.Scratch, home.Dir(), home.Tmp()))
+	s.Sandbox.Policy = co.Confine(policy.With(sandbox.Read, append(readable, a.dir.Log())...).With(sandbox.Write, s.Scratch, home.Dir(), home.Tmp()))
 
 	// A plan may name a temporary file, which its apply must find at the same path. The
 	// apply belongs to another job, but has the same checkout.

@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"fmt"
+	"os"
 	"runtime"
 	"sync"
 )
@@ -10,6 +11,10 @@ import (
 // A nil Box has all the rights of the process.
 type Box struct {
 	policy Policy
+	// narrow has only the policy's whole trees, and so takes few rules to enter.
+	narrow *Box
+	// opensOnly is set on that box, which starts no process.
+	opensOnly bool
 
 	mu    sync.Mutex
 	calls chan func()
@@ -20,7 +25,21 @@ func NewBox(p Policy) *Box {
 	if p == nil {
 		return nil
 	}
-	return &Box{policy: p}
+	return &Box{policy: p, narrow: &Box{policy: p.wholeTrees(), opensOnly: true}}
+}
+
+// Open opens a file with the rights of the policy. For one in a tree that is allowed as a
+// whole, such as a checkout, that is much cheaper than a first call of Do.
+func (b *Box) Open(path string, flag int) (f *os.File, err error) {
+	open := func() (err error) {
+		f, err = os.OpenFile(path, flag, 0)
+		return err
+	}
+	if b != nil && b.narrow.Do(open) == nil {
+		return f, nil
+	}
+	err = b.Do(open)
+	return f, err
 }
 
 // Do calls work on the thread, one call at a time. The files that work opens and the
@@ -57,6 +76,9 @@ func (b *Box) serve(calls <-chan func(), entered chan<- error) {
 		return
 	}
 	err := b.policy.enter()
+	if err == nil && !b.opensOnly {
+		err = keepLimitsOfOthers()
+	}
 	if entered <- err; err != nil {
 		return
 	}
@@ -70,6 +92,7 @@ func (b *Box) Close() {
 	if b == nil {
 		return
 	}
+	b.narrow.Close()
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.calls != nil {

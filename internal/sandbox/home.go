@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/atoll/atoll/internal/disk"
 )
@@ -29,9 +30,17 @@ func (h Home) Env() []string {
 // HomesDir is the directory of every Home. Whoever has asked for one removes it.
 func (n *Node) HomesDir() string { return filepath.Join(n.settings.DataDir, "homes") }
 
-// Home returns the Home of that name. A new one starts with what the operator's has.
-func (n *Node) Home(name string) (Home, error) {
-	h := Home(filepath.Join(n.HomesDir(), name))
+// boot differs after each start of the machine. A home is never synced, so after a power
+// cut its files may be empty, and it must not be used again.
+var boot = sync.OnceValue(func() string {
+	id, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
+	return fmt.Sprintf("%.6s", id)
+})
+
+// Home returns the Home whose directory's name begins with name. A new one starts with
+// what the operator's has, as far as the node's policy lets runs read that.
+func (n *Node) Home(name string, policy Policy) (Home, error) {
+	h := Home(filepath.Join(n.HomesDir(), name+"-"+boot()))
 	if _, err := os.Stat(string(h)); err == nil {
 		return h, nil
 	}
@@ -44,7 +53,7 @@ func (n *Node) Home(name string) (Home, error) {
 	}
 	defer func() { _ = disk.RemoveAll(dir) }()
 	fresh := Home(dir)
-	if err := errors.Join(os.Mkdir(fresh.Tmp(), 0o700), os.Mkdir(fresh.Dir(), 0o700), n.copyHome(fresh.Dir())); err != nil {
+	if err := errors.Join(os.Mkdir(fresh.Tmp(), 0o700), os.Mkdir(fresh.Dir(), 0o700), n.copyHome(fresh.Dir(), policy)); err != nil {
 		return "", fmt.Errorf("make a home directory for the job: %w", err)
 	}
 	// Another run of the job may have been faster.
@@ -65,8 +74,8 @@ const (
 var caches = []string{".cache", ".npm"}
 
 // copyHome goes breadth first, because settings lie near the top, and logs and plugins further down.
-func (n *Node) copyHome(to string) error {
-	from, policy := n.settings.Home, n.Policy()
+func (n *Node) copyHome(to string, policy Policy) error {
+	from := n.settings.Home
 	if from == "" {
 		return nil
 	}

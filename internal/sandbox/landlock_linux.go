@@ -3,15 +3,13 @@ package sandbox
 import (
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
-	"path/filepath"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
 
-// This file makes Landlock's three system calls itself, because go-landlock restricts
+// This package makes Landlock's three system calls itself, because go-landlock restricts
 // all the threads of a process.
 
 const (
@@ -67,11 +65,8 @@ func (p Policy) enter() error {
 		return os.NewSyscallError("landlock_create_ruleset", errno)
 	}
 	defer func() { _ = unix.Close(int(fd)) }()
-	rules := ruleset{policy: p, fd: fd, handled: attr.Handled_access_fs}
-	for path, access := range p {
-		if err := rules.allowTree(path, access); err != nil {
-			return err
-		}
+	if err := (ruleset{policy: p, fd: fd, handled: attr.Handled_access_fs}).allowAll(); err != nil {
+		return err
 	}
 	// Without new privileges, not even root gets its capabilities back from exec.
 	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
@@ -85,59 +80,4 @@ func (p Policy) enter() error {
 		return os.NewSyscallError("landlock_restrict_self", errno)
 	}
 	return nil
-}
-
-type ruleset struct {
-	policy  Policy
-	fd      uintptr
-	handled uint64
-}
-
-// allowTree gives access to a path and what is below it, except where the policy says otherwise.
-func (r ruleset) allowTree(path string, access Access) error {
-	least := r.policy.throughout(path)
-	if err := r.allow(path, least); err != nil || least == access {
-		return err
-	}
-	entries, _ := os.ReadDir(path) // what cannot be listed stays hidden
-	for _, e := range entries {
-		child := filepath.Join(path, e.Name())
-		if _, hasOwn := r.policy[child]; hasOwn || e.Type() == fs.ModeSymlink {
-			continue
-		}
-		if err := r.allowTree(child, access); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (r ruleset) allow(path string, access Access) error {
-	if access == None {
-		return nil
-	}
-	// A run may have put a link in the place of a path that it can write.
-	fd, err := unix.Openat2(unix.AT_FDCWD, path, &unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS})
-	if errors.Is(err, unix.ENOSYS) || errors.Is(err, unix.EMFILE) || err != nil && path == "/" {
-		return &fs.PathError{Op: "openat2", Path: path, Err: err}
-	} else if err != nil {
-		return nil //nolint:nilerr // it is missing or out of reach, and stays so
-	}
-	defer func() { _ = unix.Close(fd) }()
-	rights := r.handled & rightsOf[access]
-	errno := r.add(fd, rights)
-	if errno == unix.EINVAL {
-		errno = r.add(fd, rights&fileRights)
-	}
-	// EBADFD is for a file that Landlock does not govern, such as a namespace.
-	if errno != 0 && errno != unix.EBADFD {
-		return &fs.PathError{Op: "landlock_add_rule", Path: path, Err: errno}
-	}
-	return nil
-}
-
-func (r ruleset) add(fd int, rights uint64) unix.Errno {
-	rule := unix.LandlockPathBeneathAttr{Allowed_access: rights, Parent_fd: int32(fd)}
-	_, _, errno := unix.Syscall6(unix.SYS_LANDLOCK_ADD_RULE, r.fd, unix.LANDLOCK_RULE_PATH_BENEATH, uintptr(unsafe.Pointer(&rule)), 0, 0, 0)
-	return errno
 }

@@ -10,4 +10,6 @@ func landlockVersion() (int, error) { return 0, errNotLinux }
 
 func onMainThread() bool { return false }
 
+func keepLimitsOfOthers() error { return errNotLinux }
+
 func (Policy) enter() error { return errNotLinux }

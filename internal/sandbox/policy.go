@@ -77,6 +77,17 @@ func (p Policy) throughout(path string) Access {
 	return least
 }
 
+// wholeTrees returns the part of the policy that needs no rules for siblings.
+func (p Policy) wholeTrees() Policy {
+	whole := Policy{}
+	for path, access := range p {
+		if access != None && p.throughout(path) == access {
+			whole[path] = access
+		}
+	}
+	return whole
+}
+
 // within reports whether a path is dir, or lies below it.
 func within(path, dir string) bool {
 	rest, ok := strings.CutPrefix(path, dir)

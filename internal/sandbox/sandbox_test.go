@@ -56,9 +56,11 @@ func TestLongestPathDecides(t *testing.T) {
 	must(t, outsider.Start())
 	defer func() { _, _ = outsider.Process.Kill(), outsider.Wait() }()
 	for line, want := range map[string]bool{
-		"cat etc/public data/bin/tool >/dev/null":          true,
-		"cd data/work/mine; mkdir d; mv file d; : >d/file": true,
-		"grep -q 'CapEff:.0*$' /proc/self/status":          true,
+		"cat etc/public data/bin/tool >/dev/null":                         true,
+		"cd data/work/mine; mkdir d; mv file d; : >d/file":                true,
+		"grep -q 'CapEff:.0*$' /proc/self/status":                         true,
+		"ulimit -n 99; prlimit --nofile=98 true":                          true,
+		fmt.Sprintf("prlimit --pid %d --nofile=99", outsider.Process.Pid): false,
 		"cat data/key":                         false,
 		"ls data":                              false,
 		"cat etc/config":                       false,
@@ -114,6 +116,19 @@ func TestOnlyNamedSocketsCanBeReached(t *testing.T) {
 	}
 }
 
+func TestOpenHasTheRightsOfThePolicy(t *testing.T) {
+	dir := tree(t, "data/key", "data/mine/file", "public")
+	must(t, os.Symlink("../key", dir+"/data/mine/link"))
+	box := NewBox(Policy{"/": Read}.With(None, dir+"/data").With(Write, dir+"/data/mine"))
+	defer box.Close()
+	for name, want := range map[string]bool{"data/mine/file": true, "public": true, "data/key": false, "data/mine/link": false, ".": false} {
+		f, err := box.Open(dir+"/"+name, os.O_RDONLY)
+		if _ = f.Close(); (err == nil) != want {
+			t.Errorf("%s: %v", name, err)
+		}
+	}
+}
+
 func TestOnlyTheBoxIsRestricted(t *testing.T) {
 	dir := tree(t, "key")
 	read := func() error { _, err := os.ReadFile(dir + "/key"); return err }
@@ -145,7 +160,7 @@ func TestHomeThatIsTheDataDirectory(t *testing.T) {
 	dir := tree(t, ".aws/config", ".ssh/id", ".cache/old", ".token", ".cluster-key8674665223082153551", "cluster-key", "raft/log.db")
 	must(t, os.WriteFile(dir+"/.aws/large", make([]byte, maxCopiedBytes+1), 0o600))
 	n := NewNode(Settings{DataDir: dir, Home: dir, Hide: []string{dir + "/.token"}})
-	first, err := n.Home("1")
+	first, err := n.Home("1", n.Policy())
 	must(t, err)
 	p := n.Policy().With(Write, first.Dir())
 	if !succeeds(t, p, first.Dir(), `test "$(ls -A | xargs)" = ".aws .ssh"; cat .aws/large `+dir+`/.ssh/id; echo changed >>.aws/config; mkdir .aws/cli`) {
@@ -157,11 +172,26 @@ func TestHomeThatIsTheDataDirectory(t *testing.T) {
 		}
 	}
 	for name, want := range map[string]string{"1": ".aws/configchanged\n", "2": ".aws/config"} {
-		h, err := n.Home(name)
+		h, err := n.Home(name, n.Policy())
 		must(t, err)
 		if got, _ := os.ReadFile(h.Dir() + "/.aws/config"); string(got) != want {
 			t.Errorf("job %s has %q", name, got)
 		}
+	}
+}
+
+func TestHomeFromBeforeAPowerCutIsNotUsed(t *testing.T) {
+	dir := tree(t, ".terraformrc")
+	n := NewNode(Settings{DataDir: dir, Home: dir})
+	torn, err := n.Home("1", n.Policy())
+	must(t, err)
+	must(t, os.Truncate(torn.Dir()+"/.terraformrc", 0))
+	defer func(saved func() string) { boot = saved }(boot)
+	boot = func() string { return "next" }
+	h, err := n.Home("1", n.Policy())
+	must(t, err)
+	if got, _ := os.ReadFile(h.Dir() + "/.terraformrc"); string(got) != ".terraformrc" {
+		t.Errorf("the job has %q", got)
 	}
 }
 
@@ -188,30 +218,4 @@ func TestOlderKernelsHaveGaps(t *testing.T) {
 			t.Errorf("version %d: %q", version, got)
 		}
 	}
-}
-
-// BenchmarkRun does all that the sandbox adds to a run that is its job's first on the node,
-// around a program that does nothing. The paths are like those of the packaged install.
-func BenchmarkRun(b *testing.B) {
-	dir := tree(b, ".aws/config", ".aws/credentials", ".ssh/id", ".ssh/known_hosts", ".terraformrc", ".gitconfig", "bin/tofu", "work/a/repo/main.tf")
-	n := NewNode(Settings{DataDir: dir, Home: dir, Hide: []string{"/etc/atoll/atoll.yaml", "/run/credentials/atoll.service", "/var/lib/atoll-backup"}})
-	b.Run("off", func(b *testing.B) {
-		for b.Loop() {
-			succeeds(b, nil, dir, ":")
-		}
-	})
-	b.Run("on", func(b *testing.B) {
-		for b.Loop() {
-			home, err := n.Home("job")
-			must(b, err)
-			p := n.Policy().With(Read, dir+"/bin").With(Write, dir+"/work/a/repo", home.Dir(), home.Tmp())
-			succeeds(b, p, dir, ":")
-			collector := NewBox(p) // the server reads the run's files in a box of its own
-			must(b, collector.Do(func() error { return nil }))
-			collector.Close()
-			b.StopTimer() // no run waits for this
-			must(b, os.RemoveAll(string(home)))
-			b.StartTimer()
-		}
-	})
 }

@@ -52,15 +52,15 @@ func Authorize(ctx context.Context, q AuthzRequest) (allowed bool, err error) {
 	cmd.Env, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = q.environment(), output, output, 2*time.Second
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
-	var policy sandbox.Policy
+	policy := q.Sandbox.Policy()
 	if q.Sandbox != nil {
-		home, err := q.Sandbox.Home("authz-" + rand.Text())
+		home, err := q.Sandbox.Home("authz-"+rand.Text(), policy)
 		if err != nil {
 			return false, fmt.Errorf("team_authz: %w", err)
 		}
 		defer func() { _ = disk.RemoveAll(string(home)) }()
 		cmd.Env = append(cmd.Env, home.Env()...)
-		policy = q.Sandbox.Policy().With(sandbox.Read, q.Checkout).With(sandbox.Read, q.Mirrors...).With(sandbox.Write, home.Dir(), home.Tmp())
+		policy = policy.With(sandbox.Read, q.Checkout).With(sandbox.Read, q.Mirrors...).With(sandbox.Write, home.Dir(), home.Tmp())
 	}
 	box := sandbox.NewBox(policy)
 	err = box.Do(cmd.Start)
