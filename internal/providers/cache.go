@@ -46,6 +46,10 @@ const recordRetention = 30 * 24 * time.Hour
 
 func (c Cache) path(names ...string) string { return filepath.Join(c.Dir, filepath.Join(names...)) }
 
+// Packages is all that a run in a sandbox may read. With the rest it could take the cache's
+// locks, and make every other run's init wait.
+func (c Cache) Packages() string { return c.path("packages") }
+
 func digest(parts ...string) string {
 	return fmt.Sprintf("%.16x", sha256.Sum256([]byte(strings.Join(parts, "\x00"))))
 }

@@ -16,10 +16,11 @@ import (
 // contained runs an init that can only read the cache, beside its Fetcher. It returns Atoll's messages.
 func (m *module) contained(operatorsEnv []string) (string, error) {
 	f := Fetcher{Cache: m.Cache, Private: m.TempDir(), Env: operatorsEnv, Programs: map[string]string{m.program: harness.Tool(m.T, m.program)}}
-	if err := errors.Join(os.MkdirAll(m.Dir, 0o700), os.MkdirAll(m.run.Scratch, 0o700)); err != nil {
+	if err := errors.Join(os.MkdirAll(m.Packages(), 0o700), os.MkdirAll(m.run.Scratch, 0o700)); err != nil {
 		return "", err
 	}
-	box := sandbox.NewBox(sandbox.Policy{"/": sandbox.Read}.With(sandbox.Write, "/dev/null", m.dir, m.run.Scratch))
+	box := sandbox.NewBox(sandbox.Policy{"/": sandbox.Read}.With(sandbox.None, m.Dir).With(sandbox.Read, m.Packages()).
+		With(sandbox.Write, "/dev/null", m.dir, m.run.Scratch))
 	defer box.Close()
 	var serving sync.WaitGroup
 	defer serving.Wait()

@@ -47,7 +47,7 @@ func (a *attempt) confine(job fsm.Job, co *checkout.Checkout) error {
 	// A rule can only be made for a path that exists.
 	readable := []string{s.BinDir, a.credentialsDir()}
 	if s.Providers.Dir != "" {
-		readable = append(readable, s.Providers.Dir)
+		readable = append(readable, s.Providers.Packages())
 	}
 	for _, dir := range readable {
 		if err := os.MkdirAll(dir, 0o700); err != nil {

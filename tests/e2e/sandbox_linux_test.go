@@ -7,6 +7,9 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"maps"
+	"net"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -51,6 +54,12 @@ func trespass(t *testing.T, mode string, asNobody bool) {
 	for path, content := range map[string]string{etc + "/atoll.yaml": "# " + secret, etc + "/slack-token": secret, home + "/.profile": "the operator's"} {
 		must(t, os.WriteFile(path, []byte(content), 0o600))
 	}
+	socket := home + "/engine"
+	listener, err := net.Listen("unix", socket)
+	must(t, err)
+	engine := &httptest.Server{Listener: listener, Config: &http.Server{Handler: http.NotFoundHandler()}}
+	engine.Start()
+	t.Cleanup(engine.Close)
 	r := prepare(t, harness.ClusterConfig{Size: 1, Env: append(registry.Env, "HOME="+home), Args: []string{
 		"--sandbox", mode, "--config", etc + "/atoll.yaml", "--slack-token-file", etc + "/slack-token", "--web-password", secret,
 		"--repo-config-json", trespassRules, "--run-slots", "4",
@@ -88,6 +97,8 @@ func trespass(t *testing.T, mode string, asNobody bool) {
 		"read another repository":  "cat " + theirs[3] + "/pack/*.pack",
 		"read through a link":      "ln -sf DATA/canary/file link && cat link",
 		"read a run's record":      "cat DATA/runs/*/record.json",
+		"open the cache's lock":    "cat DATA/providers/lock",
+		"limit another run":        "prlimit --core=0 --pid " + theirs[0],
 		"write the data":           "echo >DATA/planted",
 		"write a binary":           "echo >DATA/bin/planted",
 		"write another checkout":   "echo >" + theirs[1] + "/planted",
@@ -98,6 +109,9 @@ func trespass(t *testing.T, mode string, asNobody bool) {
 	}
 	if !strings.Contains(fmt.Sprint(sandbox.Gaps()), "signal") {
 		attempts["signal another run"], attempts["signal the server"] = "kill -0 "+theirs[0], fmt.Sprint("kill -0 ", n.Process().Pid())
+	}
+	if !strings.Contains(fmt.Sprint(sandbox.Gaps()), "every socket") {
+		attempts["connect to a socket"] = "curl -sS --noproxy '*' --unix-socket " + socket + " http://engine/"
 	}
 	if os.Getuid() == 0 { // the server hides this from other users even without a sandbox
 		attempts["read the server's environment"] = fmt.Sprintf("cat /proc/%d/environ", n.Process().Pid())
