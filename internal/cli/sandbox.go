@@ -34,7 +34,8 @@ func (s *settings) sandbox(cfg server.Config) *sandbox.Node {
 	}
 	for _, path := range hidden {
 		if abs, err := absolute(path); path != "" && err == nil {
-			if _, err := os.Lstat(abs); err == nil {
+			// A pipe has been read to its end, and runs need /dev/null and all of /proc.
+			if info, err := os.Stat(abs); err == nil && (info.IsDir() || info.Mode().IsRegular()) {
 				set.Hide = append(set.Hide, abs)
 			}
 		}
