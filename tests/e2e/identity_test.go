@@ -157,3 +157,52 @@ func TestVaultGivesEachStageItsRole(t *testing.T) {
 	r.cli(t, "identity", "rotate", "--revoke", "--yes")
 	equal(t, "the keys after a revocation", strings.Count(exported(), `"kid"`), 1)
 }
+
+// Guarantee: Runs are contained.
+func TestApplyHasNoTokenUntilItsStartIsCommitted(t *testing.T) {
+	long(t)
+	r := configured(t, 3, "repos: []", "--identity-issuer", "https://atoll.invalid", "--janitor-interval", "1s")
+	// A node asks a changed binary for its version while it prepares a run, which lets the test pause it there.
+	bin := t.TempDir()
+	install := func(first string) {
+		must(t, os.RemoveAll(bin+"/tofu"))
+		must(t, os.WriteFile(bin+"/tofu", fmt.Appendf(nil, "#!/bin/sh\n%s\nexec %s \"$@\"\n", r.expand(first), harness.Tool(t, "tofu")), 0o755))
+	}
+	install("")
+	for _, n := range r.Nodes {
+		n.Env = append(n.Env, "PATH="+bin+":"+os.Getenv("PATH"))
+	}
+	harness.Start(t, r.Nodes...)
+	pull := r.planned(t, "feature", "db")
+	r.AwaitIdle(t)
+
+	release := r.journal.Hold(t, "version")
+	install("echo asked >>JOURNAL/journal; while [ -e JOURNAL/hold-version ]; do sleep 0.05; done")
+	pull.Comment(t, "atoll apply")
+	r.journal.Await(t, "asked")
+	runner := r.runner(t, "apply")
+	for _, n := range r.Others(runner) {
+		n.Kill()
+	}
+	release()
+	inRun := func(parts ...string) []string { return glob(t, runner.Dir, "runs", "*", filepath.Join(parts...)) }
+	harness.Eventually(t, "the apply to be prepared", func() bool { return len(inRun("record.json")) > 0 })
+	record, err := os.ReadFile(inRun("record.json")[0])
+	must(t, err)
+	contains(t, string(record), `"kind":"apply"`, `"grant":`)
+	// An election takes longer than the interval at which tokens are renewed.
+	awaitLostElection := func() {
+		const line = "Election timeout reached"
+		before := strings.Count(runner.Log(), line)
+		harness.Eventually(t, "the node to lose an election", func() bool { return strings.Count(runner.Log(), line) > before })
+	}
+	awaitLostElection()
+	equal(t, "the tokens before the start", len(inRun("credentials", "*")), 0)
+
+	runner.Kill()
+	runner.Launch(t)
+	awaitLostElection()
+	contains(t, runner.Log(), "resuming a run")
+	equal(t, "the tokens after a crash", len(inRun("credentials", "*")), 0)
+	equal(t, "the runs that were kept", len(inRun("record.json")), 1)
+}
