@@ -245,8 +245,14 @@ func checkRunsFailOnlyForCause(e evidence) (v violations) {
 		}
 	}
 	for node, log := range e.Logs {
+		isReleased := false
 		for line := range strings.Lines(log) {
-			if (strings.Contains(line, "panic") || strings.Contains(line, "DATA RACE") || strings.Contains(line, "a blob is lost")) && !strings.Contains(line, "no space left") {
+			if strings.Contains(line, "node started") {
+				isReleased = strings.Contains(line, "version="+harness.Released)
+			}
+			// After a crash, the released build says this of blobs that were rightly deleted.
+			isLost := strings.Contains(line, "a blob is lost") && !isReleased
+			if (strings.Contains(line, "panic") || strings.Contains(line, "DATA RACE") || isLost) && !strings.Contains(line, "no space left") {
 				v.add("Plans outlive nodes", "%s logged: %s", node, line)
 			}
 		}
