@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/atoll/atoll/api/wire"
+	"github.com/atoll/atoll/fsm"
 	"github.com/atoll/atoll/store"
 )
 
@@ -27,6 +28,8 @@ func (s *server) backup(ctx context.Context, _ *none) (func(http.ResponseWriter)
 			panic(http.ErrAbortHandler) // the only way to fail after a 200
 		} else if err != nil {
 			s.fail(w, "GET /v1/backup", err)
+		} else if s.Store.Format() >= fsm.Format2 {
+			_ = s.perform(ctx, fsm.RecordBackup{}, nil) // without it, the warning only comes early
 		}
 	}, s.audit(ctx, auditEntry(ctx))
 }

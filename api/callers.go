@@ -22,6 +22,8 @@ const (
 type caller struct {
 	name string
 	role fsm.Role
+	// states are the patterns of a token for states.
+	states []string
 }
 
 // call is an authorized request.
@@ -45,14 +47,16 @@ func sameSecret(given, secret string) bool {
 
 // authorize checks that the caller has the given role, and returns a context that carries the call.
 func (s *server) authorize(w http.ResponseWriter, r *http.Request, action string, role fsm.Role) (context.Context, error) {
-	who, err := s.identify(r)
+	who, err := s.identify(r, role)
 	switch {
 	case err != nil:
 		return nil, err
 	case who.role == "":
 		w.Header().Set("WWW-Authenticate", `Bearer realm="atoll"`)
 		return nil, problem(http.StatusUnauthorized, "the credential is missing, wrong or revoked, or a restore has suspended it: send a token, or the server's --api-secret, as `Authorization: Bearer …`")
-	case role == fsm.RoleAdmin && who.role != role:
+	case who.role == fsm.RoleState && role != fsm.RoleState:
+		return nil, problem(http.StatusForbidden, "%s may only read, write and lock its states, at /v1/states/NAME", who.name)
+	case who.role == fsm.RoleReader && role != fsm.RoleReader:
 		return nil, problem(http.StatusForbidden, "%s is read-only, and this needs an admin", who.name)
 	}
 	c := call{caller: who, action: action, target: r.PathValue("id") + r.PathValue("name")}
@@ -63,7 +67,14 @@ func (s *server) authorize(w http.ResponseWriter, r *http.Request, action string
 }
 
 // identify authenticates a request. The caller has no role if there is no valid credential.
-func (s *server) identify(r *http.Request) (caller, error) {
+func (s *server) identify(r *http.Request, needed fsm.Role) (caller, error) {
+	if _, password, ok := r.BasicAuth(); ok && needed == fsm.RoleState {
+		// A browser that has been given a password sends it for other sites' requests too.
+		if err := s.origins.Check(r); err != nil {
+			return caller{}, problem(http.StatusForbidden, "%v", err)
+		}
+		return s.bearer(r, password)
+	}
 	scheme, secret, _ := strings.Cut(r.Header.Get("Authorization"), " ")
 	if !strings.EqualFold(scheme, "Bearer") {
 		return s.sessionCaller(r)
@@ -73,7 +84,7 @@ func (s *server) identify(r *http.Request) (caller, error) {
 
 func (s *server) bearer(r *http.Request, secret string) (caller, error) {
 	if sameSecret(secret, s.Secret) {
-		return caller{"api-secret", fsm.RoleAdmin}, nil
+		return caller{name: "api-secret", role: fsm.RoleAdmin}, nil
 	} else if !strings.HasPrefix(secret, tokenPrefix) {
 		return caller{}, nil
 	}
@@ -90,7 +101,7 @@ func (s *server) tokenHolder(r *http.Request, hash string) (caller, error) {
 	if !valid || err != nil {
 		return caller{}, err
 	}
-	return caller{"token:" + t.Name, t.Role}, nil
+	return caller{"token:" + t.Name, t.Role, t.States}, nil
 }
 
 // checkCredential calls isValid after catching up with the leader, so that a revocation

@@ -89,6 +89,9 @@ func (s *server) verify(r *http.Request, given wire.Credentials) (session, error
 		return session{Method: bySecret, Name: "web:api-secret", Role: fsm.RoleAdmin}, nil
 	} else if given.Token != "" {
 		who, err := s.bearer(r, given.Token)
+		if who.role == fsm.RoleState {
+			return session{}, problem(http.StatusForbidden, "%s is only for Terraform's state, and cannot log in", who.name)
+		}
 		return session{Method: byToken, Name: who.name, Role: who.role, Token: hash(given.Token)}, err
 	}
 	if user, password := sameSecret(given.User, s.Login.User), sameSecret(given.Password, s.Login.Password); user && password {

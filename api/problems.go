@@ -100,5 +100,9 @@ func (s *server) noRoute(w http.ResponseWriter, r *http.Request) error {
 	if allowed := w.Header().Values("Allow"); len(allowed) > 0 {
 		return problem(http.StatusMethodNotAllowed, "%s takes %s", r.URL.Path, strings.Join(allowed, " or "))
 	}
+	// Terraform would take a 404 for an empty state.
+	if _, _, isBasic := r.BasicAuth(); isBasic || strings.Contains(r.URL.Path, "/state") {
+		return problem(http.StatusBadRequest, "there is no route %.200q; Terraform's states are at /v1/states/NAME", r.URL.Path)
+	}
 	return problem(http.StatusNotFound, "there is no route %.200q; webhooks go to /events", r.URL.Path)
 }

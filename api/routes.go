@@ -31,6 +31,8 @@ const (
 	// byMethod lets any caller read, and an admin write.
 	byMethod access = iota
 	adminOnly
+	// stateUsers are admins, and the tokens for states. They may also send their secret as a Basic password.
+	stateUsers
 	// open routes do their own authentication, or need none.
 	open
 )
@@ -53,6 +55,8 @@ func (r route) operation(a access) huma.Operation {
 func (a access) role(method string) fsm.Role {
 	if a == byMethod && method == http.MethodGet {
 		return fsm.RoleReader
+	} else if a == stateUsers {
+		return fsm.RoleState
 	}
 	return fsm.RoleAdmin
 }
@@ -147,11 +151,14 @@ var pathParameter = regexp.MustCompile(`\{(\w+)\}`)
 // system defines their format.
 func (s *server) handleRaw(a access, r route, h handler) {
 	op := r.operation(a)
+	op.Path = strings.Replace(op.Path, "...}", "}", 1)
 	op.Responses = map[string]*huma.Response{"default": {Description: "As its protocol says."}}
 	for _, name := range pathParameter.FindAllStringSubmatch(op.Path, -1) {
 		op.Parameters = append(op.Parameters, &huma.Param{Name: name[1], In: "path", Required: true, Schema: &huma.Schema{Type: "string"}})
 	}
-	s.api.OpenAPI().AddOperation(&op)
+	if r.summary != "" { // OpenAPI cannot describe methods such as LOCK
+		s.api.OpenAPI().AddOperation(&op)
+	}
 	s.mux.Handle(r.pattern, s.respond(func(w http.ResponseWriter, req *http.Request) error {
 		if a == open {
 			return h(w, req)

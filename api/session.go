@@ -74,7 +74,7 @@ func (s *server) sessionCaller(r *http.Request) (caller, error) {
 	if sess.Method == byToken {
 		return s.tokenHolder(r, sess.Token)
 	}
-	return caller{sess.Name, sess.Role}, nil
+	return caller{name: sess.Name, role: sess.Role}, nil
 }
 
 func (s *server) readSession(r *http.Request) (session, bool) {

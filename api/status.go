@@ -35,6 +35,7 @@ func (s *server) status(context.Context, *none) (wire.Status, error) {
 	err = errors.Join(s.warnOfDifferences(&w, cluster), s.Store.View(func(v *fsm.View) {
 		status.Index, status.QueueDepth, status.OutboxDepth = v.Position().Index, v.QueueDepth(), v.OutboxDepth()
 		w.ofWork(v)
+		w.ofStates(v, s.Store.Now())
 	}))
 	w.ofMembers(cluster, members)
 	w.ofMismatches(members)

@@ -4,6 +4,8 @@ import (
 	"context"
 	"crypto/rand"
 	"net/http"
+	"slices"
+	"strings"
 
 	"github.com/atoll/atoll/api/wire"
 	"github.com/atoll/atoll/fsm"
@@ -31,12 +33,23 @@ func (s *server) tokenRoutes() {
 }
 
 func tokenToWire(t fsm.APIToken) wire.Token {
-	return wire.Token{Name: t.Name, Role: string(t.Role), Creator: t.Creator, Created: t.Created, Suspended: t.Suspended()}
+	return wire.Token{Name: t.Name, Role: string(t.Role), Creator: t.Creator, Created: t.Created, States: t.States, Suspended: t.Suspended()}
 }
 
 func (s *server) createToken(ctx context.Context, in *body[wire.NewToken]) (wire.Token, error) {
 	secret := tokenPrefix + rand.Text()
-	t := fsm.APIToken{Name: in.Body.Name, Role: fsm.Role(in.Body.Role), Hash: hash(secret), Creator: callOf(ctx).name}
+	t := fsm.APIToken{Name: in.Body.Name, Role: fsm.Role(in.Body.Role), Hash: hash(secret), Creator: callOf(ctx).name, States: in.Body.States}
+	isMalformed := func(pattern string) bool {
+		return pattern == "" || len(pattern) > maxStateName || strings.Contains(strings.TrimSuffix(pattern, "*"), "*")
+	}
+	switch {
+	case slices.ContainsFunc(t.States, isMalformed):
+		return wire.Token{}, problem(http.StatusBadRequest, "each of states is a state's name, or the start of names followed by *")
+	case t.Role != fsm.RoleState && len(t.States) > 0:
+		return wire.Token{}, problem(http.StatusBadRequest, "only a token of the role state can be limited to some states")
+	case t.Role == fsm.RoleState && len(t.States) == 0:
+		t.States = []string{"*"}
+	}
 	if err := s.perform(ctx, fsm.CreateAPIToken{Token: t}, auditEntryOn(ctx, fsm.PullID{}, t.Name+" ("+in.Body.Role+")")); err != nil {
 		return wire.Token{}, err
 	}

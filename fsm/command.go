@@ -40,10 +40,10 @@ var opTypes = sync.OnceValue(func() map[string]opType {
 			decoder[Register], decoder[LoseNode], decoder[SetVoters], decoder[Expel], decoder[SetCordon], decoder[ClearCordon],
 			decoder[DiscardRescue], decoder[Expire],
 		}),
-		Format2: {
+		Format2: slices.Concat(stateOps, []opDecoder{
 			decoder[RaiseFormat], decoder[SuspendAPITokens], decoder[ConfirmAPIToken], decoder[EndSession],
 			decoder[AddSigningKey], decoder[RetireSigningKey],
-		},
+		}),
 	}
 	byName := map[string]opType{}
 	for since, decoders := range added {

@@ -8,6 +8,8 @@ type Guard struct {
 	Project  Project  `json:"project"`
 	Siblings []string `json:"siblings,omitempty"`
 	Run      RunID    `json:"run"`
+	// States are the Terraform states whose locks the run holds.
+	States []StateName `json:"states,omitempty"`
 }
 
 var guards = newTable[Guard]("guards")
@@ -32,6 +34,7 @@ func (tx *txn) dropGuard(run Run) {
 	k := Guard{Pull: run.Pull, Project: run.Project}.key()
 	if g, _ := guards.get(&tx.View, k); g.Run == run.ID {
 		guards.delete(tx, k)
+		tx.unlockStatesOf(g)
 	}
 }
 

@@ -1,12 +1,20 @@
 package fsm
 
-import "cmp"
+import (
+	"cmp"
+	"slices"
+)
 
 // Step 4 of a job: a node that has prepared a run asks whether it may execute it.
 
 // Start records that a node is about to execute a run. The node may go ahead only if
 // Result.Started is true. A plan may start once for each assignment. An apply starts only once, ever.
-type Start struct{ Assignment }
+type Start struct {
+	Assignment
+	// States are the Terraform states that the run is going to change. It starts only
+	// if they are still as it found them, and then holds their locks.
+	States []StateRef `json:"states,omitempty" format:"2"`
+}
 
 func (Start) name() string { return "start" }
 
@@ -21,9 +29,9 @@ func (op Start) apply(tx *txn) Result {
 			tx.requeue(run)
 			return Result{}
 		}
-		if why := tx.startMutation(job, &run); why.IsSet() {
+		if why := tx.startMutation(job, &run, op.States); why.IsSet() {
 			state := RunCancelled
-			if why.Cause == CauseDependency {
+			if slices.Contains([]Cause{CauseDependency, CauseStateLocked, CauseStateChanged, CauseStateUnconfirmed}, why.Cause) {
 				state = RunFailed
 			}
 			tx.endRun(job, run, state, why)
@@ -42,13 +50,16 @@ func (op Start) apply(tx *txn) Result {
 // startMutation starts an apply, an import or a state rm, or says why it may not
 // start. It uses up the project's plan and puts a guard on the project. It also marks
 // the lock as applied, so that only a close or an unlock releases it.
-func (tx *txn) startMutation(job Job, run *Run) Reason {
+func (tx *txn) startMutation(job Job, run *Run, found []StateRef) Reason {
 	ws, _ := tx.Workspace(run.Pull, run.Project)
 	claim := Workspace{Pull: run.Pull, Project: run.Project, ProjectSettings: run.ProjectSettings}.claim()
 	if run.Kind == RunApply {
 		claim = ws.claim() // with the names that shared its dir and workspace when it was planned
 	}
 	if why := tx.firstFailedCheck(atStart, checkInput{job: job, ws: ws, claim: claim, run: *run}); why.IsSet() {
+		return why
+	}
+	if why := tx.whyNotWritable(found); why.IsSet() {
 		return why
 	}
 	switch run.Kind {
@@ -71,7 +82,7 @@ func (tx *txn) startMutation(job Job, run *Run) Reason {
 		lock.Applied = true
 		tx.putLock(lock)
 	}
-	guard := Guard{Pull: run.Pull, Project: run.Project, Siblings: claim.Siblings, Run: run.ID}
+	guard := Guard{Pull: run.Pull, Project: run.Project, Siblings: claim.Siblings, Run: run.ID, States: tx.lockStatesFor(job, *run, found)}
 	guards.put(tx, guard.key(), guard)
 	return Reason{}
 }

@@ -93,6 +93,16 @@ const (
 	CausePartial Cause = "partial"
 )
 
+// Causes for which a run may not change the Terraform state named in Text. They need Format2.
+const (
+	// CauseStateLocked: a person's Terraform holds its lock or, if Run is set, that run does.
+	CauseStateLocked Cause = "state_locked"
+	// CauseStateChanged: it has changed since the plan was made, or the run was prepared.
+	CauseStateChanged Cause = "state_changed"
+	// CauseStateUnconfirmed: nobody has confirmed it since a restore or a recovery.
+	CauseStateUnconfirmed Cause = "state_unconfirmed"
+)
+
 // Causes for stopping work.
 const (
 	// CauseCancelled: the user named in Text asked.

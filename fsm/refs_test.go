@@ -10,8 +10,9 @@ import (
 type refRig struct {
 	*testing.T
 	*Machine
-	index uint64
-	now   time.Time
+	format Format
+	index  uint64
+	now    time.Time
 }
 
 func newRefRig(t *testing.T, afterPlan AfterPlan) *refRig {
@@ -25,7 +26,7 @@ func newRefRig(t *testing.T, afterPlan AfterPlan) *refRig {
 
 func (r *refRig) do(op Op) Result {
 	r.index++
-	data, err := Command{Key: fmt.Sprint(r.index), Time: r.now, Term: 1, Op: op}.Encode()
+	data, err := Command{Format: r.format, Key: fmt.Sprint(r.index), Time: r.now, Term: 1, Op: op}.Encode()
 	check(r, err)
 	results, _, err := r.Apply([]Entry{{r.index, 1, data}})
 	check(r, err)
@@ -38,7 +39,7 @@ func (r *refRig) start(id RunID) (a Assignment) {
 		run, _ := v.Run(id)
 		a = run.Assignment()
 	}))
-	if !r.do(Start{a}).Started {
+	if !r.do(Start{Assignment: a}).Started {
 		r.Fatalf("run %d did not start", id)
 	}
 	return a

@@ -79,6 +79,10 @@ func (Expire) apply(tx *txn) Result {
 			tx.expireJob(e.Key)
 		case repos.name:
 			tx.expireRepo(e.Key)
+		case stateVersions.name:
+			tx.dropVersion(e.Key)
+		case states.name:
+			tx.expireState(e.Key)
 		}
 	}
 	return Result{}

@@ -139,6 +139,8 @@ type Output struct {
 	Destroyed []Destroyed `json:"destroyed,omitempty" format:"2"`
 	// Changes lists all of a plan's changes, without their values. A plan whose summary is unknown has none.
 	Changes BlobID `json:"changes,omitempty" format:"2"`
+	// NewState is set on the first plan of a project whose state the cluster is going to keep.
+	NewState StateName `json:"new_state,omitempty" format:"2"`
 }
 
 // Destroyed is a resource that a plan destroys.

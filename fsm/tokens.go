@@ -14,6 +14,8 @@ type Role string
 const (
 	RoleReader Role = "read-only"
 	RoleAdmin  Role = "admin"
+	// RoleState may only use some Terraform states. It needs Format2.
+	RoleState Role = "state"
 )
 
 // APIToken is a named credential of the admin API.
@@ -25,6 +27,15 @@ type APIToken struct {
 	Hash    string    `json:"hash"`
 	Creator string    `json:"creator"`
 	Created time.Time `json:"created"`
+	// States is set only for RoleState. Each is a name, or the start of names followed by "*".
+	States []string `json:"states,omitempty" format:"2"`
+}
+
+func (t APIToken) hasValidRole() bool {
+	if len(t.States) > 0 {
+		return t.Role == RoleState
+	}
+	return t.Role == RoleReader || t.Role == RoleAdmin
 }
 
 // suspendedPrefix keeps every secret from matching a hash, even in a build that does
@@ -61,7 +72,7 @@ func (CreateAPIToken) name() string { return "create_api_token" }
 func (op CreateAPIToken) apply(tx *txn) Result {
 	t := op.Token
 	switch _, taken := apiTokens.get(&tx.View, strKey(t.Name)); {
-	case t.Name == "" || t.Hash == "" || t.Role != RoleReader && t.Role != RoleAdmin:
+	case t.Name == "" || t.Hash == "" || !t.hasValidRole():
 		return refused(Invalid, "a token needs a name, a secret and a role")
 	case taken:
 		return refused(Conflict, "there is a token %s already: revoke it first, or choose another name", t.Name)

@@ -89,6 +89,8 @@ type Artifact struct {
 	// Path is the checkout, below Site.WorkDir.
 	Path string `json:"path"`
 	Tool Tool   `json:"tool"`
+	// States are those of the cluster's Terraform states that the plan would change, as it found them.
+	States []StateRef `json:"states,omitempty" format:"2"`
 }
 
 // Site is what two nodes must share for one to apply the other's plans.

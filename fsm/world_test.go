@@ -217,7 +217,7 @@ func (w *world) assign(run Run, node NodeID) Assignment {
 }
 
 func (w *world) start(run Run, node NodeID) bool {
-	return w.propose(Start{w.assign(run, node)}).Started
+	return w.propose(Start{Assignment: w.assign(run, node)}).Started
 }
 
 // outcome is a node's report of success. Callers alter it to simulate failures.

@@ -28,6 +28,8 @@ type Blobs struct {
 	pulled atomic.Uint64
 	// backups counts those under way. Nothing is swept meanwhile.
 	backups atomic.Int32
+	// committing has those that CommandWithBlob is working on.
+	committing pins
 	// unfetched has those that pull has failed to fetch.
 	unfetched blobSet
 }

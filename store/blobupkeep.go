@@ -111,7 +111,7 @@ func (b *Blobs) Sweep(ctx context.Context, keepSince time.Time, margin time.Dura
 		keepSince = oldest
 	}
 	for _, id := range ids {
-		if b.backups.Load() == 0 && b.local.Remove(id, keepSince.Add(-margin)) {
+		if b.backups.Load() == 0 && !b.committing.has(id) && b.local.Remove(id, keepSince.Add(-margin)) {
 			removed++
 		}
 	}

@@ -66,6 +66,8 @@ type Recovered struct {
 	LostBlobs, LostStates int
 	// Tokens counts the API tokens, which are all suspended.
 	Tokens int
+	// States counts the Terraform states, which all await confirmation.
+	States int
 }
 
 // buildRaftDir turns the state that fill makes into a Raft directory at path, for the
@@ -124,10 +126,13 @@ func recoverState(state *fsm.Machine, local *blob.Store) (Recovered, error) {
 	return recovered, err
 }
 
-// precautionsFor returns the ops that lock applies and suspend the tokens. After the copy
-// was made, someone may have set that lock or revoked a token.
+// precautionsFor returns the ops that lock applies, suspend the tokens and doubt Terraform's states.
+// After the copy was made, someone may have set that lock, revoked a token or written a state.
 func precautionsFor(v *fsm.View) []fsm.Op {
 	ops := v.OpsToSuspendAPITokens()
+	if v.Format() >= fsm.Format2 {
+		ops = append(ops, fsm.DoubtStates{})
+	}
 	if _, locked := v.ApplyLock(); !locked {
 		ops = append(ops, fsm.SetApplyLock{Locked: true, User: "recovery", Reason: recoveryLockReason})
 	}
@@ -177,6 +182,7 @@ func lostBlobs(local *blob.Store, ids []fsm.BlobID) (lost []fsm.BlobID, err erro
 
 func (s *Recovered) count(v *fsm.View, local *blob.Store) {
 	all := fsm.Page{Limit: math.MaxInt}
+	_, s.States = v.StateCounts()
 	s.Voters, s.InDoubt, s.Tokens = max(v.Voters(), 1), len(v.Guards()), len(v.APITokens(all).Items)
 	for _, ws := range v.Workspaces(all).Items {
 		if ws.Plan == nil {

@@ -92,6 +92,8 @@ type AuditEntry struct {
 const (
 	RoleReader = "read-only"
 	RoleAdmin  = "admin"
+	// RoleState may only read, write and lock some Terraform states.
+	RoleState = "state"
 )
 
 // Caller is who a request comes from.
@@ -103,7 +105,9 @@ type Caller struct {
 // NewToken asks for a token.
 type NewToken struct {
 	Name string `json:"name" pattern:"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$"`
-	Role string `json:"role" enum:"read-only,admin"`
+	Role string `json:"role" enum:"read-only,admin,state"`
+	// States limits a token of the role "state". Each is a name, or the start of names followed by "*". By default it may use all.
+	States []string `json:"states,omitempty" maxItems:"100"`
 }
 
 // Token is a named credential.
@@ -112,6 +116,8 @@ type Token struct {
 	Role    string    `json:"role"`
 	Creator string    `json:"creator"`
 	Created time.Time `json:"created"`
+	// States is set for the role "state".
+	States []string `json:"states,omitempty"`
 	// Suspended is set by a restore or a recovery. The token is refused until it is confirmed.
 	Suspended bool `json:"suspended,omitempty"`
 	// Secret is in the answer that creates the token, and nowhere else.

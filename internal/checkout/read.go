@@ -117,15 +117,7 @@ func (c *Checkout) Untracked(ctx context.Context) ([]string, error) {
 
 // Read returns a file of at most limit bytes. It follows links that stay in the checkout.
 func (c *Checkout) Read(name string, limit int64) ([]byte, error) {
-	root, err := os.OpenRoot(c.Path())
-	if err != nil {
-		return nil, err
-	}
-	defer root.Close()
-	if info, err := root.Stat(name); err != nil || !info.Mode().IsRegular() {
-		return nil, &fs.PathError{Op: "read", Path: name, Err: fs.ErrNotExist}
-	}
-	f, err := root.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	f, err := c.Open(name)
 	if err != nil {
 		return nil, err
 	}

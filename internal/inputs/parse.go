@@ -34,6 +34,8 @@ type file struct {
 	sources []expr
 	// includes has the paths of Terragrunt's include blocks, by label.
 	includes map[string]expr
+	// dependencies are the paths of Terragrunt's dependency and dependencies blocks.
+	dependencies []expr
 	// generates is set if it has a generate block of Terragrunt's that writes something to plan.
 	generates bool
 	// backend is nil without a backend or cloud block. Its keys are such as "backend.s3.key" and "cloud.workspaces.name".
@@ -168,6 +170,9 @@ func (f *file) addBlock(keys []string) {
 	if isBackend(keys) && f.backend == nil {
 		f.backend = map[string]expr{}
 	}
+	if isBackend(keys) && len(keys) >= 3 && keys[1] == "backend" && keys[2] == "local" {
+		f.backend["backend.local"] = expr{}
+	}
 }
 
 var plannable = regexp.MustCompile(`\b(resource|module|output)\s+"`)
@@ -199,7 +204,15 @@ func (f *file) addAttribute(keys []string, e hclsyntax.Expression) {
 		f.generates = f.generates || slices.ContainsFunc(append(contents.args, contents), func(part expr) bool { return plannable.MatchString(part.text) })
 	case block == "dependency" || block == "dependencies":
 		// Another unit's files reach this one only through that unit's state.
-		f.convert(e)
+		values := []hclsyntax.Expression{e}
+		if list, ok := e.(*hclsyntax.TupleConsExpr); ok {
+			values = list.Exprs
+		}
+		for _, value := range values {
+			if converted := f.convert(value); name == "config_path" || name == "paths" {
+				f.dependencies = append(f.dependencies, converted)
+			}
+		}
 	case !prose.MatchString(name):
 		f.collect(name, e)
 	}

@@ -17,6 +17,8 @@ type unit struct {
 	dir string
 	// included are the files of its include blocks.
 	included []string
+	// dependencies are the directories of the units that it depends on.
+	dependencies []string
 	// hasCode is set if it gets Terraform code from a source or a generate block, or may get it from an include.
 	hasCode bool
 	// hasSource is set if it or an included file has a source, local or not.
@@ -71,6 +73,7 @@ func (u *unit) config(m *Model, name, dir string) *scope {
 		s.terragrunt.parents = parents
 	}
 	s.addFile(name, nativeSyntax)
+	s.addDependencies(m.read(name, nativeSyntax))
 	// A relative path in an included file may be meant from either directory.
 	if path.Dir(name) != dir {
 		own := m.newScope(path.Dir(name), nil)

@@ -284,6 +284,9 @@ var wordings = map[fsm.Cause]wording{
 			return fmt.Sprintf("The plan has already been used, by run %d, and a plan is applied only once. If more is to be done, comment %s for a new one.", r.Run, r.suggest(fsm.VerbPlan))
 		},
 	},
+	fsm.CauseStateLocked:      stateLocked,
+	fsm.CauseStateChanged:     stateChanged,
+	fsm.CauseStateUnconfirmed: stateUnconfirmed,
 	fsm.CauseGuarded: {
 		brief: fixed("an earlier apply may still be running"),
 		clause: func(r reason) string {

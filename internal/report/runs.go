@@ -36,7 +36,7 @@ func (a answer) runs() string {
 	for _, r := range detailed {
 		parts = append(parts, a.warnings(r)...)
 	}
-	parts = append(parts, a.table(results), a.explainSkips(), a.findings())
+	parts = append(parts, a.table(results), a.explainSkips(), a.findings(), a.newStateNote())
 	for _, r := range detailed {
 		parts = append(parts, a.details(r))
 	}
@@ -201,7 +201,7 @@ func (a answer) warnings(r result) (alerts []string) {
 		if strings.HasSuffix(rescue.Path, "errored.tfstate") {
 			text += ", and write it to the backend with `state push` before any other apply."
 		} else {
-			text += ", and give the project a remote backend: the next plan will not see this state."
+			text += fmt.Sprintf(", and compare it with the project's state: the next plan will not see this file. To make it the state that Atoll keeps, run `atoll state adopt %d`.", rescue.ID)
 		}
 		alerts = append(alerts, alert("CAUTION", paragraphs(text, block("sh", fmt.Sprintf("atoll state download %d > rescued.tfstate", rescue.ID)))))
 	}

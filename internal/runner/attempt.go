@@ -86,6 +86,10 @@ func (a *attempt) execute(ctx context.Context, run fsm.Run) error {
 		return err
 	}
 	if run.Kind.Mutates() {
+		if err := a.seedStates(ctx, co); err != nil {
+			a.release(co)
+			return a.fail(ctx, fmt.Errorf("nothing was executed: %w", err))
+		}
 		// The start may have been committed long ago if this node was cut off while it
 		// waited for the result, and someone may have resolved the run since. Confirm
 		// with a quorum that it should still run.
@@ -114,7 +118,7 @@ func (a *attempt) execute(ctx context.Context, run fsm.Run) error {
 // must learn the result even if the run is stopped meanwhile, so start uses the
 // server's ctx and not the attempt's.
 func (a *attempt) start(ctx context.Context) (bool, error) {
-	result, err := a.runner.store.Propose(ctx, fsm.Start{Assignment: a.Assignment})
+	result, err := a.runner.store.Propose(ctx, fsm.Start{Assignment: a.Assignment, States: a.ownStates()})
 	return result.Started, ignoreRefusal(err)
 }
 
@@ -167,6 +171,7 @@ func (a *attempt) await(ctx context.Context, exited <-chan struct{}) error {
 	background.Go(func() { a.renewIdentity(running) })
 	if a.Kind.Mutates() {
 		background.Go(func() { a.copyLogRegularly(running) })
+		background.Go(func() { a.saveStatesRegularly(running) })
 	} else if a.repeatable() {
 		background.Go(func() { a.watchShortage(running) })
 	}

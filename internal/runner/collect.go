@@ -61,8 +61,11 @@ func (a *attempt) collectRepeatable(ctx context.Context, co *checkout.Checkout, 
 		return a.giveBack(ctx, fsm.RunFailed, result.Error)
 	}
 	outcome, err := a.outcomeOf(ctx, result)
-	if err == nil && a.Kind == fsm.RunPlan && result.State == fsm.RunSucceeded {
+	if err = errors.Join(err, a.takeStatesBack(co)); err == nil && a.Kind == fsm.RunPlan && result.State == fsm.RunSucceeded {
 		outcome.Artifact = fsm.Artifact{Site: a.runner.cfg.Node.Site, Path: co.Path(), Tool: a.Stage.Binary.Tool}
+		err = a.checkPlanStates(ctx, result.StateFiles, &outcome)
+	}
+	if err == nil && a.Kind == fsm.RunPlan && outcome.State == fsm.RunSucceeded {
 		outcome.Artifact.Bundle, err = co.Capture(ctx, a.runner.store.Blobs())
 	} else if err == nil {
 		a.keepFiles(ctx, co, &outcome)
@@ -135,6 +138,7 @@ func (a *attempt) saveOutcome(ctx context.Context, co *checkout.Checkout, result
 		for _, f := range files {
 			outcome.StateFiles = append(outcome.StateFiles, fsm.StateFile(f))
 		}
+		storeErr = errors.Join(storeErr, a.saveFinalStates(ctx, &outcome))
 		var packErr error
 		outcome.StateFiles, packErr = a.packStateFiles(ctx, outcome.StateFiles)
 		if err = errors.Join(err, storeErr, packErr); err == nil {

@@ -68,6 +68,9 @@ func (a *attempt) prepare(run fsm.Run) (*checkout.Checkout, error) {
 		a.Stage.ProbeLock, a.Stage.PlannedWith = mayBeLocked, ws.Args
 		// A plan that waited for a lock has only the arguments of its command.
 		a.Stage.Destroy = run.Kind == fsm.RunPlan && (job.Destroy || job.Trigger == fsm.EventLockGranted && slices.Index(job.Args, "-destroy") == 0)
+		if err == nil {
+			err = a.giveStates(run, ws.Plan, jobSpec, co)
+		}
 	}
 	if err == nil {
 		err = a.saveStage(job, co, jobSpec)

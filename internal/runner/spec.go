@@ -27,6 +27,8 @@ type spec struct {
 	PostHooks []config.Hook              `json:"post_hooks,omitempty"`
 	// HookIdentity is the repository's identity. It is set only from format 2 on, as is a project's.
 	HookIdentity config.Identity `json:"hook_identity,omitzero"`
+	// Orphans are the files of the repository's states whose directories are gone.
+	Orphans []string `json:"orphans,omitempty"`
 	// DefaultVersion is --default-tf-version.
 	DefaultVersion string `json:"default_version,omitempty"`
 	// Approved and Mergeable are used only for the environment variables of custom steps.
@@ -43,6 +45,7 @@ type projectSpec struct {
 	// ApplyRequirements are used only for a project that the pull request's config no longer has.
 	ApplyRequirements []config.Requirement `json:"apply_requirements,omitempty"`
 	Identity          config.Identity      `json:"identity,omitzero"`
+	State             *stateUse            `json:"state,omitempty"`
 }
 
 func (s *spec) add(p config.Project) {
@@ -50,7 +53,7 @@ func (s *spec) add(p config.Project) {
 		s.Workflows = map[string]config.Workflow{}
 	}
 	s.Workflows[p.WorkflowName] = p.Workflow
-	s.Projects = append(s.Projects, projectSpec{p.Project, p.WorkflowName, fsm.Tool{Distribution: p.Distribution, Version: p.Version}, p.CustomPolicyCheck, p.ApplyRequirements, p.Identity})
+	s.Projects = append(s.Projects, projectSpec{p.Project, p.WorkflowName, fsm.Tool{Distribution: p.Distribution, Version: p.Version}, p.CustomPolicyCheck, p.ApplyRequirements, p.Identity, nil})
 }
 
 func (s *spec) project(p fsm.Project) (projectSpec, error) {

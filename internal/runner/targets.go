@@ -74,6 +74,9 @@ func (d *discovery) listTargets() error {
 	if d.Policies && verb == fsm.VerbPlan {
 		d.spec.Policies = d.Repos.Policies()
 	}
+	if err := d.findStates(repo, projects); err != nil {
+		return err
+	}
 	d.recordReviewState()
 	return d.dismissApprovals()
 }

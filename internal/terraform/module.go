@@ -42,7 +42,7 @@ var (
 	}}
 	blockSchema = &hcl.BodySchema{
 		Attributes: []hcl.AttributeSchema{{Name: "ephemeral"}, {Name: "source"}, {Name: "version"}},
-		Blocks:     []hcl.BlockHeaderSchema{{Type: "encryption"}, {Type: "backend", LabelNames: []string{"type"}}},
+		Blocks:     []hcl.BlockHeaderSchema{{Type: "encryption"}, {Type: "backend", LabelNames: []string{"type"}}, {Type: "cloud"}},
 	}
 )
 
@@ -70,6 +70,16 @@ func (c *call) needs() (n needs) {
 		}
 	})
 	return n
+}
+
+func (c *call) hasBackend() (found bool) {
+	eachSource(c.dir, func(name string, source []byte) {
+		for _, block := range rootBlocks(name, source).OfType("terraform") {
+			content, _, _ := block.Body.PartialContent(blockSchema)
+			found = found || len(content.Blocks) > len(content.Blocks.OfType("encryption"))
+		}
+	})
+	return found
 }
 
 func rootBlocks(name string, source []byte) hcl.Blocks {

@@ -22,6 +22,8 @@ type Plan struct {
 	// Dir is the root module, as an absolute path.
 	Dir       string `json:"dir"`
 	Workspace string `json:"workspace"`
+	// State is the file in the repository that holds its state. It is empty for any other backend.
+	State string `json:"state,omitempty"`
 	// Saved is set if the workflow asked for a plan file. Hash is that file's.
 	Saved bool   `json:"saved,omitempty"`
 	Hash  string `json:"hash,omitempty"`
@@ -121,7 +123,7 @@ func (r Run) examine(p Process, c *call, file string, variables []Variable, rep 
 	}
 	plan := &rep.Plan
 	plan.Hash, plan.Workspace, plan.DataDir, plan.Destroy = hashFile(file), cmp.Or(workspaceOf(file), plan.Workspace), c.dataDir(), r.Destroy
-	plan.Inputs = r.ownInputs(c)
+	plan.State, plan.Inputs = r.stateFile(c, file, plan.Workspace), r.ownInputs(c)
 	if n := c.needs(); n.ephemeral || n.early {
 		plan.Variables = variables
 	} else {
@@ -215,7 +217,7 @@ func fromStart(f *os.File) io.Reader { return io.NewSectionReader(f, 0, 1<<62) }
 // unit returns a root module's directory in the repository. Terragrunt plans a
 // copy of it, in a cache below that directory.
 func (r Run) unit(dir string) string {
-	dir, _, _ = strings.Cut(dir, "/.terragrunt-cache/")
+	dir, _, _ = strings.Cut(dir, terragruntCache)
 	if rel, err := filepath.Rel(realPath(r.Checkout), dir); err == nil {
 		return filepath.ToSlash(rel)
 	}

@@ -10,7 +10,7 @@ import (
 
 // A plan file is a zip archive around a protocol buffer, in both distributions.
 // These fields of it are missing from `show -json`.
-const planTargets, planExcludes, planBackend, backendWorkspace = 5, 6, 13, 3
+const planTargets, planExcludes, planBackend, backendType, backendWorkspace = 5, 6, 13, 1, 3
 
 // isPlanFile tells a plan, which may be encrypted or remote, from whatever else
 // a workflow leaves in $PLANFILE.
@@ -22,6 +22,11 @@ func isPlanFile(file string) bool {
 // workspaceOf returns the workspace that a plan file names, or "".
 func workspaceOf(file string) string {
 	return string(field(field(planMessage(file), planBackend), backendWorkspace))
+}
+
+// backendOf returns the type of the backend that a plan file names, or "".
+func backendOf(file string) string {
+	return string(field(field(planMessage(file), planBackend), backendType))
 }
 
 // hasTargets reports whether a plan file was made with -target or -exclude.

@@ -44,6 +44,9 @@ type Run struct {
 	ProbeLock bool `json:"probe_lock,omitempty"`
 	// Unlock is the id of the state lock that a force-unlock releases.
 	Unlock string `json:"unlock,omitempty"`
+	// KeepsState is set if the cluster keeps local state, and HasState if it has put any into the checkout.
+	KeepsState bool `json:"keeps_state,omitempty"`
+	HasState   bool `json:"has_state,omitempty"`
 
 	// Inherited has the hashes of the inputs in the server's environment.
 	Inherited []string `json:"inherited,omitempty"`

@@ -143,7 +143,9 @@ func Shim(args []string) int {
 		limit, _ := strconv.ParseInt(args[1], 10, 64)
 		cache := providers.Run{Cache: providers.Cache{Dir: args[0], Limit: limit}, Scratch: args[2]}
 		if err = r.AddVariables(cmd, nil); err == nil {
-			err = cache.Init(ctx, cmd, logLine, func() error { return p.Execute(cmd) })
+			err = r.Init(cmd, func(cmd *exec.Cmd) error {
+				return cache.Init(ctx, cmd, logLine, func() error { return p.Execute(cmd) })
+			})
 		}
 	}
 	return exitCode(err, logLine)

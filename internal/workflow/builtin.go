@@ -70,14 +70,16 @@ func (x *execution) wrap(cmd *exec.Cmd, shown LogRange) (err error) {
 	default:
 		err = x.calls.AddVariables(cmd, x.planArgs())
 	}
-	run := func() error { return x.record(shown, func() error { return x.process.Execute(cmd) }) }
+	run := func(cmd *exec.Cmd) error { return x.record(shown, func() error { return x.process.Execute(cmd) }) }
 	switch {
 	case err != nil:
 		return err
 	case command == "init":
-		return x.cache().Init(x.process.Context, cmd, x.session.Print, run)
+		return x.calls.Init(cmd, func(cmd *exec.Cmd) error {
+			return x.cache().Init(x.process.Context, cmd, x.session.Print, func() error { return run(cmd) })
+		})
 	}
-	return run()
+	return run(cmd)
 }
 
 // planArgs returns the arguments that may give variables to the built-in plan step.

@@ -83,6 +83,7 @@ func (x *execution) execute() (err error) {
 	x.process = terraform.Process{Context: ctx, Print: x.session.Print, Execute: func(cmd *exec.Cmd) error { return x.session.Run(cmd, x.Grace) }}
 	x.calls = terraform.Run{
 		Kind: x.Kind, Checkout: x.Checkout, Scratch: x.Scratch, PlanFile: x.planFile(), Kept: x.keptDir(), Destroy: x.Destroy, ProbeLock: x.ProbeLock,
+		KeepsState: x.KeepsState, HasState: x.HasState,
 	}
 	if x.Kind == fsm.RunForceUnlock {
 		// The steps would pass the id on to their plan, in $COMMENT_ARGS.
@@ -110,6 +111,9 @@ func (x *execution) planStage() error {
 	}
 	output, err := x.calls.EndPlan(x.process, x.command("plan"))
 	if err != nil {
+		return err
+	}
+	if x.result.StateFiles, err = x.calls.StateFiles(); err != nil {
 		return err
 	}
 	if output.Summary.Unknown && terraform.IsPartial(x.Facts.Args) {

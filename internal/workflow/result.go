@@ -25,6 +25,8 @@ type Result struct {
 	// release executed it.
 	Summary   *fsm.Summary    `json:"summary,omitempty"`
 	Destroyed []fsm.Destroyed `json:"destroyed,omitempty"`
+	// StateFiles are the files in the repository that hold a plan's states.
+	StateFiles []string `json:"state_files,omitempty"`
 	// StateLock is the id of a state lock that the run looked for and found.
 	StateLock string `json:"state_lock,omitempty"`
 	// Output is what the steps printed, shown or not.

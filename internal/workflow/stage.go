@@ -35,6 +35,9 @@ type Stage struct {
 	Destroy bool `json:"destroy,omitempty"`
 	// ProbeLock makes a plan look for a state lock that a dead apply has left.
 	ProbeLock bool `json:"probe_lock,omitempty"`
+	// KeepsState is set if the cluster keeps local state, and HasState if it has put any into the checkout.
+	KeepsState bool `json:"keeps_state,omitempty"`
+	HasState   bool `json:"has_state,omitempty"`
 	// Policy runs after a plan's steps if they succeed. It cannot fail the run.
 	Policy  *PolicyStage `json:"policy,omitempty"`
 	Facts   Facts        `json:"facts"`

@@ -168,6 +168,13 @@ func contains(t *testing.T, text string, wants ...string) {
 	}
 }
 
+func lacks(t *testing.T, text, unwanted string) {
+	t.Helper()
+	if strings.Contains(text, unwanted) {
+		t.Errorf("%q should not be in:\n%s", unwanted, text)
+	}
+}
+
 func must(t *testing.T, err error) {
 	t.Helper()
 	if err != nil {

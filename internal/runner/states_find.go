@@ -1,0 +1,93 @@
+package runner
+
+import (
+	"cmp"
+	"math"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/atoll/atoll/fsm"
+	"github.com/atoll/atoll/internal/config"
+)
+
+// A state that would lie in a checkout is kept by the cluster, under the name of that path. A run gets
+// the states that it may read as files, and what an apply writes to those files is saved as it goes.
+//
+//	states_find.go   the discovery run finds the states that each project uses
+//	states_give.go   a run gets them
+//	states_check.go  a plan is held if it would leave one behind
+//	states_save.go   an apply's writes are saved
+
+// stateUse is what a discovery run has found of a project's state. It is set from format 2 on.
+type stateUse struct {
+	// File is where the project's files say that its state lies. It is empty for a backend elsewhere.
+	File string `json:"file,omitempty"`
+	// Others are the files of the states that it may read, besides those below its directory.
+	Others []string `json:"others,omitempty"`
+	// Rescued is a rescued copy of File.
+	Rescued fsm.RescueID `json:"rescued,omitempty"`
+}
+
+// keptState is a state of the job's repository.
+type keptState struct {
+	fsm.State
+	file string
+}
+
+// owner returns the project that has last written it, or else the one that would use its file.
+func (s keptState) owner() fsm.Project { return cmp.Or(s.Project, fsm.ProjectWithStateIn(s.file)) }
+
+// statesBelow lists the states with content whose files are below a directory.
+func statesBelow(v *fsm.View, repo fsm.Repo, dir string) (list []keptState) {
+	for _, s := range v.AllStates(fsm.StateAt(repo, strings.TrimPrefix(dir+"/", "./"))) {
+		if file, _ := s.Name.PathIn(repo); s.Exists() {
+			list = append(list, keptState{s, file})
+		}
+	}
+	return list
+}
+
+// findStates adds to the spec which states the job's projects use, and which have lost their directory.
+func (d *discovery) findStates(repo *config.Repo, projects []config.Project) error {
+	if d.runner.store.Format() < fsm.Format2 {
+		return nil
+	}
+	var files []string
+	byOwner, rescued := map[string][]string{}, map[string]fsm.RescueID{}
+	err := d.runner.store.View(func(v *fsm.View) {
+		for _, s := range statesBelow(v, d.job.Pull.Repo, ".") {
+			files, byOwner[s.owner().Dir] = append(files, s.file), append(byOwner[s.owner().Dir], s.file)
+			if !repo.HasTerraform(s.owner().Dir) && !d.belongsElsewhere(v, s) {
+				d.spec.Orphans = append(d.spec.Orphans, s.file)
+			}
+		}
+		for _, r := range v.Rescues(fsm.Page{Limit: math.MaxInt}).Items {
+			if r.Pull.Repo == d.job.Pull.Repo {
+				rescued[r.Path] = r.ID
+			}
+		}
+	})
+	namedBy := repo.Naming(files)
+	for i, p := range projects {
+		use := &stateUse{File: repo.LocalState(p)}
+		if use.Rescued = rescued[use.File]; len(files) > 0 {
+			use.Others = namedBy(p)
+			for _, dir := range repo.WithDependencies(p.Dir) {
+				use.Others = append(use.Others, byOwner[dir]...)
+			}
+		}
+		d.spec.Projects[i].State = use
+	}
+	return err
+}
+
+// belongsElsewhere reports whether a state's directory is missing only because this checkout has never had it.
+func (d *discovery) belongsElsewhere(v *fsm.View, s keptState) bool {
+	inDir := func(file string) bool { return path.Dir(file) == s.owner().Dir }
+	if slices.ContainsFunc(d.diff.Changed, inDir) || s.Latest.Pull == d.job.Pull {
+		return false
+	}
+	writer, _ := v.Pull(s.Latest.Pull)
+	return writer.State.Open || slices.ContainsFunc(d.diff.BaseChanged, inDir) || s.Branch != "" && s.Branch != d.job.State.BaseBranch
+}

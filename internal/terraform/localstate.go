@@ -1,0 +1,107 @@
+package terraform
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/atoll/atoll/fsm"
+)
+
+// The server puts the states that the cluster keeps into the checkout, as ordinary local state files.
+
+const terragruntCache = "/.terragrunt-cache/"
+
+// stateFile returns the file in the repository that holds a plan's state, or "" if the state is elsewhere.
+func (r Run) stateFile(c *call, planFile, workspace string) string {
+	var initialized struct {
+		Backend struct {
+			Type   string
+			Config struct {
+				Path         string
+				WorkspaceDir string `json:"workspace_dir"`
+			}
+		}
+	}
+	_ = readJSON(filepath.Join(c.dataDir(), "terraform.tfstate"), &initialized)
+	backend := initialized.Backend
+	if cmp.Or(backendOf(planFile), backend.Type, "local") != "local" {
+		return ""
+	}
+	file := cmp.Or(backend.Config.Path, fsm.DefaultStateFile)
+	if given, _ := lastValue(c.flags, "state"); given != "" {
+		file = given
+	} else if workspace != fsm.DefaultWorkspace {
+		file = filepath.Join(cmp.Or(backend.Config.WorkspaceDir, fsm.DefaultWorkspaceDir), workspace, fsm.DefaultStateFile)
+	}
+	unit, _, _ := strings.Cut(c.dir, terragruntCache)
+	for _, root := range []string{realPath(r.Checkout), r.Checkout} {
+		if name, err := filepath.Rel(root, pathFrom(unit, file)); err == nil && filepath.IsLocal(name) {
+			return filepath.ToSlash(name)
+		}
+	}
+	return ""
+}
+
+// Init executes cmd, which is an init, through execute.
+//
+// When Terraform first initializes a backend, it wants to migrate any state in the default files to it.
+// Those that the cluster keeps must stay where they are, so they are hidden from that init. A second
+// init then installs any provider that only the state needs.
+func (r Run) Init(cmd *exec.Cmd, execute func(*exec.Cmd) error) error {
+	c := parse(cmd)
+	if !r.KeepsState || isFile(filepath.Join(c.dataDir(), "terraform.tfstate")) {
+		return execute(cmd)
+	}
+	if err := c.keepStateOutOfCache(); err != nil {
+		return err
+	}
+	var hidden []string
+	if r.HasState && c.hasBackend() {
+		hidden = slices.DeleteFunc([]string{c.path(fsm.DefaultStateFile), c.path(fsm.DefaultWorkspaceDir)}, func(path string) bool {
+			return os.Rename(path, path+".hidden") != nil
+		})
+	}
+	again := &exec.Cmd{Path: cmd.Path, Args: cmd.Args, Dir: cmd.Dir, Env: slices.Clone(cmd.Env), Stdout: cmd.Stdout, Stderr: cmd.Stderr}
+	err := execute(cmd)
+	for _, path := range hidden {
+		err = cmp.Or(err, errors.Join(os.RemoveAll(path), os.Rename(path+".hidden", path)))
+	}
+	if err != nil || len(hidden) == 0 {
+		return err
+	}
+	return execute(again)
+}
+
+// keepStateOutOfCache makes a Terragrunt unit without a backend use the state in its own directory.
+// Terragrunt copies that file into its cache for each command, over whatever the last command wrote there.
+func (c *call) keepStateOutOfCache() error {
+	unit, _, inCache := strings.Cut(c.dir, terragruntCache)
+	if !inCache || c.hasBackend() {
+		return nil
+	}
+	return writeJSON(c.path("atoll_override.tf.json"), map[string]any{"terraform": map[string]any{"backend": map[string]any{"local": map[string]string{
+		"path": filepath.Join(unit, fsm.DefaultStateFile), "workspace_dir": filepath.Join(unit, fsm.DefaultWorkspaceDir),
+	}}}})
+}
+
+// StateFiles lists the files in the repository that hold the states of a plan stage's plans.
+func (r Run) StateFiles() ([]string, error) {
+	reports, err := r.reports()
+	if err != nil {
+		return nil, fmt.Errorf("find the plan's state: %w", err)
+	}
+	var files []string
+	for _, rep := range reports {
+		if rep.Plan.State != "" {
+			files = append(files, rep.Plan.State)
+		}
+	}
+	slices.Sort(files)
+	return slices.Compact(files), nil
+}
