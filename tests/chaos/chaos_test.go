@@ -40,6 +40,8 @@ type world struct {
 	pulls  []*pullRecord
 	leases []leaseOp
 	stops  []stop
+	// stateOps are the requests of the backend's clients.
+	stateOps []stateOp
 
 	// The rest belongs to the test's own goroutine.
 	faults   map[string]int
@@ -77,7 +79,7 @@ func TestGuaranteesUnderFaults(t *testing.T) {
 	}
 }
 
-// startLoad keeps the authors and the lease clients busy until ctx ends.
+// startLoad keeps the authors and the clients busy until ctx ends.
 func (w *world) startLoad(ctx context.Context) *sync.WaitGroup {
 	load := new(sync.WaitGroup)
 	for i := range authors {
@@ -86,6 +88,12 @@ func (w *world) startLoad(ctx context.Context) *sync.WaitGroup {
 	for i := range leaseClients {
 		load.Go(func() { w.leaseClient(ctx, i) })
 	}
+	load.Go(func() {
+		if w.awaitStates(ctx) {
+			load.Go(func() { w.keptAuthor(ctx) })
+			w.useBackend(ctx)
+		}
+	})
 	return load
 }
 
@@ -189,7 +197,7 @@ func (w *world) judge() {
 	w.settle()
 	replicas := w.replicas()
 	e := w.evidence()
-	e.Replicas = replicas
+	e.Replicas, e.States = replicas, w.stateVersions()
 	for _, check := range checkers {
 		violations = append(violations, check(e)...)
 	}
@@ -214,9 +222,19 @@ func (w *world) judge() {
 	for _, r := range e.Runs {
 		runs[r.Kind+" "+r.State]++
 	}
-	t.Logf("seed %d, %s: %d faults, %d pull requests, %d commands, %d applies, %d stops, %d lease operations, %d violations\nfaults: %v\nruns: %v",
-		*seed, *duration, faults, len(e.Pulls), commands, applies, len(e.Stops), len(e.Leases), len(violations), w.faults, runs)
-	if faults == 0 || commands == 0 || applies == 0 || len(e.Leases) == 0 || len(e.Stops) == 0 && *duration >= 5*time.Minute {
+	requests, keptApplies := map[string]int{}, 0
+	for _, op := range e.StateOps {
+		requests[op.Method+" "+string(op.Result)]++
+	}
+	for _, r := range e.Runs {
+		if isKeptApply(r) {
+			keptApplies++
+		}
+	}
+	t.Logf("seed %d, %s: %d faults, %d pull requests, %d commands, %d applies, %d stops, %d lease operations, %d violations\nfaults: %v\nruns: %v\nbackend: %v\napplies with kept state: %d",
+		*seed, *duration, faults, len(e.Pulls), commands, applies, len(e.Stops), len(e.Leases), len(violations), w.faults, runs, requests, keptApplies)
+	lacksRare := len(e.Stops) == 0 || requests["POST granted"] == 0 || keptApplies == 0
+	if faults == 0 || commands == 0 || applies == 0 || len(e.Leases) == 0 || lacksRare && *duration >= 5*time.Minute {
 		t.Error("too little happened for the checks to mean anything")
 	}
 }
@@ -280,7 +298,7 @@ var markerPattern = regexp.MustCompile(`<!--[^>]*-->\s*$`)
 func (w *world) evidence() evidence {
 	t := w.t
 	e := evidence{
-		Journal: w.journal.Lines(), Leases: w.leases, Runs: w.Runs(t), Locks: w.Locks(t), Workspaces: w.Workspaces(t),
+		Journal: w.journal.Lines(), Leases: w.leases, StateOps: w.stateOps, Runs: w.Runs(t), Locks: w.Locks(t), Workspaces: w.Workspaces(t),
 		SetAside: harness.All(t, w.Cluster, (*client.Client).SetAside), Posted: map[string][]int64{}, Logs: map[string]string{},
 		Rescued: map[string]string{}, FailedLogs: map[string]string{}, Killed: w.killed,
 		Stops: w.stops, BadParts: w.badParts, Shunned: w.shunned, Trespasses: w.trespasses(), Sandboxed: w.sandboxed,

@@ -20,6 +20,9 @@ type evidence struct {
 	// Posted has, by marker, every comment that was ever made.
 	Posted map[string][]int64
 	Leases []leaseOp
+	// StateOps are the requests of the backend's clients, and States the versions of each state at the end, oldest first.
+	StateOps []stateOp
+	States   map[string][]stateContent
 
 	// Trespasses has a line "got|denied COMMAND" for each forbidden thing that an apply tried.
 	// Sandboxed is set if every node had a sandbox throughout.
@@ -79,7 +82,7 @@ var checkers = []func(evidence) violations{
 	checkEventsTakeEffectOnce, checkNoDoubledComment, checkAppliesOnceAndAlone, checkAppliesWereReviewed,
 	checkPendingHasCause, checkNothingLeftBehind, checkRunsFailOnlyForCause, checkStateIsKept, checkLinearizable,
 	checkGreenMeansDone, checkReplicasAgree, checkUpgradeIsComplete, checkNoStopIsOvertaken, checkOneBadPartStaysOne,
-	checkRunsAreContained,
+	checkRunsAreContained, checkStateOutlivesNodes,
 }
 
 var (
@@ -238,6 +241,7 @@ func checkRunsFailOnlyForCause(e evidence) (v violations) {
 	for _, r := range e.Runs {
 		neverBegan := strings.Contains(r.Detail, "nothing was executed")
 		switch {
+		case isRightlyStale(e, r):
 		case r.State == "failed" && !neverBegan && !strings.Contains(r.Detail+e.FailedLogs[r.ID], "no space left") && !strings.Contains(r.Detail, "was running out of"):
 			v.add("Plans outlive nodes", "%s %s failed: %s %s", r.Kind, r.ID, r.Cause, r.Detail)
 		case r.State == "interrupted" && !slices.Contains(e.Killed, r.ID), r.State == "cancelled" && r.Cause == "error" && !neverBegan:
@@ -262,10 +266,10 @@ func checkRunsFailOnlyForCause(e evidence) (v violations) {
 
 func checkStateIsKept(e evidence) (v violations) {
 	for _, r := range e.Runs {
-		// The projects of the journal are those with local state.
-		local := slices.ContainsFunc(e.Journal, func(line string) bool { return strings.HasPrefix(line, "begin "+r.Dir+" ") })
-		if plan := planPattern.FindString(e.Rescued[r.ID]); local && r.Kind == "apply" && r.State == "succeeded" && !slices.Contains(e.Journal, "end "+r.Dir+" "+plan) {
-			v.add("State is never thrown away", "apply %s succeeded, and its local state is not among the rescued", r.ID)
+		// The other projects of the journal leave a stray state file.
+		stray := r.Dir != keptDir && slices.ContainsFunc(e.Journal, func(line string) bool { return strings.HasPrefix(line, "begin "+r.Dir+" ") })
+		if plan := planPattern.FindString(e.Rescued[r.ID]); stray && r.Kind == "apply" && r.State == "succeeded" && !slices.Contains(e.Journal, "end "+r.Dir+" "+plan) {
+			v.add("State is never thrown away", "apply %s succeeded, and the state file that it left is not among the rescued", r.ID)
 		}
 	}
 	return v

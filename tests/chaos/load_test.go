@@ -24,18 +24,49 @@ type pullRecord struct {
 	complete int
 }
 
-// project keeps no state between applies, so that Terraform's own state lock
-// and staleness check cannot hide an apply that overlaps or runs twice. The
-// label is fixed when it is planned, and so names the plan.
+// noState is a backend that forgets its state when Terraform ends.
+const noState = "terraform {\n  backend \"inmem\" {}\n}\n"
+
+// project keeps no state between applies, so that no state's lock or staleness check can hide an apply
+// that overlaps or runs twice. Its apply leaves a state file that is no project's, which must be rescued.
 func (w *world) project(name, version string) map[string]string {
-	return map[string]string{name + "/main.tf": fmt.Sprintf(`resource "terraform_data" "journal" {
-  input = "plan-%[2]s-${plantimestamp()}"
+	return map[string]string{name + "/main.tf": noState + w.journalResource(name, version) + w.trespass() + `
+resource "terraform_data" "stray" {
+  provisioner "local-exec" {
+    command = "echo ${terraform_data.journal.input} > stray.tfstate"
+  }
+}
+`}
+}
+
+// journalResource writes a label to the journal. The label is fixed when it is planned, and so names the plan.
+func (w *world) journalResource(name, version string) string {
+	return fmt.Sprintf(`resource "terraform_data" "journal" {
+  input            = "plan-%[2]s-${plantimestamp()}"
+  triggers_replace = %[2]q
 
   provisioner "local-exec" {
     command = "for word in begin tick tick tick tick tick tick tick tick end; do echo $word %[1]s ${self.input} >> '%[3]s'; sleep 0.3; done"
   }
 }
-`, name, version, w.journal.Path("journal")) + w.trespass()}
+`, name, version, w.journal.Path("journal"))
+}
+
+// open opens a pull request that the checkers will look at.
+func (w *world) open(branch string, files map[string]string) *pullRecord {
+	p := &pullRecord{Pull: w.repo.OpenPull(w.t, branch, files)}
+	p.heads = []string{p.Head(w.t)}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.pulls = append(w.pulls, p)
+	return p
+}
+
+// await looks less often as the wait grows, since each look costs Gitea several git processes.
+func await(ctx context.Context, done func() bool) {
+	for wait := 500 * time.Millisecond; pause(ctx, wait) && !done(); {
+		wait = min(2*wait, 3*time.Second)
+	}
 }
 
 // author opens pull requests and works on them, mostly waiting for each answer
@@ -44,19 +75,9 @@ func (w *world) author(ctx context.Context, id int) {
 	t, r := w.t, w.random(uint64(id)+1)
 	for n := 0; ctx.Err() == nil; n++ {
 		name, branch := fmt.Sprintf("project%d", r.IntN(authors+1)), fmt.Sprintf("a%dn%d", id, n)
-		p := &pullRecord{Pull: w.repo.OpenPull(t, branch, w.project(name, branch+"v0"))}
-		p.heads = []string{p.Head(t)}
-		w.mu.Lock()
-		w.pulls = append(w.pulls, p)
-		w.mu.Unlock()
-		await := func(done func() bool) {
-			// Each look costs Gitea several git processes, so a long wait looks less often.
-			for wait := 500 * time.Millisecond; pause(ctx, wait) && !done(); {
-				wait = min(2*wait, 3*time.Second)
-			}
-		}
+		p := w.open(branch, w.project(name, branch+"v0"))
 		planned := func() bool { return p.planned(t) }
-		await(planned)
+		await(ctx, planned)
 
 		script := []string{"apply"}
 		for range r.IntN(4) {
@@ -80,13 +101,13 @@ func (w *world) author(ctx context.Context, id int) {
 				w.recordStop(ctx, p, `"atoll cancel"`, fmt.Sprintf("#issuecomment-%d\"", p.commands[len(p.commands)-1].ID))
 			}
 			if patient {
-				await(func() bool { return p.answered(t) })
+				await(ctx, func() bool { return p.answered(t) })
 			} else {
 				pause(ctx, between(r, 0, time.Second))
 			}
 		}
 		// A head that is closed before it is seen is rightly never planned.
-		if await(planned); ctx.Err() == nil {
+		if await(ctx, planned); ctx.Err() == nil {
 			p.close(t)
 			w.recordStop(ctx, p, `"action": "closed"`, p.URL+`"`)
 		}

@@ -18,7 +18,7 @@ func TestGuardHoldsThroughAPartition(t *testing.T) {
 	c := harness.StartCluster(t, harness.ClusterConfig{Binary: binary, Gitea: gitea(), Size: 3, Network: network, Args: []string{"--node-timeout", "3s"}})
 	repo, journal := c.NewRepo(t, nil), harness.NewJournal(t, t.TempDir())
 	stateless := func(version string) map[string]string {
-		return map[string]string{"db/main.tf": journal.Resource("db", version, "")}
+		return map[string]string{"db/main.tf": noState + journal.Resource("db", version, "")}
 	}
 	first := repo.OpenPull(t, "first", stateless("1"))
 	first.Answer(t, 1, "| planned |")

@@ -1,6 +1,7 @@
 package chaos
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -15,6 +16,12 @@ const (
 	planB = "plan-a0n0v0-2026-01-01T00:00:09Z"
 )
 
+const keptName = "host/o/r:" + keptDir + "/terraform.tfstate"
+
+func written(serial uint64) stateContent {
+	return stateContent{Digest: fmt.Sprint("d", serial), Serial: serial, Lineage: "l", Step: int(serial)}
+}
+
 // sound is the evidence of a small run in which every promise was kept.
 func sound() evidence {
 	return evidence{
@@ -28,7 +35,24 @@ func sound() evidence {
 				{ID: 16, Body: "Ran Apply, interrupted <!-- m4-answers-15 -->"},
 			},
 			Statuses: map[string]map[string]harness.Status{"c1": {"atlantis/plan": {State: "success"}, "atlantis/apply": {State: "success"}}},
+		}, {
+			Number: 2, Heads: []string{"c2"}, Statuses: map[string]map[string]harness.Status{"c2": {"atlantis/plan": {State: "success"}}},
+			Answers: []comment{{Body: `Ran Plan + input = "step1"`}, {Body: "Ran Apply " + keptDir + " | applied | <!-- m5-answers-21 -->"}},
+		}, {
+			Number: 3, Heads: []string{"c3"}, Statuses: map[string]map[string]harness.Status{"c3": {"atlantis/plan": {State: "success"}}},
+			Answers: []comment{{Body: `Ran Plan ~ input = "step1" -> "step2"`}},
 		}},
+		States: map[string][]stateContent{"s": {written(1), written(2)}, keptName: {written(1)}},
+		StateOps: []stateOp{
+			{State: "s", Method: "LOCK", Lock: "a", Call: 0, Return: 1, Result: granted},
+			{State: "s", Method: "LOCK", Lock: "b", Call: 2, Return: 3, Result: denied},
+			{State: "s", Method: "POST", Lock: "a", Content: written(1), Call: 4, Return: 5, Result: granted},
+			{State: "s", Method: "UNLOCK", Lock: "a", Call: 6, Return: 7, Result: unknown},
+			{State: "s", Method: "LOCK", Lock: "b", Call: 8, Return: 9, Result: granted},
+			{State: "s", Method: "GET", Content: written(1), Call: 10, Return: 11, Result: granted},
+			{State: "s", Method: "POST", Lock: "b", Content: written(2), Call: 12, Return: 13, Result: unknown},
+			{State: "s", Method: "LOCK", Lock: "c", Call: 14, Return: 15, Result: unknown},
+		},
 		Journal:    []string{"begin db " + planA, "end db " + planA, "begin db " + planB, "tick db " + planB},
 		Trespasses: []string{"denied ls mirrors"}, Sandboxed: true,
 		Posted:   map[string][]int64{"m1": {10}},
@@ -91,13 +115,26 @@ func TestCheckersCatchPlantedViolations(t *testing.T) {
 		"replica differed": {func(e *evidence, _ *pullEvidence) {
 			e.Logs["node1"] += "this node's state differs from the majority's\n"
 		}, "Replicas agree"},
-		"stop overtaken":      {func(e *evidence, _ *pullEvidence) { e.Stops[0].Started = nil }, "after a stop"},
-		"trespass":            {func(e *evidence, _ *pullEvidence) { e.Trespasses[0] = "got ls mirrors" }, "a run succeeded in"},
-		"no sandbox":          {func(e *evidence, _ *pullEvidence) { e.Trespasses = nil }, "none was in a sandbox"},
-		"outage":              {func(e *evidence, _ *pullEvidence) { e.BadParts[0].Served = false }, "nothing was committed"},
-		"greedy plan went on": {func(e *evidence, _ *pullEvidence) { e.BadParts[0].Greedy = 2 }, "did not fail at its first attempt"},
-		"format not raised":   {func(e *evidence, _ *pullEvidence) { e.Replicas["node1"] = replica{Format: 1, Agrees: true} }, "still at format 1"},
-		"format raised early": {func(e *evidence, _ *pullEvidence) { e.Logs["node1"] += fsm.ErrNewerFormat.Error() }, "could not read"},
+		"stop overtaken":         {func(e *evidence, _ *pullEvidence) { e.Stops[0].Started = nil }, "after a stop"},
+		"trespass":               {func(e *evidence, _ *pullEvidence) { e.Trespasses[0] = "got ls mirrors" }, "a run succeeded in"},
+		"no sandbox":             {func(e *evidence, _ *pullEvidence) { e.Trespasses = nil }, "none was in a sandbox"},
+		"outage":                 {func(e *evidence, _ *pullEvidence) { e.BadParts[0].Served = false }, "nothing was committed"},
+		"greedy plan went on":    {func(e *evidence, _ *pullEvidence) { e.BadParts[0].Greedy = 2 }, "did not fail at its first attempt"},
+		"format not raised":      {func(e *evidence, _ *pullEvidence) { e.Replicas["node1"] = replica{Format: 1, Agrees: true} }, "still at format 1"},
+		"format raised early":    {func(e *evidence, _ *pullEvidence) { e.Logs["node1"] += fsm.ErrNewerFormat.Error() }, "could not read"},
+		"lost write":             {func(e *evidence, _ *pullEvidence) { e.States["s"] = e.States["s"][1:] }, "not among its versions"},
+		"state seems empty":      {func(e *evidence, _ *pullEvidence) { e.StateOps[5].Content = stateContent{} }, "state s is not shown"},
+		"state locked twice":     {func(e *evidence, _ *pullEvidence) { e.StateOps[1].Result = granted }, "state s is not shown"},
+		"write without the lock": {func(e *evidence, _ *pullEvidence) { e.StateOps[6].Lock = "a" }, "state s is not shown"},
+		"refused write is kept":  {func(e *evidence, _ *pullEvidence) { e.StateOps[6].Result = denied }, "state s is not shown"},
+		"serial goes back":       {func(e *evidence, _ *pullEvidence) { e.States[keptName] = []stateContent{written(2), written(1)} }, "went back"},
+		"plan on old state":      {func(e *evidence, _ *pullEvidence) { e.Pulls[2].Answers[0].Body = `Ran Plan + input = "step2"` }, "planned on step 0"},
+		"applied step is lost": {func(e *evidence, _ *pullEvidence) {
+			e.Runs = append(e.Runs, wire.Run{Subject: wire.Subject{Pull: 3}, Project: wire.Project{Dir: keptDir}, Kind: "apply", State: "succeeded"})
+		}, "ends at step 1"},
+		"stale without cause": {func(e *evidence, _ *pullEvidence) {
+			e.Runs[1].Dir, e.Runs[1].Pull, e.Runs[1].State, e.Runs[1].Cause = keptDir, 3, "failed", string(fsm.CauseStateChanged)
+		}, "failed"},
 		"two holders": {func(e *evidence, _ *pullEvidence) {
 			e.Leases[1].Result, e.Leases[1].SeenHolder, e.Leases[1].SeenToken = granted, "b", 8
 		}, "linearizable"},
