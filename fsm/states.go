@@ -132,6 +132,20 @@ func (v *View) States(prefix StateName, p Page) Listing[State] {
 // AllStates is States without pages.
 func (v *View) AllStates(prefix StateName) []State { return states.list(v, namePrefix(prefix)) }
 
+// ReposWithStates lists the repositories of a host that have states. It reads one record for each.
+func (v *View) ReposWithStates(host string) (list []Repo) {
+	prefix := StateName(host + "/")
+	for s, ok := states.first(v, namePrefix(prefix), nil); ok; {
+		next := strKey(s.Name).past()
+		if name, _, isOfRepo := strings.Cut(string(s.Name[len(prefix):]), ":"); isOfRepo {
+			list = append(list, Repo{Host: host, Name: name})
+			next = namePrefix(StateAt(Repo{Host: host, Name: name}, "")).past()
+		}
+		s, ok = states.first(v, namePrefix(prefix), next)
+	}
+	return list
+}
+
 // StateVersions lists a state's versions, oldest first.
 func (v *View) StateVersions(name StateName, p Page) Listing[StateVersion] {
 	return stateVersions.page(v, strKey(name), p)

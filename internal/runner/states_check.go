@@ -79,7 +79,7 @@ func hold(o *fsm.Outcome, why string, args ...any) error {
 	return nil
 }
 
-// unusedStates lists the states that the project has had, or that may have been its own in another directory.
+// unusedStates lists the states that the project has had, or that may have been its own under another name.
 func (a *attempt) unusedStates(v *fsm.View, used []string) (unused []keptState) {
 	project := a.Stage.Project
 	files := slices.Clone(a.States.Orphans)
@@ -100,6 +100,9 @@ func (a *attempt) unusedStates(v *fsm.View, used []string) (unused []keptState) 
 			!slices.Contains(used, file) && !slices.ContainsFunc(used, isOtherWorkspace) {
 			unused = append(unused, s)
 		}
+	}
+	if former := v.State(a.States.Former); former.Exists() {
+		unused = append(unused, keptState{former, a.States.File})
 	}
 	return unused
 }

@@ -2,6 +2,7 @@ package runner
 
 import (
 	"cmp"
+	"context"
 	"math"
 	"path"
 	"slices"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/atoll/atoll/fsm"
 	"github.com/atoll/atoll/internal/config"
+	"github.com/atoll/atoll/internal/forge"
 )
 
 // A state that would lie in a checkout is kept by the cluster, under the name of that path. A run gets
@@ -25,6 +27,8 @@ type stateUse struct {
 	File string `json:"file,omitempty"`
 	// Others are the files of the states that it may read, besides those below its directory.
 	Others []string `json:"others,omitempty"`
+	// Former is the state at File in a repository that no longer has its name, and may be this one.
+	Former fsm.StateName `json:"former,omitempty"`
 	// Rescued is a rescued copy of File.
 	Rescued fsm.RescueID `json:"rescued,omitempty"`
 }
@@ -79,6 +83,43 @@ func (d *discovery) findStates(repo *config.Repo, projects []config.Project) err
 		}
 		d.spec.Projects[i].State = use
 	}
+	if err != nil || d.job.Verb != fsm.VerbPlan {
+		return err
+	}
+	return d.findFormerStates()
+}
+
+// findFormerStates looks for the states that a renamed or transferred repository has left behind.
+func (d *discovery) findFormerStates() error {
+	own, candidates := d.job.Pull.Repo, map[fsm.Repo][]*stateUse{}
+	err := d.runner.store.View(func(v *fsm.View) {
+		repos := v.ReposWithStates(own.Host)
+		for _, p := range d.spec.Projects {
+			if p.State.File == "" || v.State(fsm.StateAt(own, p.State.File)).Latest.Number > 0 {
+				continue
+			}
+			for _, repo := range repos {
+				if v.State(fsm.StateAt(repo, p.State.File)).Exists() {
+					candidates[repo] = append(candidates[repo], p.State)
+				}
+			}
+		}
+	})
+	for repo, uses := range candidates {
+		var now forge.Repository
+		err := d.retry(retryLimit, func(ctx context.Context) (err error) {
+			now, err = d.forge.Repository(ctx, repo)
+			return err
+		})
+		if isTransient(err) {
+			return err
+		}
+		for _, use := range uses {
+			if forge.Is(err, forge.Gone) || now.Name == own.Name {
+				use.Former = fsm.StateAt(repo, use.File)
+			}
+		}
+	}
 	return err
 }
 
@@ -88,6 +129,7 @@ func (d *discovery) belongsElsewhere(v *fsm.View, s keptState) bool {
 	if slices.ContainsFunc(d.diff.Changed, inDir) || s.Latest.Pull == d.job.Pull {
 		return false
 	}
+	// A state has no branch until a run has written it. A person may have moved it for a pull request that is still open.
 	writer, _ := v.Pull(s.Latest.Pull)
-	return writer.State.Open || slices.ContainsFunc(d.diff.BaseChanged, inDir) || s.Branch != "" && s.Branch != d.job.State.BaseBranch
+	return writer.State.Open || slices.ContainsFunc(d.diff.BaseChanged, inDir) || s.Branch != d.job.State.BaseBranch
 }

@@ -69,7 +69,7 @@ func (r Run) PrepareApply(p Process, cmd *exec.Cmd, planArgs []string) error {
 			return rep.refuse(err)
 		}
 	}
-	return rep.save()
+	return errors.Join(r.beginState(c, file, c.workspace()), rep.save())
 }
 
 // unknownPlan returns what can be told of a plan file that no kept plan matches.

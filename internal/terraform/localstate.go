@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/google/uuid"
+
 	"github.com/atoll/atoll/fsm"
 )
 
@@ -17,8 +19,8 @@ import (
 
 const terragruntCache = "/.terragrunt-cache/"
 
-// stateFile returns the file in the repository that holds a plan's state, or "" if the state is elsewhere.
-func (r Run) stateFile(c *call, planFile, workspace string) string {
+// localState returns the path of a call's state as its backend gives it, or "" if the backend is not local.
+func (c *call) localState(planFile, workspace string) string {
 	var initialized struct {
 		Backend struct {
 			Type   string
@@ -39,13 +41,33 @@ func (r Run) stateFile(c *call, planFile, workspace string) string {
 	} else if workspace != fsm.DefaultWorkspace {
 		file = filepath.Join(cmp.Or(backend.Config.WorkspaceDir, fsm.DefaultWorkspaceDir), workspace, fsm.DefaultStateFile)
 	}
+	return file
+}
+
+// stateFile returns the file in the repository that holds a plan's state, or "" if the state is elsewhere.
+func (r Run) stateFile(c *call, planFile, workspace string) string {
+	file := c.localState(planFile, workspace)
 	unit, _, _ := strings.Cut(c.dir, terragruntCache)
 	for _, root := range []string{realPath(r.Checkout), r.Checkout} {
-		if name, err := filepath.Rel(root, pathFrom(unit, file)); err == nil && filepath.IsLocal(name) {
+		if name, err := filepath.Rel(root, pathFrom(unit, file)); err == nil && file != "" && filepath.IsLocal(name) {
 			return filepath.ToSlash(name)
 		}
 	}
 	return ""
+}
+
+// beginState gives OpenTofu's first apply an empty state. Without one, each snapshot that
+// OpenTofu 1.11 writes during the apply has only the resource that was created last.
+func (r Run) beginState(c *call, planFile, workspace string) error {
+	if !r.KeepsState || !c.isTofu() || c.getenv("TF_ENCRYPTION") != "" || r.stateFile(c, planFile, workspace) == "" {
+		return nil
+	}
+	file := c.path(c.localState(planFile, workspace))
+	if ReadText(file) != "" || c.needs().early { // an encrypted state cannot begin as plain text
+		return nil
+	}
+	empty := map[string]any{"version": 4, "serial": 0, "lineage": uuid.NewString()}
+	return errors.Join(os.MkdirAll(filepath.Dir(file), 0o755), writeJSON(file, empty))
 }
 
 // Init executes cmd, which is an init, through execute.

@@ -46,8 +46,12 @@ var (
 	}
 )
 
+func (c *call) isTofu() bool {
+	return strings.HasPrefix(filepath.Base(c.cmd.Path), "tofu") || strings.HasPrefix(filepath.Base(realPath(c.cmd.Path)), "tofu")
+}
+
 func (c *call) needs() (n needs) {
-	isTofu := strings.HasPrefix(filepath.Base(c.cmd.Path), "tofu") || strings.HasPrefix(filepath.Base(realPath(c.cmd.Path)), "tofu")
+	isTofu := c.isTofu()
 	n.early = isTofu && strings.Contains(c.getenv("TF_ENCRYPTION"), "var.")
 	refers := func(a *hcl.Attribute) bool { return isTofu && a != nil && len(a.Expr.Variables()) > 0 }
 	eachSource(c.dir, func(name string, source []byte) {

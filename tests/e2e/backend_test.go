@@ -12,6 +12,7 @@ import (
 
 	"github.com/atoll/atoll/api/client"
 	"github.com/atoll/atoll/api/wire"
+	"github.com/atoll/atoll/fsm"
 	"github.com/atoll/atoll/tests/harness"
 )
 
@@ -19,6 +20,7 @@ import (
 
 func (r *rig) tokenFor(t *testing.T, name, role string, states ...string) string {
 	t.Helper()
+	r.awaitFormat(t, fsm.Format2)
 	token, err := r.Up()[0].API.CreateToken(t.Context(), wire.NewToken{Name: name, Role: role, States: states})
 	must(t, err)
 	return token.Secret

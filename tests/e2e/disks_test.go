@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/atoll/atoll/api/client"
 	"github.com/atoll/atoll/api/wire"
@@ -149,7 +150,9 @@ func TestUnresolvedApplyDoesNotStopBlobCollection(t *testing.T) {
 	r.AwaitIdle(t)
 	before := blobs()
 	other.Close(t)
+	closed := time.Now()
 	harness.Eventually(t, "the closed pull request's bundle to go", func() bool { return blobs() < before })
+	t.Logf("its blobs went after %s", time.Since(closed).Round(100*time.Millisecond))
 }
 
 func TestApplyThatLeavesManyStateFilesSucceedsAndKeepsThem(t *testing.T) {

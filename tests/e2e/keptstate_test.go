@@ -113,7 +113,7 @@ func TestStateOfAnApplyOutlivesAPowerLoss(t *testing.T) {
 			pull.Ask(t, "atoll resolve")
 			toAdd, _ := strconv.Atoi(regexp.MustCompile(`Plan: (\d+) to add`).FindStringSubmatch(pull.Ask(t, "atoll plan", "to add"))[1])
 			t.Logf("10 resources had been created, and the next plan knows %d", 20-toAdd)
-			if least := map[string]int{"terraform": 10, "opentofu": 2}[program]; 20-toAdd < least {
+			if least := map[string]int{"terraform": 10, "opentofu": 5}[program]; 20-toAdd < least {
 				t.Errorf("it should know at least %d", least)
 			}
 		})
@@ -241,11 +241,16 @@ func TestStateIsNotLeftBehind(t *testing.T) {
 	pull.Answer(t, 1, "the plan is held", "terraform_data.d", "atoll states download "+db+" | tofu")
 	must(t, os.WriteFile(r.journal.Path("db.tfstate"), []byte(r.readState(t, db)), 0o644))
 	pull.Ask(t, "atoll plan", "No changes")
+
+	r.repo.Rename(t, "-renamed")
+	r.repo.OpenPull(t, "renamed", bare("db", "d", "e")).Answer(t, 1, "the plan is held", "atoll states move "+db+" "+strings.Replace(db, ":db/", "-renamed:db/", 1))
 }
 
 func TestNothingIsWrittenToARestoredStateUntilItIsConfirmed(t *testing.T) {
 	long(t)
 	r := start(t, 1)
+	key, err := os.ReadFile(filepath.Join(r.Nodes[0].Dir, "cluster-key"))
+	must(t, err)
 	node, file := r.Nodes[0], filepath.Join(t.TempDir(), "atoll.backup")
 	r.deploy(t, "first", bare("net", "a"))
 	must(t, node.API.WriteState(t.Context(), "own", []byte(stateWith("own", 1)), false))
@@ -257,7 +262,8 @@ func TestNothingIsWrittenToARestoredStateUntilItIsConfirmed(t *testing.T) {
 	harness.Eventually(t, "the warning to go", func() bool { return !strings.Contains(r.cli(t, "status"), "no backup") })
 
 	node.Wipe(t)
-	r.cli(t, "restore", "--data-dir", node.Dir, "--cluster-key", r.clusterKey(), file)
+	r.cli(t, "restore", "--data-dir", node.Dir, "--cluster-key", strings.TrimSpace(string(key)), file)
+	node.Env = append(node.Env, "ATOLL_CLUSTER_KEY="+strings.TrimSpace(string(key)))
 	harness.Start(t, node)
 	r.cli(t, "apply-lock", "clear")
 	r.awaitStatus(t, "await confirmation (2)")

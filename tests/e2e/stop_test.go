@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/atoll/atoll/api/client"
 	"github.com/atoll/atoll/tests/harness"
@@ -27,7 +28,9 @@ func TestStopThatCannotBeExaminedStillStops(t *testing.T) {
 
 			r.Forge.Fail(harness.FailPull(pull.Number))
 			stop(t, pull)
+			stopped := time.Now()
 			harness.Eventually(t, "the event to be set aside", func() bool { return len(harness.All(t, r.Cluster, (*client.Client).SetAside)) > 0 })
+			t.Logf("the job was stopped for good after %s", time.Since(stopped).Round(100*time.Millisecond))
 			release()
 			r.journal.Await(t, "end a 1")
 			r.Forge.Fail(nil)

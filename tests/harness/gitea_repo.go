@@ -69,6 +69,14 @@ func (r *Repo) FullName() string { return r.Owner + "/" + r.Name }
 
 func (r *Repo) client() *sdk.Client { return r.gitea.Client(r.admin) }
 
+// Rename adds a suffix to the repository's name.
+func (r *Repo) Rename(t T, suffix string) {
+	t.Helper()
+	renamed, _, err := r.client().EditRepo(r.Owner, r.Name, sdk.EditRepoOption{Name: new(r.Name + suffix)})
+	check(t, err, "rename %s", r.FullName())
+	r.Name, r.URL = renamed.Name, renamed.HTMLURL
+}
+
 // Grant makes user a collaborator, or changes what they may do.
 func (r *Repo) Grant(t T, user User, mode sdk.AccessMode) {
 	t.Helper()
