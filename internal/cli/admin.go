@@ -136,3 +136,11 @@ func (t *table) row(cells ...string) {
 	}
 	_, _ = fmt.Fprintln(t, strings.Join(cells, "\t")) // Flush reports it
 }
+
+// filledRow is row with a dash in each empty cell.
+func (t *table) filledRow(cells ...string) {
+	for i := range cells {
+		cells[i] = cmp.Or(cells[i], "-")
+	}
+	t.row(cells...)
+}

@@ -139,10 +139,23 @@ func checkUsage(commands []*cli.Command) {
 				return usagef("unexpected argument %q; a flag that is true or false is written --flag=false", first)
 			case command.ArgsUsage == "" && c.NArg() > 0:
 				return usagef("unexpected argument %q; see `%s --help`", first, command.HelpName)
+			case strings.ContainsAny(command.ArgsUsage, " ["):
+				return checkArguments(c, command)
 			case command.ArgsUsage != "" && (c.NArg() != 1 || first == ""):
 				return usagef("`%s` takes one %s, after any flags", command.HelpName, command.ArgsUsage)
 			}
 			return nil
 		}
 	}
+}
+
+// checkArguments holds a command to a usage such as "FROM TO", "NAME [FROM [TO]]" or "[NAME…]".
+func checkArguments(c *cli.Context, command *cli.Command) error {
+	required, _, _ := strings.Cut(command.ArgsUsage, "[")
+	tooMany := c.NArg() > len(strings.Fields(command.ArgsUsage)) && !strings.Contains(command.ArgsUsage, "…")
+	hasLateFlag := slices.ContainsFunc(c.Args().Tail(), func(arg string) bool { return arg != "-" && strings.HasPrefix(arg, "-") })
+	if c.NArg() < len(strings.Fields(required)) || tooMany || hasLateFlag || slices.Contains(c.Args().Slice(), "") {
+		return usagef("`%s` takes %s, after any flags", command.HelpName, command.ArgsUsage)
+	}
+	return nil
 }

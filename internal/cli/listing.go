@@ -2,7 +2,6 @@ package cli
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"encoding/json"
 	"slices"
@@ -55,11 +54,7 @@ func listCommand[Item any](usage string, limit int, get lister[Item], columns st
 		return present(c, items, err, func(t *table, items []Item) {
 			t.row(strings.Fields(columns)...)
 			for _, item := range items {
-				row := cells(item)
-				for i := range row {
-					row[i] = cmp.Or(row[i], "-")
-				}
-				t.row(row...)
+				t.filledRow(cells(item)...)
 			}
 		})
 	}, append(filters, jsonFlag(),

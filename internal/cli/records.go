@@ -32,7 +32,7 @@ func withExamples(c *cli.Command, examples string) *cli.Command {
 // recordCommands are those that list, show and change the cluster's records.
 func recordCommands() []*cli.Command {
 	return []*cli.Command{
-		pullsCommand(), jobsCommand(), runsCommand(), locksCommand(), workspacesCommand(), stateCommand(),
+		pullsCommand(), jobsCommand(), runsCommand(), locksCommand(), workspacesCommand(), statesCommand(), stateCommand(),
 		queueCommand(), outboxCommand(), setAsideCommand(), auditCommand(), tokensCommand(),
 	}
 }
@@ -137,13 +137,28 @@ func workspacesCommand() *cli.Command {
 }
 
 func stateCommand() *cli.Command {
-	return group("state", "handle state files that applies left in their checkouts", "atoll state download 1 > rescued.tfstate",
+	command := group("state", "handle rescued state files, which applies left behind and no plan uses", "atoll state download 1 > rescued.tfstate\natoll state adopt 1",
 		listCommand("list the rescued state files", 0, scoped((*client.Client).RescuedStates), "ID PULL RUN PATH RESCUED", func(f wire.RescuedState) []string {
 			return []string{f.ID, pullName(f.Subject), f.Run, f.Path, when(f.Time)}
 		}),
 		detailCommand("show a rescued state file's record", (*client.Client).RescuedState),
 		downloadCommand("download", "print a rescued state file", (*client.Client).DownloadState),
-		confirmedCommand("discard", "delete a rescued state file", "State file %s may be the only copy. Delete it?", (*client.Client).DiscardState))
+		confirmedCommand("discard", "delete a rescued state file", "State file %s may be the only copy. Delete it?", (*client.Client).DiscardState),
+		adminCommand("adopt", "ID", "make a rescued file the latest version of a state that the cluster keeps", adoptState,
+			&cli.StringFlag{Name: "name", Usage: "the state's `NAME`; by default, the one for the file's path"}, forceFlag(), yesFlag(), jsonFlag()))
+	command.Description = "A file is rescued when an apply could not store it as its state. It stays until you adopt or discard it.\n" +
+		"For the states that the cluster keeps, and that plans use, see `atoll states`.\n\n" + command.Description
+	return command
+}
+
+func adoptState(c *cli.Context, api *client.Client) error {
+	if c.Bool("force") {
+		if err := confirm(c, "Replace the state with rescued file %s, even if that is older or another state?", c.Args().First()); err != nil {
+			return err
+		}
+	}
+	state, err := api.AdoptState(c.Context, c.Args().First(), wire.AdoptState{State: c.String("name"), Force: c.Bool("force")})
+	return present(c, state, err, func(t *table, s wire.State) { showStates(t, []wire.State{s}) })
 }
 
 func queueCommand() *cli.Command {
@@ -193,7 +208,7 @@ func tokensCommand() *cli.Command {
 	}
 	revoke := confirmedCommand("revoke", "revoke a token, on every node at once", "Revoke token %s?", (*client.Client).RevokeToken)
 	revoke.ArgsUsage = "NAME"
-	return group("tokens", "create and revoke named credentials for the API", "atoll tokens create --role admin deploy\natoll tokens revoke deploy",
+	return group("tokens", "create and revoke named credentials for the API", "atoll tokens create --role admin deploy\natoll tokens create --state 'team/*' ci\natoll tokens revoke deploy",
 		showCommand("list", "list the tokens", all, func(t *table, tokens []wire.Token) {
 			t.row("NAME", "ROLE", "CREATOR", "CREATED", "STATE")
 			for _, token := range tokens {
@@ -201,13 +216,21 @@ func tokensCommand() *cli.Command {
 				if token.Suspended {
 					state = "suspended"
 				}
+				if len(token.States) > 0 {
+					token.Role += " (" + strings.Join(token.States, ", ") + ")"
+				}
 				t.row(token.Name, token.Role, token.Creator, when(token.Created), state)
 			}
 		}),
 		adminCommand("create", "NAME", "create a token, and print its secret this once", func(c *cli.Context, api *client.Client) error {
-			token, err := api.CreateToken(c.Context, wire.NewToken{Name: c.Args().First(), Role: c.String("role")})
+			wanted := wire.NewToken{Name: c.Args().First(), Role: c.String("role"), States: c.StringSlice("state")}
+			if c.IsSet("state") && !c.IsSet("role") {
+				wanted.Role = wire.RoleState
+			}
+			token, err := api.CreateToken(c.Context, wanted)
 			return present(c, token, err, func(t *table, token wire.Token) { t.row(token.Secret) })
-		}, &cli.StringFlag{Name: "role", Value: wire.RoleReader, Usage: "the `ROLE`: read-only or admin"}, jsonFlag()),
+		}, &cli.StringFlag{Name: "role", Value: wire.RoleReader, Usage: "the `ROLE`: read-only, admin, or state, which may only read, write and lock Terraform states"},
+			&cli.StringSliceFlag{Name: "state", Usage: "give the role state, for only this `PATTERN`: a state's name, or the start of names followed by *; may be repeated"}, jsonFlag()),
 		adminCommand("confirm", "NAME", "let a token work again that a restore or a recovery has suspended", func(c *cli.Context, api *client.Client) error {
 			return api.ConfirmToken(c.Context, c.Args().First())
 		}),

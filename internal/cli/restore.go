@@ -108,6 +108,9 @@ func recoverCommand() *cli.Command {
 
 func describeRecovered(s store.Recovered) string {
 	text := fmt.Sprintf("The state reaches log entry %d. Plans that may already have been applied: %d. Applies that may still be running: %d.\n", s.Index, s.Plans, s.InDoubt)
+	if s.States > 0 {
+		text += fmt.Sprintf("Terraform states that may be out of date: %d.\n", s.States)
+	}
 	if s.LostBlobs > 0 {
 		text += fmt.Sprintf("Warning: blobs are missing (%d). Plans that must be made again: %d. Rescued state files that are lost: %d.\n", s.LostBlobs, s.LostPlans, s.LostStates)
 	}
@@ -120,6 +123,10 @@ func nextSteps(dir string, s store.Recovered) string {
 		text += fmt.Sprintf("Then start the other nodes with empty data directories. They are promoted until %d vote.\n", s.Voters)
 	}
 	text += "Applies are locked until you run `atoll apply-lock clear`.\n"
+	if s.States > 0 {
+		text += fmt.Sprintf("Terraform states await confirmation (%d), and nothing is applied or written on them meanwhile. `atoll states list` shows them. "+
+			"Run `atoll states confirm NAME` for each that is current, or replace it with `atoll states upload --force NAME FILE`.\n", s.States)
+	}
 	if s.Tokens > 0 {
 		text += fmt.Sprintf("Tokens are suspended (%d), since any may have been revoked. Use the --api-secret to run `atoll tokens confirm NAME` or `atoll tokens revoke NAME` for each.\n", s.Tokens)
 	}
