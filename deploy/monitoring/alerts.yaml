@@ -133,6 +133,20 @@ groups:
         annotations:
           summary: An apply could not store its state
           description: Atoll may have the only copy. See atoll state list.
+      - alert: AtollStatesUnconfirmed
+        expr: max by (job) (atoll_states_unconfirmed) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Terraform states await confirmation
+          description: Nothing is applied on them since a restore or a recovery. See atoll states list.
+      - alert: AtollStatesNotBackedUp
+        expr: max by (job) (atoll_states_backup_age_seconds) > 7 * 24 * 3600
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Terraform states have had no backup for a week
+          description: The cluster may have the only copy. Run atoll backup.
       - alert: AtollWorkSetAside
         expr: max by (job) (atoll_set_aside) > 0
         for: 5m

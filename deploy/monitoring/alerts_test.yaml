@@ -206,6 +206,30 @@ tests:
               description: Atoll may have the only copy. See atoll state list.
   - interval: 1m
     input_series:
+      - {series: 'atoll_states_unconfirmed{job="atoll",instance="a"}', values: 0x9 2x80}
+    alert_rule_test:
+      - {alertname: AtollStatesUnconfirmed, eval_time: 10m, exp_alerts: []}
+      - alertname: AtollStatesUnconfirmed
+        eval_time: 60m
+        exp_alerts:
+          - exp_labels: {job: atoll, severity: warning}
+            exp_annotations:
+              summary: Terraform states await confirmation
+              description: Nothing is applied on them since a restore or a recovery. See atoll states list.
+  - interval: 1m
+    input_series:
+      - {series: 'atoll_states_backup_age_seconds{job="atoll",instance="a"}', values: 604200+60x90}
+    alert_rule_test:
+      - {alertname: AtollStatesNotBackedUp, eval_time: 10m, exp_alerts: []}
+      - alertname: AtollStatesNotBackedUp
+        eval_time: 60m
+        exp_alerts:
+          - exp_labels: {job: atoll, severity: warning}
+            exp_annotations:
+              summary: Terraform states have had no backup for a week
+              description: The cluster may have the only copy. Run atoll backup.
+  - interval: 1m
+    input_series:
       - {series: 'atoll_set_aside{job="atoll",instance="a"}', values: 0x9 1x80}
     alert_rule_test:
       - {alertname: AtollWorkSetAside, eval_time: 10m, exp_alerts: []}
