@@ -1,34 +1,43 @@
 // Buttons that change something.
-import { request, session } from './api.js';
+import { request, session, slowly } from './api.js';
 import { h, patch } from './dom.js';
 import { refresh } from './live.js';
 import { sentence } from './parts.js';
 
 // action returns a button that asks for confirmation and then calls the API. Only admins see it.
+// A call that needs input has two functions: fields makes the inputs, and withValues the parts of the call that depend on them.
 export function action(label, call) {
   return session.role === 'admin' && h('button', { 'data-key': label, 'aria-label': `${label}: ${call.subject}`, onclick: () => ask(label, call) }, label);
 }
 
-function ask(label, { subject, effect, method, path, body, harmless }) {
+function ask(label, call) {
   const failure = h('p.failure', { role: 'alert' });
-  const confirm = h(harmless ? 'button.primary' : 'button.danger', { id: 'confirm', onclick: perform }, label);
-  const dialog = h('dialog', { 'aria-labelledby': 'question' },
-    h('h2', { id: 'question' }, `${label}: ${subject}`), h('p', effect), failure,
+  const form = h('form.fields', { onsubmit: perform }, call.fields?.());
+  const confirm = h(call.harmless ? 'button.primary' : 'button.danger', { id: 'confirm', onclick: () => form.requestSubmit() }, label);
+  const dialog = showDialog(`${label}: ${call.subject}`, h('p', call.effect), form, failure,
     h('div.buttons', h('button', { autofocus: true, onclick: () => dialog.close() }, 'Go back'), confirm));
 
-  async function perform() {
+  async function perform(event) {
+    event.preventDefault();
+    if (confirm.disabled) return;
     confirm.disabled = true;
+    const { method, path, body, slow, nextPage } = { ...call, ...call.withValues?.(Object.fromEntries(new FormData(form))) };
     try {
-      await request(method, path, { body });
+      await request(method, path, { body, signal: slow && slowly() });
       dialog.close();
+      if (nextPage) dispatchEvent(new CustomEvent('go', { detail: nextPage }));
     } catch (error) {
       patch(failure, sentence(error.message), error.transient && ' It may have taken effect anyway.');
       confirm.disabled = false;
     }
     refresh();
   }
+}
 
+export function showDialog(title, ...content) {
+  const dialog = h('dialog', { 'aria-labelledby': 'question' }, h('h2', { id: 'question' }, title), content);
   dialog.addEventListener('close', () => dialog.remove());
   document.body.append(dialog);
   dialog.showModal();
+  return dialog;
 }

@@ -22,10 +22,13 @@ export class RequestError extends Error {
 // A node waits 5 s for a leader, so one that takes much longer to answer is unreachable.
 const timeout = 8000;
 
+// slowly is the signal for a request that moves or reads a whole Terraform state.
+export const slowly = () => AbortSignal.timeout(10 * 60 * 1000);
+
 export async function request(method, path, { body, signal = AbortSignal.timeout(timeout) } = {}) {
   let response;
   try {
-    response = await fetch(prefix + path, { method, signal, headers: { 'Atoll-UI': '1' }, body: body && JSON.stringify(body) });
+    response = await fetch(prefix + path, { method, signal, headers: { 'Atoll-UI': '1' }, body: body instanceof Blob ? body : body && JSON.stringify(body) });
   } catch {
     throw new RequestError(0, 'the node does not answer');
   }

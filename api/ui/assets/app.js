@@ -19,6 +19,8 @@ import { pulls } from './pages/pulls.js';
 import { queue } from './pages/queue.js';
 import { run } from './pages/run.js';
 import { runs } from './pages/runs.js';
+import { state } from './pages/state.js';
+import { states } from './pages/states.js';
 
 const routes = [
   [/^$/, overview],
@@ -27,12 +29,14 @@ const routes = [
   [/^runs$/, runs],
   [/^runs\/(\d+)$/, run],
   [/^locks$/, locks],
+  [/^states$/, states],
+  [/^states\/(.+)$/, state],
   [/^queue$/, queue],
   [/^maintenance$/, maintenance],
   [/^audit$/, audit],
 ];
 
-const tabs = { '': 'Overview', pulls: 'Pull requests', runs: 'Runs', locks: 'Locks', queue: 'Queue', maintenance: 'Maintenance', audit: 'Audit' };
+const tabs = { '': 'Overview', pulls: 'Pull requests', runs: 'Runs', locks: 'Locks', states: 'States', queue: 'Queue', maintenance: 'Maintenance', audit: 'Audit' };
 
 const [top, notice, content, fixture] = ['top', 'notice', 'page', 'fixture'].map((id) => document.getElementById(id));
 const main = document.querySelector('main');

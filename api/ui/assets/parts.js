@@ -21,8 +21,8 @@ export const card = (title, ...content) => h('section.card', { 'data-key': title
 
 const tones = {
   good: ['succeeded', 'applied', 'up', 'open', 'done', 'merged'],
-  busy: ['running', 'planning', 'applying', 'planned', 'leader'],
-  warn: ['waiting', 'behind', 'outdated', 'cordoned', 'draining', 'unfit', 'stopped', 'aborted', 'lapsed', 'doubtful'],
+  busy: ['running', 'planning', 'applying', 'planned', 'leader', 'locked'],
+  warn: ['waiting', 'behind', 'outdated', 'cordoned', 'draining', 'unfit', 'stopped', 'aborted', 'lapsed', 'doubtful', 'unconfirmed'],
   bad: ['failed', 'plan_failed', 'apply_failed', 'interrupted', 'in_doubt', 'down', 'halted', 'refused'],
 };
 
@@ -98,6 +98,8 @@ export function filters(...fields) {
   };
   return h('form.filters', { role: 'search', onsubmit }, fields, h('button', 'Filter'));
 }
+
+export const field = (label, attributes) => h('label', label, h('input', attributes));
 
 export const textFilter = (name, label, value) => h('input', { type: 'search', name, value, placeholder: label, 'aria-label': label });
 

@@ -1,7 +1,8 @@
 import { action } from '../action.js';
 import { prefix, query, session } from '../api.js';
 import { h } from '../dom.js';
-import { ago, capital, card, heading, pager, projectName, pullLink, pullName, runLink, table, words } from '../parts.js';
+import { ago, capital, card, field, heading, pager, projectName, pullLink, pullName, runLink, table, words } from '../parts.js';
+import { forceField } from './states.js';
 
 const lists = ['queue', 'outbox', 'set-aside', 'rescued'];
 
@@ -36,7 +37,7 @@ export const queue = (_, cursors) => ({
         'Pull request': (state) => pullLink(state),
         File: (state) => h('code', state.path),
         When: (state) => ago(state.time),
-        Actions: downloadOrDiscard,
+        Actions: rescueActions,
       }),
     ];
   },
@@ -50,7 +51,13 @@ const retryOrDrop = (list, effect) => (item) => {
   ];
 };
 
-const downloadOrDiscard = (state) => session.role === 'admin' && [
+const rescueActions = (state) => session.role === 'admin' && [
   h('a.button', { href: `${prefix}/v1/rescued/${state.id}/content`, download: `rescued-${state.id}.tfstate` }, 'Download'),
+  action('Adopt', {
+    subject: state.path, method: 'POST', path: `/v1/rescued/${state.id}/adopt`, slow: true,
+    effect: 'It becomes the latest version of a state that the cluster keeps. A project with a backend of its own does not use that state.',
+    fields: () => [field('Name of the state', { name: 'name', placeholder: 'By default, the one for this path' }), forceField()],
+    withValues: ({ name, force }) => ({ body: { state: name, force: Boolean(force) } }),
+  }),
   action('Discard', { subject: state.path, method: 'DELETE', path: `/v1/rescued/${state.id}`, effect: 'This may be the only record of what the apply created. It is deleted permanently.' }),
 ];
