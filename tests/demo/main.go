@@ -1,6 +1,7 @@
-// Demo starts a real Gitea and three Atoll peers on loopback, has a pull
-// request planned, kills the leader, and has the plan applied. It exits 0 only
-// if all of that happened.
+// Demo starts a real Gitea and three Atoll peers on loopback, and takes a project
+// without a backend through two pull requests. It loses the leader between the first
+// plan and its apply, and then the node that applied. It exits 0 only if both were
+// applied, and the second planned only its own change.
 package main
 
 import (
@@ -8,14 +9,19 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
 
+	"github.com/atoll/atoll/api/client"
 	"github.com/atoll/atoll/tests/harness"
 )
 
-const greeting = "Hello from a plan that outlived its leader."
+const (
+	greeting = "Hello from a plan that outlived its leader."
+	farewell = "Goodbye from a state that outlived its node."
+)
 
 func main() {
 	stay := flag.Bool("stay", false, "leave everything running until Ctrl-C")
@@ -44,44 +50,69 @@ func main() {
 func play(t harness.T) (*harness.Cluster, *harness.Pull) {
 	step("Building Atoll, and starting Gitea and three peers")
 	c := harness.StartCluster(t, harness.ClusterConfig{Binary: harness.BuildAtoll(t), Gitea: harness.StartGitea(t), Size: 3})
-	showStatus(t, c)
+	showCommand(t, c, "status")
 
-	step("Opening a pull request")
-	journal := harness.NewJournal(t, t.TempDir())
-	target := journal.Path("greeting.txt")
-	pull := c.NewRepo(t, nil).OpenPull(t, "add-greeting", map[string]string{
-		"greeting/main.tf": journal.LocalState("greeting") +
-			fmt.Sprintf("\nresource \"local_file\" \"greeting\" {\n  filename = %q\n  content  = %q\n}\n", target, greeting),
-	})
-	show(pull.Answer(t, 1, "Ran Plan", "| planned |"))
-	pull.AwaitStatus(t, pull.Head(t), "atlantis/plan", "success")
+	step("Opening a pull request for a project that has no backend")
+	dir, repo := t.TempDir(), c.NewRepo(t, nil)
+	code := localFile(dir, "greeting", greeting)
+	first := repo.OpenPull(t, "add-greeting", map[string]string{"notes/main.tf": code})
+	show(first.Answer(t, 1, "Ran Plan", "| planned |", "Atoll will keep its state"))
+	first.AwaitStatus(t, first.Head(t), "atlantis/plan", "success")
 
 	leader := c.Leader(t)
 	step("Killing the leader, %s, and deleting its data (the plan was made on %s)", leader.Name, c.Workspaces(t)[0].Node)
 	leader.Wipe(t)
 	fmt.Printf("%s leads now.\n", c.Leader(t).Name)
+	applier := apply(t, c, first, filepath.Join(dir, "greeting"), greeting)
+	first.Merge(t)
+	replaceDead(t, c)
 
+	step("Killing the node that applied, %s, and deleting its data", applier.Name)
+	applier.Wipe(t)
+	fmt.Printf("%s leads now.\n", c.Leader(t).Name)
+
+	step("Opening a second pull request, which must plan only its own change")
+	second := repo.OpenPull(t, "add-farewell", map[string]string{"notes/main.tf": code + localFile(dir, "farewell", farewell)})
+	show(second.Answer(t, 1, "local_file.farewell", "Plan: 1 to add, 0 to change, 0 to destroy"))
+	apply(t, c, second, filepath.Join(dir, "farewell"), farewell)
+
+	state := harness.All(t, c, (*client.Client).States)[0]
+	step("The cluster keeps the project's state: atoll states versions %s", state.Name)
+	showCommand(t, c, "states", "versions", state.Name)
+	return c, second
+}
+
+func localFile(dir, name, content string) string {
+	return fmt.Sprintf("resource \"local_file\" %q {\n  filename = %q\n  content  = %q\n}\n", name, filepath.Join(dir, name), content)
+}
+
+// apply has a plan applied that writes a file, and returns the node that did it.
+func apply(t harness.T, c *harness.Cluster, pull *harness.Pull, file, content string) *harness.Node {
 	step("Commenting `atoll apply`")
 	show(pull.Ask(t, "atoll apply", "Ran Apply", "| applied |"))
 	pull.AwaitStatus(t, pull.Head(t), "atlantis/apply", "success")
-	written, err := os.ReadFile(target)
-	if err != nil || string(written) != greeting {
+	written, err := os.ReadFile(file)
+	if err != nil || string(written) != content {
 		t.Fatalf("the apply did not write its file: %q, %v", written, err)
 	}
 	runs := c.Runs(t)
-	step("Applied on %s, which wrote: %s", runs[len(runs)-1].Node, written)
-	return c, pull
+	node := c.Node(t, runs[len(runs)-1].Node)
+	step("Applied on %s, which wrote: %s", node.Name, written)
+	return node
 }
 
-func invite(t harness.T, c *harness.Cluster, pull *harness.Pull) {
+func replaceDead(t harness.T, c *harness.Cluster) {
 	step("Starting the dead node again, with its empty disk")
 	harness.Start(t, c.Others(c.Up()...)...)
 	harness.Eventually(t, "it to vote again", func() bool {
 		status, err := c.Leader(t).Status()
-		return err == nil && len(status.Nodes) == len(c.Nodes) && len(status.Warnings) == 0
+		return err == nil && len(status.Nodes) == len(c.Nodes) && status.Tolerance > 0 && len(status.Warnings) == 0
 	})
-	showStatus(t, c)
+	showCommand(t, c, "status")
+}
 
+func invite(t harness.T, c *harness.Cluster, pull *harness.Pull) {
+	replaceDead(t, c)
 	step("Everything stays up until Ctrl-C")
 	fmt.Printf("Pull request  %s\nGitea login   %s, password %s\n", pull.URL, c.Gitea.Author.Name, c.Gitea.Author.Password)
 	for _, n := range c.Nodes {
@@ -102,10 +133,10 @@ func show(text string) {
 	}
 }
 
-func showStatus(t harness.T, c *harness.Cluster) {
-	out, err := c.Command("status").CombinedOutput()
+func showCommand(t harness.T, c *harness.Cluster, args ...string) {
+	out, err := c.Command(args...).CombinedOutput()
 	if err != nil {
-		t.Fatalf("atoll status: %v\n%s", err, out)
+		t.Fatalf("atoll %v: %v\n%s", args, err, out)
 	}
 	show(string(out))
 }
