@@ -82,12 +82,16 @@ func (w *world) badPartFaults() (faults []fault) {
 // servesWithin is three times what replacing a leader whose disk hangs may take.
 const servesWithin = 30 * time.Second
 
-// serves waits for one of the nodes to commit a write, and reports whether one did.
+// serves waits for one of the nodes to commit a write, and reports whether one did. Under
+// a leader whose disk is slow, a write may be committed only after its caller has given up.
 func (w *world) serves(nodes []*harness.Node) bool {
 	for deadline := time.Now().Add(servesWithin); time.Now().Before(deadline); pause(w.t.Context(), 100*time.Millisecond) {
+		n := nodes[rand.IntN(len(nodes))]
+		before, statusErr := n.Status()
 		ctx, cancel := context.WithTimeout(w.t.Context(), 3*time.Second)
-		_, err := nodes[rand.IntN(len(nodes))].API.AcquireLease(ctx, fmt.Sprint("probe", rand.Uint64()), wire.AcquireLease{Holder: "probe", TTLSeconds: 1})
-		if cancel(); err == nil {
+		_, err := n.API.AcquireLease(ctx, fmt.Sprint("probe", rand.Uint64()), wire.AcquireLease{Holder: "probe", TTLSeconds: 1})
+		cancel()
+		if after, _ := n.Status(); err == nil || statusErr == nil && after.Index > before.Index {
 			return true
 		}
 	}
