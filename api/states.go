@@ -8,7 +8,6 @@ import (
 	"net/http"
 	"path"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/atoll/atoll/api/wire"
@@ -117,11 +116,8 @@ func (s *server) adoptState(ctx context.Context, in *adoption) (wire.State, erro
 	if err != nil {
 		return wire.State{}, err
 	}
-	file := rescue.Path
-	if unit, _, inCache := strings.Cut("/"+file, "/.terragrunt-cache/"); inCache && rescue.Project.Workspace == fsm.DefaultWorkspace {
-		file = path.Join(".", unit, path.Base(file))
-	}
-	if in.Body.State == "" && (rescue.Pull == fsm.PullID{} || path.Base(file) == "errored.tfstate" || strings.Contains(file, ".terragrunt-cache/")) {
+	file := tfstate.OutOfCache(rescue.Path)
+	if in.Body.State == "" && (rescue.Pull == fsm.PullID{} || path.Base(file) == "errored.tfstate") {
 		return wire.State{}, problem(http.StatusBadRequest, "the path %s does not say which state this is: name the state, or push the file to its backend", rescue.Path)
 	}
 	op := fsm.WriteState{User: callOf(ctx).name, Replace: in.Body.Force, Adopt: rescue.ID}

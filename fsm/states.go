@@ -89,6 +89,8 @@ type State struct {
 	Project Project    `json:"project,omitzero"`
 	Branch  string     `json:"branch,omitempty"`
 	Lock    *StateLock `json:"lock,omitempty"`
+	// OnlyImported is set while nothing but imports has written it.
+	OnlyImported bool `json:"only_imported,omitempty"`
 	// Released has the ids of the last few locks, so that a repeated unlock is known for one.
 	Released []string `json:"released,omitempty"`
 	// Unconfirmed is set by a restore or a recovery, after which it may be older than the world.
@@ -212,6 +214,7 @@ func (tx *txn) addVersion(s State, next StateVersion) {
 	}
 	stateVersions.put(tx, strKey(s.Name).num(next.Number), next)
 	tx.dropVersion(strKey(s.Name).num(next.Number - maxStateVersions))
+	s.OnlyImported = s.OnlyImported && next.Run != 0
 	if s.Latest = next; !s.Exists() {
 		s.Project, s.Branch = Project{}, ""
 		tx.expireAfter(stateRetention, states.name, strKey(s.Name))

@@ -112,6 +112,7 @@ func (op SaveRunState) apply(tx *txn) Result {
 	if op.Seed {
 		next.Action = StateSeeded
 	}
+	s.OnlyImported = run.Kind == RunImport && !op.Seed && (s.OnlyImported || !s.Exists())
 	s.Project, s.Branch = run.Project, job.State.BaseBranch
 	tx.addVersion(s, next)
 	return Result{}
@@ -155,7 +156,7 @@ func (op MoveState) apply(tx *txn) Result {
 	} else if to.Exists() {
 		return refused(Conflict, "there is a state %s already: delete it first, or choose another name", to.Name)
 	}
-	to.Unconfirmed, from.Unconfirmed = from.Unconfirmed, false
+	to.Branch, to.Unconfirmed, from.Unconfirmed = from.Branch, from.Unconfirmed, false
 	tx.addVersion(to, StateVersion{Action: StateMovedIn, StateContent: from.Latest.StateContent, Other: from.Name, User: op.User})
 	tx.addVersion(from, StateVersion{Action: StateMovedOut, Other: to.Name, User: op.User})
 	return Result{}

@@ -2,10 +2,14 @@ package inputs
 
 import (
 	"bytes"
+	"cmp"
+	"errors"
+	"io/fs"
 	"path"
 	"regexp"
 	"slices"
 	"strings"
+	"syscall"
 )
 
 // A script that runs during a plan may read any file, by a path that it puts together in
@@ -66,6 +70,9 @@ func (m *Model) mentionsOf(scripts []string) mentions {
 	words := mentions{}
 	for i := 0; i < len(scripts); i++ {
 		text, err := m.commit.Read(scripts[i])
+		if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, syscall.EFBIG) {
+			m.err = cmp.Or(m.err, err)
+		}
 		if err != nil || !isScript(scripts[i]) && !bytes.HasPrefix(text, []byte("#!")) {
 			continue
 		}
@@ -117,7 +124,7 @@ func (c *Change) mentionedBy(set Set) (names []string) {
 		isOwn := slices.ContainsFunc(set.parts, func(part *references) bool { return slices.Contains(part.modules, owner) })
 		isShared := owner == "" || isAtOrAbove(owner, set.dirs[0])
 		// A script can list the project's own directory without naming it.
-		if owner == set.dirs[0] && !strings.HasPrefix(path.Base(name), ".") {
+		if (owner == set.dirs[0] || path.Dir(name) == set.dirs[0]) && !strings.HasPrefix(path.Base(name), ".") {
 			mentioned = true
 		}
 		if mentioned && (isOwn || isShared) && !IsTerraform(name) && path.Ext(name) != ".md" {

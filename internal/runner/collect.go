@@ -63,7 +63,7 @@ func (a *attempt) collectRepeatable(ctx context.Context, co *checkout.Checkout, 
 	outcome, err := a.outcomeOf(ctx, result)
 	if err = errors.Join(err, a.takeStatesBack(co)); err == nil && a.Kind == fsm.RunPlan && result.State == fsm.RunSucceeded {
 		outcome.Artifact = fsm.Artifact{Site: a.runner.cfg.Node.Site, Path: co.Path(), Tool: a.Stage.Binary.Tool}
-		err = a.checkPlanStates(ctx, result.StateFiles, &outcome)
+		err = a.checkPlanStates(ctx, result, &outcome)
 	}
 	if err == nil && a.Kind == fsm.RunPlan && outcome.State == fsm.RunSucceeded {
 		outcome.Artifact.Bundle, err = co.Capture(ctx, a.runner.store.Blobs())
@@ -123,6 +123,9 @@ func (a *attempt) collectMutation(ctx context.Context, co *checkout.Checkout, re
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}
+		if len(a.ownStates()) > 0 && outcome.State == fsm.RunSucceeded {
+			outcome.State, outcome.Error = fsm.RunFailed, "its changes are made, but its state may not have been saved"
+		}
 		outcome.Note = fmt.Sprintf("Node %s could not store all that the apply left (%v). Look for state files in %s there.", a.runner.cfg.Node.Name, err, a.Stage.Checkout)
 		return a.commitOutcome(ctx, outcome)
 	}
@@ -133,12 +136,15 @@ func (a *attempt) saveOutcome(ctx context.Context, co *checkout.Checkout, result
 	a.explainDrain(&outcome)
 	if co == nil {
 		outcome.Note = "The checkout did not survive the node's restart. Any state that the backend did not take was lost with it."
+		if len(a.ownStates()) > 0 && outcome.State == fsm.RunSucceeded {
+			outcome.State, outcome.Error = fsm.RunInterrupted, "its changes are made, but the last of its state may not have been saved"
+		}
 	} else {
 		files, storeErr := co.StoreStateFiles(ctx, a.runner.store.Blobs())
 		for _, f := range files {
 			outcome.StateFiles = append(outcome.StateFiles, fsm.StateFile(f))
 		}
-		storeErr = errors.Join(storeErr, a.saveFinalStates(ctx, &outcome))
+		storeErr = errors.Join(storeErr, a.saveFinalStates(ctx, co, &outcome))
 		var packErr error
 		outcome.StateFiles, packErr = a.packStateFiles(ctx, outcome.StateFiles)
 		if err = errors.Join(err, storeErr, packErr); err == nil {

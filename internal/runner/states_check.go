@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -14,26 +15,34 @@ import (
 	"github.com/atoll/atoll/fsm"
 	"github.com/atoll/atoll/internal/terraform"
 	"github.com/atoll/atoll/internal/tfstate"
+	"github.com/atoll/atoll/internal/workflow"
 )
 
-// checkPlanStates completes the outcome of a plan that has used the states in some files. It
+// checkPlanStates completes the outcome of a plan with the states that it has used. It
 // fails the outcome if the plan would create anew what another of the cluster's states has.
-func (a *attempt) checkPlanStates(ctx context.Context, used []string, o *fsm.Outcome) error {
+func (a *attempt) checkPlanStates(ctx context.Context, result workflow.Result, o *fsm.Outcome) error {
 	if a.States == nil {
 		return nil
 	}
-	used = slices.DeleteFunc(used, func(file string) bool { return !filepath.IsLocal(file) })
+	used := slices.DeleteFunc(result.StateFiles, func(file string) bool { return !filepath.IsLocal(file) })
 	known := len(used) > 0 || !o.Output.Summary.Unknown
-	if !known && a.States.File != "" {
+	if !known && a.States.Given[a.States.File] != "" {
 		used = []string{a.States.File}
 	}
 	var states, unused []keptState
-	var told, isRescued bool
+	var told bool
+	rescued := map[string]fsm.RescueID{}
 	err := a.runner.store.View(func(v *fsm.View) {
 		for _, file := range used {
 			states = append(states, keptState{v.State(fsm.StateAt(a.repo(), file)), file})
 		}
-		_, isRescued = v.Rescue(a.States.Rescued)
+		if slices.ContainsFunc(states, keptState.isNew) {
+			for _, r := range v.Rescues(fsm.Page{Limit: math.MaxInt}).Items {
+				if r.Pull.Repo == a.repo() {
+					rescued[tfstate.OutOfCache(r.Path)] = r.ID
+				}
+			}
+		}
 		unused, told = a.unusedStates(v, used), a.hasToldOfState(v)
 	})
 	// fresh is a state that the plan would begin, if there is one.
@@ -45,9 +54,9 @@ func (a *attempt) checkPlanStates(ctx context.Context, used []string, o *fsm.Out
 			return hold(o, "its state %s was moved to %s. Update the branch or, to begin a new state here, run: atoll states delete %s", s.Name, s.Latest.Other, shellWord(s.Name))
 		case s.Exists() && a.States.Given[s.file] == "":
 			return hold(o, "it was made without the state %s, which is new, or in a file that the project's configuration does not name. Plan again", s.Name)
-		case !s.Exists() && s.file == a.States.File && isRescued:
-			return hold(o, "it begins a new state, although Atoll has rescued %s from an earlier apply. To use that, run: atoll state adopt %d. Otherwise run: atoll state discard %[2]d", s.file, a.States.Rescued)
-		case !s.Exists():
+		case s.isNew() && rescued[s.file] != 0:
+			return hold(o, "it begins a new state, although Atoll has rescued %s from an earlier apply. To use that, run: atoll state adopt %d. Otherwise run: atoll state discard %[2]d", s.file, rescued[s.file])
+		case s.isNew():
 			fresh = s.Name
 		}
 	}
@@ -55,6 +64,9 @@ func (a *attempt) checkPlanStates(ctx context.Context, used []string, o *fsm.Out
 		return err
 	}
 	for _, s := range unused {
+		if fresh == "" && result.HasResources && s.owner().Dir != a.Stage.Project.Dir {
+			continue // the project has long had its backend
+		}
 		address, err := a.createdAgain(ctx, o.Output, s)
 		switch {
 		case err != nil:
@@ -68,11 +80,14 @@ func (a *attempt) checkPlanStates(ctx context.Context, used []string, o *fsm.Out
 				address, s.Name, shellWord(s.Name), filepath.Base(a.Stage.Binary.Path))
 		}
 	}
-	if known && !told {
+	if known && !told && !result.HasResources {
 		o.Output.NewState = fresh
 	}
 	return nil
 }
+
+// isNew reports whether nothing has been applied to the state yet.
+func (s keptState) isNew() bool { return !s.Exists() || s.OnlyImported }
 
 func hold(o *fsm.Outcome, why string, args ...any) error {
 	o.State, o.Error, o.Artifact, o.Verdicts = fsm.RunFailed, "the plan is held, because "+fmt.Sprintf(why, args...), fsm.Artifact{}, nil
@@ -90,7 +105,7 @@ func (a *attempt) unusedStates(v *fsm.View, used []string) (unused []keptState) 
 	for _, file := range slices.Compact(files) {
 		s := keptState{v.State(fsm.StateAt(a.repo(), file)), file}
 		owner := s.owner()
-		wasOwn := owner.Dir == project.Dir && (owner.Name == "" || owner.Name == project.Name)
+		wasOwn := owner.Dir == project.Dir && !slices.Contains(a.States.Siblings, owner.Name)
 		// A workflow may choose among a module's workspaces as it likes.
 		isOtherWorkspace := func(usedFile string) bool {
 			was, is := fsm.ProjectWithStateIn(file), fsm.ProjectWithStateIn(usedFile)
@@ -132,18 +147,30 @@ func (a *attempt) createdAgain(ctx context.Context, plan fsm.Output, s keptState
 			if err := in.Decode(&change); err != nil {
 				return err
 			}
-			created[change.Address] = created[change.Address] || change.Actions.Create() && !strings.HasPrefix(change.Address, "output.")
+			if change.Actions.Create() && !strings.HasPrefix(change.Address, "output.") {
+				created[typeAndName(change.Address)] = true
+			}
 		}
 		return nil
 	})
 	return address, errors.Join(err, a.readBlob(ctx, s.Latest.Blob, func(state io.Reader) error {
 		_, err := tfstate.Read(state, func(has string, _ tfstate.Digest) {
-			if address == "" && created[has] {
+			if address == "" && created[typeAndName(has)] {
 				address = has
 			}
 		})
 		return err
 	}))
+}
+
+var (
+	instanceKey = regexp.MustCompile(`\[("(\\.|[^"\\])*"|\d+)\]`)
+	modulePath  = regexp.MustCompile(`^(module\.[^.]+\.)+`)
+)
+
+// typeAndName returns the part of an address that stays when a resource is moved into a module, or gets a count.
+func typeAndName(address string) string {
+	return modulePath.ReplaceAllString(instanceKey.ReplaceAllString(address, ""), "")
 }
 
 func (a *attempt) readBlob(ctx context.Context, id fsm.BlobID, read func(io.Reader) error) error {

@@ -3,10 +3,10 @@ package runner
 import (
 	"cmp"
 	"context"
-	"math"
 	"path"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/atoll/atoll/fsm"
 	"github.com/atoll/atoll/internal/config"
@@ -29,8 +29,6 @@ type stateUse struct {
 	Others []string `json:"others,omitempty"`
 	// Former is the state at File in a repository that no longer has its name, and may be this one.
 	Former fsm.StateName `json:"former,omitempty"`
-	// Rescued is a rescued copy of File.
-	Rescued fsm.RescueID `json:"rescued,omitempty"`
 }
 
 // keptState is a state of the job's repository.
@@ -58,7 +56,7 @@ func (d *discovery) findStates(repo *config.Repo, projects []config.Project) err
 		return nil
 	}
 	var files []string
-	byOwner, rescued := map[string][]string{}, map[string]fsm.RescueID{}
+	byOwner := map[string][]string{}
 	err := d.runner.store.View(func(v *fsm.View) {
 		for _, s := range statesBelow(v, d.job.Pull.Repo, ".") {
 			files, byOwner[s.owner().Dir] = append(files, s.file), append(byOwner[s.owner().Dir], s.file)
@@ -66,16 +64,11 @@ func (d *discovery) findStates(repo *config.Repo, projects []config.Project) err
 				d.spec.Orphans = append(d.spec.Orphans, s.file)
 			}
 		}
-		for _, r := range v.Rescues(fsm.Page{Limit: math.MaxInt}).Items {
-			if r.Pull.Repo == d.job.Pull.Repo {
-				rescued[r.Path] = r.ID
-			}
-		}
 	})
 	namedBy := repo.Naming(files)
 	for i, p := range projects {
 		use := &stateUse{File: repo.LocalState(p)}
-		if use.Rescued = rescued[use.File]; len(files) > 0 {
+		if len(files) > 0 {
 			use.Others = namedBy(p)
 			for _, dir := range repo.WithDependencies(p.Dir) {
 				use.Others = append(use.Others, byOwner[dir]...)
@@ -95,7 +88,7 @@ func (d *discovery) findFormerStates() error {
 	err := d.runner.store.View(func(v *fsm.View) {
 		repos := v.ReposWithStates(own.Host)
 		for _, p := range d.spec.Projects {
-			if p.State.File == "" || v.State(fsm.StateAt(own, p.State.File)).Latest.Number > 0 {
+			if p.State.File == "" || v.State(fsm.StateAt(own, p.State.File)).Latest.Number > 0 && !v.State(fsm.StateAt(own, p.State.File)).OnlyImported {
 				continue
 			}
 			for _, repo := range repos {
@@ -129,7 +122,9 @@ func (d *discovery) belongsElsewhere(v *fsm.View, s keptState) bool {
 	if slices.ContainsFunc(d.diff.Changed, inDir) || s.Latest.Pull == d.job.Pull {
 		return false
 	}
-	// A state has no branch until a run has written it. A person may have moved it for a pull request that is still open.
+	// A person moves or uploads a state for a pull request that has yet to be merged.
+	const timeToMerge = 7 * 24 * time.Hour
+	isAhead := s.Project == fsm.Project{} && d.runner.store.Now().Sub(s.Latest.Time) < timeToMerge
 	writer, _ := v.Pull(s.Latest.Pull)
-	return writer.State.Open || slices.ContainsFunc(d.diff.BaseChanged, inDir) || s.Branch != d.job.State.BaseBranch
+	return isAhead || writer.State.Open || slices.ContainsFunc(d.diff.BaseChanged, inDir) || s.Branch != "" && s.Branch != d.job.State.BaseBranch
 }

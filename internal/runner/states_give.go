@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"path"
 	"path/filepath"
 
 	"github.com/atoll/atoll/fsm"
@@ -17,6 +18,8 @@ type runStates struct {
 	stateUse
 	// Orphans are the files of the states whose directories are gone.
 	Orphans []string `json:"orphans,omitempty"`
+	// Siblings are the other projects in its directory and workspace.
+	Siblings []string `json:"siblings,omitempty"`
 	// Given has the content of the files that the run got from the cluster.
 	Given map[string]fsm.BlobID `json:"given,omitempty"`
 	// Own are the states that an apply, an import or a state rm locks, as it or its plan found them.
@@ -36,7 +39,7 @@ func (a *attempt) giveStates(run fsm.Run, plan *fsm.Plan, jobSpec *spec, co *che
 	if p.State == nil || run.Kind == fsm.RunVersion || run.Kind == fsm.RunForceUnlock {
 		return nil
 	}
-	a.Stage.Facts.Pull, a.States = run.Pull, &runStates{stateUse: *p.State, Orphans: jobSpec.Orphans, Given: map[string]fsm.BlobID{}}
+	a.Stage.Facts.Pull, a.States = run.Pull, &runStates{stateUse: *p.State, Orphans: jobSpec.Orphans, Siblings: run.Siblings, Given: map[string]fsm.BlobID{}}
 	wanted := append([]string{p.State.File}, p.State.Others...)
 	if run.Kind == fsm.RunApply {
 		a.States.Own = plan.States
@@ -66,7 +69,10 @@ func (a *attempt) giveStates(run fsm.Run, plan *fsm.Plan, jobSpec *spec, co *che
 			}
 		}
 	}
-	if run.Kind.Mutates() && len(a.States.Own) == 0 && p.State.File != "" {
+	// Without a plan to go by, the project's files say which state it is. Under Terragrunt they may not show its backend.
+	_, notTerragrunt := co.Read(path.Join(run.Project.Dir, "terragrunt.hcl"), 0)
+	mayBegin := run.Kind != fsm.RunApply && p.State.File != "" && errors.Is(notTerragrunt, fs.ErrNotExist)
+	if run.Kind.Mutates() && len(a.States.Own) == 0 && (mayBegin || a.States.Given[p.State.File] != "") {
 		a.States.Own = []fsm.StateRef{a.found(p.State.File)}
 	}
 	a.Stage.KeepsState, a.Stage.HasState = true, len(a.States.Given) > 0

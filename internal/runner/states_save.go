@@ -9,7 +9,6 @@ import (
 	"maps"
 	"path"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/atoll/atoll/fsm"
@@ -117,7 +116,7 @@ func (a *attempt) saveState(ctx context.Context, file string, content fsm.StateC
 
 // saveFinalStates saves the state files that a run has left, and takes them out of its outcome.
 // Those that remain there are rescued. If one of its states cannot be saved, the run fails.
-func (a *attempt) saveFinalStates(ctx context.Context, o *fsm.Outcome) error {
+func (a *attempt) saveFinalStates(ctx context.Context, co *checkout.Checkout, o *fsm.Outcome) error {
 	if a.States == nil {
 		return nil
 	}
@@ -130,7 +129,11 @@ func (a *attempt) saveFinalStates(ctx context.Context, o *fsm.Outcome) error {
 			o.State, o.Error = fsm.RunFailed, fmt.Sprintf("its changes are made, but %s could not be saved: %v", f.Path, why)
 		}
 	}
-	for _, f := range o.StateFiles {
+	left, err := a.withOwnFiles(ctx, co, o.StateFiles)
+	if err != nil {
+		return err
+	}
+	for _, f := range left {
 		file := a.stateIn(f.Path)
 		if slices.Contains(given, f.Blob) {
 			continue
@@ -163,18 +166,32 @@ func (a *attempt) saveFinalStates(ctx context.Context, o *fsm.Outcome) error {
 	return nil
 }
 
+// withOwnFiles names the files that the run's own states are links to by those states.
+func (a *attempt) withOwnFiles(ctx context.Context, co *checkout.Checkout, left []fsm.StateFile) ([]fsm.StateFile, error) {
+	left = slices.Clone(left)
+	for _, file := range a.ownFiles() {
+		if len(left) == 0 || slices.ContainsFunc(left, func(f fsm.StateFile) bool { return f.Path == file }) {
+			continue
+		}
+		f, err := co.Open(file)
+		if err != nil {
+			continue
+		}
+		id, err := a.runner.store.Blobs().Put(ctx, f)
+		if err := errors.Join(err, f.Close()); err != nil {
+			return nil, err
+		}
+		if i := slices.IndexFunc(left, func(f fsm.StateFile) bool { return f.Blob == id }); i >= 0 {
+			left[i].Path = file
+		}
+	}
+	return left, nil
+}
+
 // stateIn returns the file whose state a file that the run has left holds, or "" if it is none that the cluster keeps.
 func (a *attempt) stateIn(left string) string {
 	own := a.ownFiles()
-	if unit, inCache, ok := strings.Cut("/"+left, "/.terragrunt-cache/"); ok {
-		unit = path.Join(".", unit)
-		for _, file := range own {
-			if inUnit := strings.TrimPrefix(file, unit+"/"); strings.HasSuffix(inCache, "/"+inUnit) && fsm.ProjectWithStateIn(file).Workspace == fsm.ProjectWithStateIn(left).Workspace {
-				return file
-			}
-		}
-		return ""
-	}
+	left = tfstate.OutOfCache(left)
 	// A workflow may choose another workspace than the project's, where Atoll cannot see it beforehand.
 	isDefault := path.Base(left) == fsm.DefaultStateFile && fsm.ProjectWithStateIn(left).Dir == a.Stage.Project.Dir
 	if slices.Contains(own, left) || a.States.Given[left] != "" || isDefault && a.States.File != "" {

@@ -27,7 +27,7 @@ type flag struct{ name, value string }
 
 // takesValue lists the flags whose value may be the next argument.
 var takesValue = []string{
-	"backup", "deprecation", "exclude", "exclude-file", "generate-config-out", "invoke", "json-into", "lock-timeout", "out",
+	"backend-config", "backup", "deprecation", "exclude", "exclude-file", "generate-config-out", "invoke", "json-into", "lock-timeout", "out",
 	"parallelism", "replace", "state", "state-out", "target", "target-file", "var", "var-file",
 }
 

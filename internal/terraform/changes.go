@@ -44,8 +44,8 @@ type planReader struct {
 
 	summary   fsm.Summary
 	destroyed []fsm.Destroyed
-	// changed is set by any change, and kept by any resource that remains.
-	changed, kept, drifted bool
+	// changed is set by any change, existed by any resource that is there before, and kept by any that remains.
+	changed, existed, kept, drifted bool
 	// archives maps each data source's output_path to its checksum, if it has one.
 	archives map[string]string
 	// visitString is called for each string among the planned values.
@@ -101,7 +101,7 @@ func (p *planReader) resourceChange() error {
 		}
 		return nil
 	}
-	p.kept = p.kept || rc.Change.After != nil
+	p.existed, p.kept = p.existed || rc.Change.Before != nil, p.kept || rc.Change.After != nil
 	if actions.NoOp() && change.MovedFrom == "" && !change.Imported {
 		return nil
 	}

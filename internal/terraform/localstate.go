@@ -77,14 +77,14 @@ func (r Run) beginState(c *call, planFile, workspace string) error {
 // init then installs any provider that only the state needs.
 func (r Run) Init(cmd *exec.Cmd, execute func(*exec.Cmd) error) error {
 	c := parse(cmd)
-	if !r.KeepsState || isFile(filepath.Join(c.dataDir(), "terraform.tfstate")) {
+	if !r.KeepsState {
 		return execute(cmd)
 	}
 	if err := c.keepStateOutOfCache(); err != nil {
 		return err
 	}
 	var hidden []string
-	if r.HasState && c.hasBackend() {
+	if kind, _ := c.backend(); r.HasState && kind != "" && !isFile(filepath.Join(c.dataDir(), "terraform.tfstate")) {
 		hidden = slices.DeleteFunc([]string{c.path(fsm.DefaultStateFile), c.path(fsm.DefaultWorkspaceDir)}, func(path string) bool {
 			return os.Rename(path, path+".hidden") != nil
 		})
@@ -100,30 +100,53 @@ func (r Run) Init(cmd *exec.Cmd, execute func(*exec.Cmd) error) error {
 	return execute(again)
 }
 
-// keepStateOutOfCache makes a Terragrunt unit without a backend use the state in its own directory.
-// Terragrunt copies that file into its cache for each command, over whatever the last command wrote there.
+// keepStateOutOfCache makes an init of Terragrunt's take the paths of local state from the unit's own directory.
+// Terragrunt copies that directory into its cache for each command, over whatever the last command wrote there.
 func (c *call) keepStateOutOfCache() error {
 	unit, _, inCache := strings.Cut(c.dir, terragruntCache)
-	if !inCache || c.hasBackend() {
+	if !inCache {
 		return nil
 	}
-	return writeJSON(c.path("atoll_override.tf.json"), map[string]any{"terraform": map[string]any{"backend": map[string]any{"local": map[string]string{
-		"path": filepath.Join(unit, fsm.DefaultStateFile), "workspace_dir": filepath.Join(unit, fsm.DefaultWorkspaceDir),
-	}}}})
+	kind, settings := c.backend()
+	if kind != "" && kind != "local" {
+		return nil
+	}
+	for _, f := range c.flags {
+		if name, value, isSetting := strings.Cut(f.value, "="); f.name == "backend-config" && !isSetting {
+			return nil // a file of settings
+		} else if f.name == "backend-config" {
+			settings[name] = value
+		}
+	}
+	c.cmd.Args = append(c.cmd.Args,
+		"-backend-config=path="+pathFrom(unit, cmp.Or(settings["path"], fsm.DefaultStateFile)),
+		"-backend-config=workspace_dir="+pathFrom(unit, cmp.Or(settings["workspace_dir"], fsm.DefaultWorkspaceDir)))
+	if kind != "" {
+		return nil
+	}
+	return os.WriteFile(c.path("atoll_override.tf"), []byte("terraform {\n  backend \"local\" {}\n}\n"), 0o644)
 }
 
-// StateFiles lists the files in the repository that hold the states of a plan stage's plans.
-func (r Run) StateFiles() ([]string, error) {
+// checkStateWasRead fails if a plan has looked for its state elsewhere than where the cluster has put it.
+func (r Run) checkStateWasRead(c *call, planFile string, plan Plan) error {
+	if r.HasState && plan.State != "" && isFile(filepath.Join(r.Checkout, plan.State)) && !isFile(c.path(c.localState(planFile, plan.Workspace))) {
+		return fmt.Errorf("the plan has looked for its state in Terragrunt's cache, and not in %s: give the backend an absolute path, as with get_terragrunt_dir()", plan.State)
+	}
+	return nil
+}
+
+// StateFiles lists the files in the repository that hold the states of a plan stage's plans, and
+// reports whether any of those plans has found resources in its state, wherever that is.
+func (r Run) StateFiles() (files []string, hasResources bool, _ error) {
 	reports, err := r.reports()
 	if err != nil {
-		return nil, fmt.Errorf("find the plan's state: %w", err)
+		return nil, false, fmt.Errorf("find the plan's state: %w", err)
 	}
-	var files []string
 	for _, rep := range reports {
-		if rep.Plan.State != "" {
+		if hasResources = hasResources || rep.Plan.HasResources; rep.Plan.State != "" {
 			files = append(files, rep.Plan.State)
 		}
 	}
 	slices.Sort(files)
-	return slices.Compact(files), nil
+	return slices.Compact(files), hasResources, nil
 }

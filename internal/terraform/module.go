@@ -10,6 +10,7 @@ import (
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/hashicorp/hcl/v2/json"
+	"github.com/zclconf/go-cty/cty"
 )
 
 var sourceName = regexp.MustCompile(`^[^.].*\.(tf|tofu)(\.json)?$`)
@@ -76,14 +77,27 @@ func (c *call) needs() (n needs) {
 	return n
 }
 
-func (c *call) hasBackend() (found bool) {
+// backend returns the type of the root module's backend, or "", and those of its settings that are plain text.
+func (c *call) backend() (kind string, settings map[string]string) {
+	settings = map[string]string{}
 	eachSource(c.dir, func(name string, source []byte) {
 		for _, block := range rootBlocks(name, source).OfType("terraform") {
 			content, _, _ := block.Body.PartialContent(blockSchema)
-			found = found || len(content.Blocks) > len(content.Blocks.OfType("encryption"))
+			for _, inner := range content.Blocks {
+				if inner.Type == "encryption" || kind != "" && !strings.Contains(name, "override.") {
+					continue
+				}
+				kind, settings = append(inner.Labels, inner.Type)[0], map[string]string{}
+				attributes, _ := inner.Body.JustAttributes()
+				for name, attribute := range attributes {
+					if value, problems := attribute.Expr.Value(nil); !problems.HasErrors() && value.Type() == cty.String && !value.IsNull() {
+						settings[name] = value.AsString()
+					}
+				}
+			}
 		}
 	})
-	return found
+	return kind, settings
 }
 
 func rootBlocks(name string, source []byte) hcl.Blocks {

@@ -18,32 +18,39 @@ import (
 const passedFile = "passed.json"
 
 var (
-	tempPath    = regexp.MustCompile(`(/var)?/tmp/[\pL\pN_./+@%-]+`)
+	tempPath = regexp.MustCompile(`(/var)?/tmp/[\pL\pN_./+@%-]+`)
+	// writtenPath finds the files that a command writes itself, such as a key that each stage fetches.
+	writtenPath = regexp.MustCompile(`(?:>|\btee(?: -a)?|\s-o|\s--?out\w*=?)\s*["']?(` + tempPath.String() + `)`)
 	commandWord = regexp.MustCompile(`[^\s"'=;|&<>()]+`)
 )
 
-// PassedPaths lists the paths in /tmp that the commands of both stages name, or scripts that they name.
+// PassedPaths lists the paths in /tmp that both stages name, in their commands or scripts, and that the apply does not write itself.
 func PassedPaths(dir string, plan, apply []string) []string {
-	inApply := tempPathsIn(dir, apply)
-	if len(inApply) == 0 {
+	applyText := withScripts(dir, apply)
+	read := tempPath.FindAllString(applyText, -1)
+	for _, written := range writtenPath.FindAllStringSubmatch(applyText, -1) {
+		read = slices.DeleteFunc(read, func(path string) bool { return path == written[1] })
+	}
+	if len(read) == 0 {
 		return nil
 	}
-	return slices.DeleteFunc(tempPathsIn(dir, plan), func(path string) bool {
+	paths := slices.DeleteFunc(tempPath.FindAllString(withScripts(dir, plan), -1), func(path string) bool {
 		info, err := os.Stat(path)
-		return !slices.Contains(inApply, path) || err == nil && info.IsDir() // a cache, which runs use side by side
+		return !slices.Contains(read, path) || err == nil && info.IsDir() // a cache, which runs use side by side
 	})
-}
-
-func tempPathsIn(dir string, commands []string) []string {
-	text := strings.Join(commands, "\n")
-	paths := tempPath.FindAllString(text, -1)
-	for _, word := range commandWord.FindAllString(text, -1) {
-		if script := pathFrom(dir, word); !slices.Contains(paths, word) && isFile(script) {
-			paths = append(paths, tempPath.FindAllString(readStart(script, 256<<10), -1)...)
-		}
-	}
 	slices.Sort(paths)
 	return slices.Compact(paths)
+}
+
+// withScripts returns the text of some commands, and of the files that they name.
+func withScripts(dir string, commands []string) string {
+	texts := slices.Clone(commands)
+	for _, word := range commandWord.FindAllString(strings.Join(commands, "\n"), -1) {
+		if script := pathFrom(dir, word); tempPath.FindString(word) != word && isFile(script) {
+			texts = append(texts, readStart(script, 256<<10))
+		}
+	}
+	return strings.Join(texts, "\n")
 }
 
 func readStart(path string, limit int64) string {

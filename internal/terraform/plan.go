@@ -34,7 +34,8 @@ type Plan struct {
 	Destroyed []fsm.Destroyed `json:"destroyed,omitempty"`
 	// Changes is the hash of its list of changes, if the plan could be read.
 	Changes string `json:"changes,omitempty"`
-	// KeepsResources is set if any resource remains after the apply.
+	// HasResources is set if any resource exists before the apply, and KeepsResources if any remains after it.
+	HasResources   bool `json:"has_resources,omitempty"`
 	KeepsResources bool `json:"keeps_resources,omitempty"`
 
 	// Variables, and the variables among Inputs, are kept only if the plan file
@@ -124,6 +125,9 @@ func (r Run) examine(p Process, c *call, file string, variables []Variable, rep 
 	plan := &rep.Plan
 	plan.Hash, plan.Workspace, plan.DataDir, plan.Destroy = hashFile(file), cmp.Or(workspaceOf(file), plan.Workspace), c.dataDir(), r.Destroy
 	plan.State, plan.Inputs = r.stateFile(c, file, plan.Workspace), r.ownInputs(c)
+	if err := r.checkStateWasRead(c, file, *plan); err != nil {
+		return rep.refuse(err)
+	}
 	if n := c.needs(); n.ephemeral || n.early {
 		plan.Variables = variables
 	} else {
@@ -208,7 +212,7 @@ func (r Run) describe(p Process, c *call, file string, flags []string, reader *p
 		return p.Context.Err()
 	}
 	rep.Plan.Summary, rep.Plan.Destroyed, rep.Plan.KeepsResources = reader.summary, reader.destroyed, reader.kept
-	rep.Plan.Changes = hashFile(list.Name())
+	rep.Plan.Changes, rep.Plan.HasResources = hashFile(list.Name()), reader.existed
 	return nil
 }
 

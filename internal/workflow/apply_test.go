@@ -9,6 +9,7 @@ import (
 
 	"github.com/atoll/atoll/fsm"
 	"github.com/atoll/atoll/internal/config"
+	"github.com/atoll/atoll/internal/terraform"
 )
 
 // applied writes the ephemeral variable to the file "got" whenever it is applied.
@@ -206,5 +207,9 @@ func TestFileThatScriptsPassThroughTmpReachesTheApply(t *testing.T) {
 	waiter.wait().succeeds()
 	if got := p.read("got"); got != "planned\n" {
 		t.Errorf("the apply had %q", got)
+	}
+	fetchKey := []string{"vault read key > " + dir + "/key && deploy --key " + dir + "/key"}
+	if paths := terraform.PassedPaths(dir, fetchKey, fetchKey); len(paths) > 0 {
+		t.Errorf("runs would take turns for %v, which each writes for itself", paths)
 	}
 }

@@ -113,7 +113,7 @@ func (x *execution) planStage() error {
 	if err != nil {
 		return err
 	}
-	if x.result.StateFiles, err = x.calls.StateFiles(); err != nil {
+	if x.result.StateFiles, x.result.HasResources, err = x.calls.StateFiles(); err != nil {
 		return err
 	}
 	if output.Summary.Unknown && terraform.IsPartial(x.Facts.Args) {

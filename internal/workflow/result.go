@@ -27,6 +27,8 @@ type Result struct {
 	Destroyed []fsm.Destroyed `json:"destroyed,omitempty"`
 	// StateFiles are the files in the repository that hold a plan's states.
 	StateFiles []string `json:"state_files,omitempty"`
+	// HasResources is set if a plan has found resources in its state.
+	HasResources bool `json:"has_resources,omitempty"`
 	// StateLock is the id of a state lock that the run looked for and found.
 	StateLock string `json:"state_lock,omitempty"`
 	// Output is what the steps printed, shown or not.

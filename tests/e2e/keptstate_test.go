@@ -158,16 +158,17 @@ workflows:
     apply: {steps: [` + terragrunt + `, {run: 'GRUNT apply $PLANFILE && GRUNT output'}]}
 `
 	for name, tc := range map[string]struct{ settings, more, file string }{
-		"workspace":  {"workspace: qa, terraform_distribution: terraform", "", "p/terraform.tfstate.d/qa/terraform.tfstate"},
-		"local":      {"workspace: qa", "terraform {\n backend \"local\" {}\n}", "p/terraform.tfstate.d/qa/terraform.tfstate"},
-		"path":       {"name: p", "terraform {\n backend \"local\" { path = \"../states/p.json\" }\n}", "states/p.json"},
-		"scripts":    {"workflow: scripts", "", "p/terraform.tfstate.d/chosen/terraform.tfstate"},
-		"terragrunt": {"workflow: terragrunt", "", "p/terraform.tfstate"},
+		"workspace":              {"workspace: qa, terraform_distribution: terraform", "", "p/terraform.tfstate.d/qa/terraform.tfstate"},
+		"local":                  {"workspace: qa", "terraform {\n backend \"local\" {}\n}", "p/terraform.tfstate.d/qa/terraform.tfstate"},
+		"path":                   {"name: p", "terraform {\n backend \"local\" { path = \"../states/p.json\" }\n}", "states/p.json"},
+		"scripts":                {"workflow: scripts", "", "p/terraform.tfstate.d/chosen/terraform.tfstate"},
+		"terragrunt":             {"workflow: terragrunt", "", "p/terraform.tfstate"},
+		"terragrunt with a path": {"workflow: terragrunt", "terraform {\n backend \"local\" { path = \".state/p.tfstate\" }\n}", "p/.state/p.tfstate"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := startConfigured(t, 1, strings.ReplaceAll(rules, "GRUNT", harness.Tool(t, "terragrunt")))
 			files := map[string]string{"atlantis.yaml": "{version: 3, projects: [{dir: p, " + tc.settings + "}]}", "p/main.tf": code + tc.more}
-			if name == "terragrunt" {
+			if strings.HasPrefix(name, "terragrunt") {
 				files["p/terragrunt.hcl"] = ""
 			}
 			pull := r.repo.OpenPull(t, "feature", files)
@@ -222,17 +223,20 @@ func TestCommittedStateSeedsTheFirstVersion(t *testing.T) {
 
 func TestStateIsNotLeftBehind(t *testing.T) {
 	long(t)
-	r := start(t, 1)
+	r := start(t, 1, "--allow-commands", "all")
 	api := r.Nodes[0].API
 	r.deploy(t, "first", joined(bare("net", "a"), bare("db", "d")))
 	before := r.repo.OpenPull(t, "before", map[string]string{"notes.md": "branched before the move"})
 	old := r.stateAt(t, "net/terraform.tfstate").Name
 	moved := strings.Replace(old, ":net/", ":live/net/", 1)
 
-	pull := r.repo.OpenPull(t, "move", joined(bare("live/net", "a"), map[string]string{"net/main.tf": harness.Deleted}))
+	pull := r.repo.OpenPull(t, "move", joined(bare("live/net", "a", "imported"), map[string]string{"net/main.tf": harness.Deleted}))
 	pull.Answer(t, 1, "the plan is held", "terraform_data.a", "atoll states move "+old+" "+moved)
+	pull.Ask(t, "atoll import -d live/net terraform_data.imported x", "Import successful")
+	pull.Ask(t, "atoll plan", "the plan is held", "terraform_data.a")
+	must(t, api.DeleteState(t.Context(), moved))
 	must(t, api.MoveState(t.Context(), wire.MoveState{State: old, To: moved}))
-	pull.Ask(t, "atoll plan", "No changes")
+	pull.Ask(t, "atoll plan", "| planned |", "Plan: 1 to add")
 	before.Ask(t, "atoll plan -d net", "the plan is held", "was moved to "+moved)
 	r.repo.OpenPull(t, "unrelated", bare("dns", "a")).Answer(t, 1, "| planned |")
 
