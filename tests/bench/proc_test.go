@@ -63,8 +63,13 @@ func descendantsCPU() (total time.Duration) {
 // settle waits until Gitea and the servers are at rest and the disk is written,
 // so that no measurement pays for what came before it.
 func settle() {
+	awaitRest()
+	syscall.Sync()
+}
+
+// awaitRest is settle for work that leaves nothing unsynced.
+func awaitRest() {
 	const window, patience = 300 * time.Millisecond, 30 * time.Second
-	defer syscall.Sync()
 	for start := time.Now(); time.Since(start) < patience; {
 		before := descendantsCPU()
 		time.Sleep(window)
