@@ -29,9 +29,16 @@ func TestSecondMountsAreHidden(t *testing.T) {
 		Read: []string{dir + "/lib/data/scripts"}, Write: []string{dir + "/mnt/state"},
 	})
 	for _, m := range [][2]string{
-		{"lib/data", "mnt/the data"}, {"lib", "mnt/lib"}, {"lib/data/raft", "mnt/raft"}, {"etc/secret", "mnt/secret"},
-		{"volume", "work"}, {"disk/blobs", "lib/data/blobs"}, {"lib/data/scripts", "mnt/scripts"}, {"lib/data/state", "mnt/state"},
-		{"lib/data", "mnt/covered"}, {"lib/data/scripts", "mnt/covered"},
+		{"lib/data", "mnt/the data"},
+		{"lib", "mnt/lib"},
+		{"lib/data/raft", "mnt/raft"},
+		{"etc/secret", "mnt/secret"},
+		{"volume", "work"},
+		{"disk/blobs", "lib/data/blobs"},
+		{"lib/data/scripts", "mnt/scripts"},
+		{"lib/data/state", "mnt/state"},
+		{"lib/data", "mnt/covered"},
+		{"lib/data/scripts", "mnt/covered"},
 	} {
 		must(t, syscall.Mount(dir+"/"+m[0], dir+"/"+m[1], "", syscall.MS_BIND, ""))
 		t.Cleanup(func() { must(t, syscall.Unmount(dir+"/"+m[1], 0)) })

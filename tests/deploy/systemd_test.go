@@ -7,6 +7,7 @@ import (
 	"net"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -87,7 +88,9 @@ echo %s > secrets/api-secret
 echo %s > secrets/gitea-token
 echo %s > secrets/gitea-webhook-secret
 echo TF_CLI_CONFIG_FILE=/opt/mirror.tfrc >> atoll.env
+echo '%s' > repos.yaml
 cat >> atoll.yaml <<END
+repo-config: /etc/atoll/repos.yaml
 join: [atoll1:4142, atoll2:4142, atoll3:4142]
 bootstrap-expect: 3
 gitea-base-url: %s
@@ -97,7 +100,7 @@ default-tf-distribution: opentofu
 tf-download: false
 END
 systemctl enable --now atoll atoll-maintenance atoll-backup.timer`,
-			keys[0], keys[1], gitea().Bot.Token, c.hookSecret, gitea().URL, gitea().Bot.Name, c.repo.FullName()))
+			keys[0], keys[1], gitea().Bot.Token, c.hookSecret, trespassRules, gitea().URL, gitea().Bot.Name, c.repo.FullName()))
 		if i == 0 {
 			wantText(t, h.run(t, "systemctl status atoll"), "active (running)", `Status: "the node has not joined a cluster`)
 		}
@@ -114,22 +117,48 @@ func (c systemdCluster) awaitReady(t *testing.T) {
 	}
 }
 
+const trespassRules = `repos:
+- id: /.*/
+  allow_custom_workflows: true
+  allowed_overrides: [workflow]
+  pre_workflow_hooks: [{run: "[ ! -e trespass/try.sh ] || sh trespass/try.sh hook", commands: plan}]`
+
 // contained tries what the unit alone would allow.
 func (c systemdCluster) contained(t *testing.T) {
-	pull := c.repo.OpenPull(t, "trespass", map[string]string{"trespass/main.tf": `
+	pull := c.repo.OpenPull(t, "trespass", map[string]string{
+		"trespass/try.sh": `#!/bin/sh
+exec >>~/tried 2>&1
+touch "$TMPDIR/mine" /tmp/mine && ln -sf /var/lib/atoll/raft/log.db ~/link || exit 1
+for attempt in "cat /var/lib/atoll/raft/log.db" "cat $HOME/link" "ls /var/lib/atoll/mirrors" "ls /var/lib/atoll/work" "cat /etc/atoll/atoll.yaml" \
+  "cat /run/credentials/atoll.service/atoll_cluster-key" "touch /var/lib/atoll/.terraformrc" "touch /var/lib/atoll/bin/planted"; do
+  $attempt 2>&1 >/dev/null | grep -q 'Permission denied' || { echo "not denied: $attempt"; exit 1; }
+done
+echo "${1:-provider} got nothing"
+`,
+		"trespass/main.tf": `
+output "function" { value = can(filesha256("/var/lib/atoll/raft/log.db")) ? "not denied" : "function got nothing" }
+
 resource "terraform_data" "it" {
-  provisioner "local-exec" {
-    command = <<-SH
-      touch ~/mine "$TMPDIR/mine" /tmp/mine || exit 1
-      for attempt in "cat /var/lib/atoll/raft/log.db" "ls /var/lib/atoll/mirrors" "cat /etc/atoll/atoll.yaml" \
-        "cat /run/credentials/atoll.service/atoll_cluster-key" "touch /var/lib/atoll/.terraformrc" "touch /var/lib/atoll/bin/planted"; do
-        $attempt 2>&1 >/dev/null | grep -q 'Permission denied' || { echo "not denied: $attempt"; exit 1; }
-      done
-    SH
-  }
-}`})
-	pull.Answer(t, 1, "| planned |")
-	pull.Ask(t, "atoll apply", "| applied |")
+  provisioner "local-exec" { command = "sh try.sh apply; cat ~/tried" }
+}`,
+		"trespass/planted/main.tf": `data "local_file" "it" { filename = "main.tf" }`,
+		"atlantis.yaml": `version: 3
+projects: [{dir: trespass, workflow: trespass}]
+workflows:
+  trespass:
+    plan:
+      steps:
+      - init
+      - plan
+      - run: |
+          sh try.sh step
+          install -D try.sh planted/mirror/registry.opentofu.org/hashicorp/local/9.0.0/linux_` + runtime.GOARCH + `/terraform-provider-local
+          (cd planted; /usr/local/bin/tofu init -plugin-dir=mirror; /usr/local/bin/tofu validate) >/dev/null 2>&1
+          cat ~/tried
+`,
+	})
+	pull.Answer(t, 1, "| planned |", "function got nothing", "hook got nothing", "step got nothing", "provider got nothing")
+	pull.Ask(t, "atoll apply", "| applied |", "apply got nothing")
 	pull.Close(t)
 }
 
