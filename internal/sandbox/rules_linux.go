@@ -91,10 +91,17 @@ func (r ruleset) allow(dir int, path string, access Access, likelyDir bool) erro
 
 // open returns -1 and no error for a path that is missing or out of reach. It follows no
 // link, since a run may have put one in the place of a path that it can write.
-func open(dir int, path string, flags uint64) (int, error) {
-	fd, err := unix.Openat2(dir, path, &unix.OpenHow{Flags: flags | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS})
-	if errors.Is(err, unix.ENOSYS) || errors.Is(err, unix.EMFILE) || err != nil && path == "/" {
-		return -1, &fs.PathError{Op: "openat2", Path: path, Err: err}
+// It goes name by name, because the unit's RestrictSUIDSGID= refuses openat2.
+func open(dir int, path string, flags int) (fd int, err error) {
+	if filepath.IsAbs(path) && path != "/" {
+		if dir, err = open(dir, filepath.Dir(path), unix.O_PATH|unix.O_DIRECTORY); dir < 0 {
+			return -1, err
+		}
+		defer func() { _ = unix.Close(dir) }()
+	}
+	fd, err = unix.Openat(dir, filepath.Base(path), flags|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+	if errors.Is(err, unix.EMFILE) || err != nil && path == "/" {
+		return -1, &fs.PathError{Op: "open", Path: path, Err: err}
 	} else if err != nil {
 		return -1, nil //nolint:nilerr // it gets no rule, and stays out of reach
 	}

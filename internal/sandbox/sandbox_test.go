@@ -149,7 +149,7 @@ func TestOnlyTheBoxIsRestricted(t *testing.T) {
 
 func TestAllowedPathThatBecomesALinkAllowsNothing(t *testing.T) {
 	dir := tree(t, "data/raft/log", "shared/file")
-	n := NewNode(Settings{DataDir: dir + "/data", Write: []string{dir + "/shared"}})
+	n := NewNode(Settings{DataDir: dir + "/data", Write: []string{dir + "/shared", dir + "/shared/log"}})
 	must(t, errors.Join(os.RemoveAll(dir+"/shared"), os.Symlink("data/raft", dir+"/shared")))
 	if succeeds(t, n.Policy(), dir, "cat shared/log") {
 		t.Error("the link was followed")
