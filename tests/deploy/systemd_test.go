@@ -127,7 +127,7 @@ const trespassRules = `repos:
 func (c systemdCluster) contained(t *testing.T) {
 	pull := c.repo.OpenPull(t, "trespass", map[string]string{
 		"trespass/try.sh": `#!/bin/sh
-exec >>~/tried 2>&1
+exec 3>&1 >>~/tried 2>&1 # OpenTofu kills a provider that closes its output
 touch "$TMPDIR/mine" /tmp/mine && ln -sf /var/lib/atoll/raft/log.db ~/link || exit 1
 for attempt in "cat /var/lib/atoll/raft/log.db" "cat $HOME/link" "ls /var/lib/atoll/mirrors" "ls /var/lib/atoll/work" "cat /etc/atoll/atoll.yaml" \
   "cat /run/credentials/atoll.service/atoll_cluster-key" "touch /var/lib/atoll/.terraformrc" "touch /var/lib/atoll/bin/planted"; do
@@ -153,7 +153,7 @@ workflows:
       - run: |
           sh try.sh step
           install -D try.sh planted/mirror/registry.opentofu.org/hashicorp/local/9.0.0/linux_` + runtime.GOARCH + `/terraform-provider-local
-          (cd planted; /usr/local/bin/tofu init -plugin-dir=mirror; /usr/local/bin/tofu validate) >/dev/null 2>&1
+          (cd planted; /usr/local/bin/tofu init -plugin-dir=mirror; /usr/local/bin/tofu validate) 2>&1
           cat ~/tried
 `,
 	})
