@@ -62,7 +62,7 @@ type Recovered struct {
 	// InDoubt counts the applies that may still be running.
 	InDoubt int
 	// LostBlobs counts the blobs that are referred to but missing. LostStates counts the
-	// rescued state files among them.
+	// rescued state files and the latest versions of Terraform's states among them.
 	LostBlobs, LostStates int
 	// Tokens counts the API tokens, which are all suspended.
 	Tokens int
@@ -190,6 +190,11 @@ func (s *Recovered) count(v *fsm.View, local *blob.Store) {
 		}
 		if s.Plans++; ws.Plan.Lost {
 			s.LostPlans++
+		}
+	}
+	for _, state := range v.AllStates("") {
+		if state.Exists() && !local.Has(state.Latest.Blob) {
+			s.LostStates++
 		}
 	}
 	for _, r := range v.Rescues(all).Items {

@@ -12,7 +12,6 @@ import (
 
 	"github.com/atoll/atoll/api/client"
 	"github.com/atoll/atoll/api/wire"
-	"github.com/atoll/atoll/fsm"
 	"github.com/atoll/atoll/tests/harness"
 )
 
@@ -20,7 +19,7 @@ import (
 
 func (r *rig) tokenFor(t *testing.T, name, role string, states ...string) string {
 	t.Helper()
-	r.awaitFormat(t, fsm.Format2)
+	r.awaitNewestFormat(t)
 	token, err := r.Up()[0].API.CreateToken(t.Context(), wire.NewToken{Name: name, Role: role, States: states})
 	must(t, err)
 	return token.Secret

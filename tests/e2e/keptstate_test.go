@@ -87,9 +87,10 @@ func TestStateOfAnApplyOutlivesAPowerLoss(t *testing.T) {
 			pause, code := map[string]string{"terraform": "0.2", "opentofu": "2.5"}[program], ""
 			for i := range 20 {
 				wait, after := "sleep "+pause, fmt.Sprintf("terraform_data.r%d", i-1)
-				if i == 0 {
+				switch i {
+				case 0:
 					after = ""
-				} else if i == 10 {
+				case 10:
 					wait = "echo half way >> " + r.journal.Path("journal") + "; sleep 600"
 				}
 				code += fmt.Sprintf("resource \"terraform_data\" \"r%d\" {\n depends_on = [%s]\n provisioner \"local-exec\" { command = %q }\n}\n", i, after, wait)

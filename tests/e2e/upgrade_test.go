@@ -18,12 +18,12 @@ import (
 
 var released = sync.OnceValue(func() string { return harness.BuildReleased(&scope) })
 
-func (r *rig) awaitFormat(t *testing.T, want fsm.Format) {
+func (r *rig) awaitNewestFormat(t *testing.T) {
 	t.Helper()
 	for _, n := range r.Up() {
-		harness.Eventually(t, fmt.Sprint(n.Name, " to be at format ", want), func() bool {
+		harness.Eventually(t, n.Name+" to be at the newest format", func() bool {
 			status, _ := n.Status()
-			return status.Format == int(want)
+			return status.Format == int(fsm.MaxFormat)
 		})
 	}
 }
@@ -90,7 +90,7 @@ func TestReleasedBuildIsKeptOutAfterTheRaise(t *testing.T) {
 	must(t, os.CopyFS(before, os.DirFS(late.Dir)))
 	late.Env = late.Env[:len(late.Env)-1]
 	harness.Start(t, late)
-	r.awaitFormat(t, fsm.MaxFormat)
+	r.awaitNewestFormat(t)
 	late.Stop(t)
 
 	// With the directory of the new build.
@@ -135,7 +135,7 @@ func TestReleasedBuildIsKeptOutAfterTheRaise(t *testing.T) {
 func TestReleasedCLIWorksAgainstThisServer(t *testing.T) {
 	long(t)
 	r := start(t, 3)
-	r.awaitFormat(t, fsm.MaxFormat)
+	r.awaitNewestFormat(t)
 	r.planned(t, "applied", "db").Ask(t, "atoll apply", "| applied |")
 	pull := r.planned(t, "planned", "net")
 	r.Binary = released()
@@ -167,7 +167,7 @@ func TestReleasedCLIWorksAgainstThisServer(t *testing.T) {
 
 func TestReplicasAgreeAfterADifferenceIsPlanted(t *testing.T) {
 	r := start(t, 3)
-	r.awaitFormat(t, fsm.MaxFormat)
+	r.awaitNewestFormat(t)
 	pull := r.planned(t, "feature", "db")
 	victim := r.Others(r.Leader(t))[0]
 	victim.Stop(t)
