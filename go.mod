@@ -78,6 +78,7 @@ require (
 	github.com/aws/smithy-go v1.31.2 // indirect
 	github.com/kylelemons/godebug v1.1.0 // indirect
 	github.com/pkg/browser v0.0.0-20240102092130-5ac0b6a4141c // indirect
+	github.com/robfig/cron/v3 v3.0.1 // indirect
 )
 
 require (

@@ -104,7 +104,7 @@ func newServer(cfg Config) *server {
 	})
 	for _, add := range []func(){
 		s.clusterRoutes, s.lockRoutes, s.leaseRoutes, s.queueRoutes, s.workspaceRoutes, s.runRoutes, s.pullRoutes, s.refRoutes,
-		s.maintenanceRoutes, s.backupRoutes, s.stateRoutes, s.tokenRoutes, s.identityRoutes, s.metricRoutes, s.webRoutes,
+		s.maintenanceRoutes, s.backupRoutes, s.stateRoutes, s.projectRoutes, s.tokenRoutes, s.identityRoutes, s.metricRoutes, s.webRoutes,
 	} {
 		add()
 	}

@@ -23,7 +23,7 @@ func findPlan(v *fsm.View, number uint64) (wire.Plan, error) {
 		State: string(owner.Ref.End), ApplyJob: id(owner.Ref.Apply), Projects: []wire.PlanProject{},
 	}
 	switch {
-	case owner.Job != 0 && owner.Job == owner.Ref.Apply:
+	case owner.Job != 0 && owner.Ref.Apply != 0:
 		plan.State = wire.PlanApplying
 	case owner.Job != 0:
 		plan.State = wire.PlanPlanning
@@ -37,7 +37,7 @@ func findPlan(v *fsm.View, number uint64) (wire.Plan, error) {
 		}
 		return &plan.Projects[indexOf[p]]
 	}
-	for _, jobID := range []fsm.JobID{owner.ID.RefJob(), owner.Ref.Apply} {
+	for _, jobID := range append([]fsm.JobID{owner.ID.RefJob(), owner.Ref.Apply}, owner.Ref.FollowUps...) {
 		job, _ := v.Job(jobID)
 		plan.Error = cmp.Or(plan.Error, describeForRef(cmp.Or(job.Refusal, job.Stopped)))
 		for _, run := range v.RunsOf(jobID) {
@@ -61,6 +61,9 @@ func findPlan(v *fsm.View, number uint64) (wire.Plan, error) {
 
 func failureOf(run fsm.Run) string {
 	why := run.Reason
+	if why.Cause == fsm.CauseAwaitsDependency {
+		return ""
+	}
 	if i := slices.IndexFunc(run.Verdicts, func(v fsm.Verdict) bool { return !v.Cleared() }); i >= 0 && !why.IsSet() {
 		why = fsm.Reason{Cause: fsm.CausePolicy, Text: run.Verdicts[i].Set}
 	}

@@ -76,6 +76,7 @@ func (s *server) admitRef(ctx context.Context, req wire.NewPlan) (op fsm.PlanRef
 		return op, problem(http.StatusBadRequest, "a plan is either applied at once or kept, not both")
 	}
 	op = fsm.PlanRef{Args: req.Args, User: callOf(ctx).name, AfterPlan: fsm.AfterPlan{Apply: req.Apply, Keep: duration(req.KeepSeconds)}}
+	op.Track = s.Store.Format() >= fsm.Format2
 	if _, err = s.readAsComment(fsm.Request{Verb: fsm.VerbPlan, Args: req.Args}); err != nil {
 		return op, err
 	}

@@ -59,7 +59,7 @@ func (d *diagnosis) add(format string, args ...any) {
 
 func (d *diagnosis) examine(allowed bool) {
 	pull, known := d.Pull(d.pull)
-	if d.pull.IsRef() {
+	if !d.pull.OnForge() {
 		d.examineRef(pull)
 		return
 	}

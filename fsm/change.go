@@ -21,12 +21,14 @@ const (
 	TopicTasks
 	// TopicMaintenance: a maintenance slot changed.
 	TopicMaintenance
+	// TopicDrift: a check for drift began or ended, or a repository's results changed.
+	TopicDrift
 )
 
 // Change tells a watcher where to look.
 type Change struct {
 	Topic Topic
-	// Pull is set for TopicQueue, TopicOutbox and TopicTasks.
+	// Pull is set for TopicQueue, TopicOutbox and TopicTasks. For TopicDrift it has only its Repo.
 	Pull PullID
 	// Lease is set for TopicLeases.
 	Lease string

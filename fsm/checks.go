@@ -26,6 +26,7 @@ var checks = []jobCheck{
 	{atSelection | atStart, forApplies, planIsForThisHead},
 	{atSelection | atStart, forApplies, planIsUnused},
 	{atSelection | atStart, forApplies, notWaitingForLock},
+	{atSelection | atStart, forApplies, notAwaitingDependency},
 	{atSelection | atStart, forApplies, planExists},
 	{atSelection | atStart, forApplies, planWasShownFirst},
 	{atSelection | atStart, forApplies, planSurvivedRecovery},
@@ -105,7 +106,7 @@ func refuseIf(failed bool, why Reason) Reason {
 }
 
 func pullIsOpen(_ *txn, c checkInput) Reason {
-	return refuseIf(!c.pull.State.Open && c.job.Verb != VerbUnlock, Reason{Cause: CauseClosed})
+	return refuseIf(!c.pull.takesCommands() && c.job.Verb != VerbUnlock, Reason{Cause: CauseClosed})
 }
 
 // leaderAllowsCommand returns the result of checkCommand in package dispatch: the
@@ -158,6 +159,8 @@ func (v *View) lockHeldByOther(ws Workspace) Reason {
 	return Reason{}
 }
 
+func notAwaitingDependency(_ *txn, c checkInput) Reason { return c.ws.whyAwaiting() }
+
 // planExists also fails for a plan whose pull request no longer holds the lock that it was made under.
 func planExists(tx *txn, c checkInput) Reason {
 	lostLock := c.ws.Locking == LockOnPlan && !tx.holds(Owner{Pull: c.ws.Pull}, c.ws.resource())
@@ -207,7 +210,7 @@ func lockIsFree(tx *txn, c checkInput) Reason {
 
 // Blocker says what, other than the plan itself, would stop an apply now. It is only for display.
 func (v *View) Blocker(ws Workspace) Reason {
-	if why := cmp.Or(v.blockedByGuard(ws.claim()), v.lockHeldByOther(ws)); why.IsSet() || ws.Plan == nil {
+	if why := cmp.Or(v.blockedByGuard(ws.claim()), v.lockHeldByOther(ws), ws.whyAwaiting()); why.IsSet() || ws.Plan == nil {
 		return why
 	}
 	set := blockingPolicy(ws.Verdicts)

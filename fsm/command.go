@@ -40,7 +40,7 @@ var opTypes = sync.OnceValue(func() map[string]opType {
 			decoder[Register], decoder[LoseNode], decoder[SetVoters], decoder[Expel], decoder[SetCordon], decoder[ClearCordon],
 			decoder[DiscardRescue], decoder[Expire],
 		}),
-		Format2: slices.Concat(stateOps, []opDecoder{
+		Format2: slices.Concat(stateOps, driftOps, []opDecoder{
 			decoder[RaiseFormat], decoder[SuspendAPITokens], decoder[ConfirmAPIToken], decoder[EndSession],
 			decoder[AddSigningKey], decoder[RetireSigningKey],
 		}),

@@ -55,7 +55,7 @@ type PullID struct {
 }
 
 func (p PullID) String() string {
-	if p.IsRef() {
+	if !p.OnForge() {
 		return p.Repo.String() + " (" + p.Short() + ")"
 	}
 	return p.Repo.String() + p.Short()
@@ -63,7 +63,7 @@ func (p PullID) String() string {
 
 // Short names p to people within its repository.
 func (p PullID) Short() string {
-	if p.IsRef() {
+	if !p.OnForge() {
 		return "API plan " + strconv.FormatInt(-p.Number, 10)
 	}
 	return "#" + strconv.FormatInt(p.Number, 10)

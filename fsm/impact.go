@@ -44,6 +44,8 @@ type Affected struct {
 	// AppliedFrom is the commit from which the pull request last changed its state.
 	// If a push takes that change out again, the project is still affected.
 	AppliedFrom Commit `json:"applied_from,omitempty"`
+	// ChangedOutputs is set if one of its applies may have changed an output, which affects its dependents too.
+	ChangedOutputs bool `json:"changed_outputs,omitempty"`
 	// Destroyed is set if that last change left the state empty.
 	Destroyed bool `json:"destroyed,omitempty"`
 	// GivenUpBy is who has said that the pull request may merge without applying it.
@@ -72,7 +74,7 @@ func (tx *txn) replaceAffected(id PullID, head Commit, projects []Affected) {
 // noteApplied records that a run is about to change a project's state.
 func (tx *txn) noteApplied(run Run, from Commit) {
 	if a, ok := affected.get(&tx.View, pullKey(run.Pull).project(run.Project)); ok {
-		a.AppliedFrom, a.Destroyed = from, false
+		a.AppliedFrom, a.Destroyed, a.ChangedOutputs = from, false, a.ChangedOutputs || len(run.Dependents) > 0
 		tx.putAffected(run.Pull, a)
 	}
 }

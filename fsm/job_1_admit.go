@@ -55,6 +55,9 @@ type Admit struct {
 	Options JobOptions `json:"manner,omitzero"`
 	// Retargeted is set if the base branch has changed. If the head has not, its statuses are about the old base.
 	Retargeted bool `json:"retargeted,omitempty" format:"2"`
+	// Merge is set if the pull request is merged. MergeOptions are for any job that the merge begins.
+	Merge        *MergeFacts `json:"merge,omitempty" format:"2"`
+	MergeOptions JobOptions  `json:"merge_options,omitzero" format:"2"`
 }
 
 func (Admit) name() string { return "admit" }
@@ -75,6 +78,7 @@ func (op Admit) apply(tx *txn) Result {
 	if old, _ := tx.Pull(op.Pull); op.Retargeted && old.State.Head == op.State.Head && old.State.BaseBranch != op.State.BaseBranch {
 		tx.withdrawStatuses(old)
 	}
+	tx.noteMerge(op)
 	pull := tx.updatePull(op.Pull, op.State)
 
 	refusal := e.Request.Refusal
@@ -146,6 +150,9 @@ func (tx *txn) createJob(e QueuedEvent, pull Pull, refusal Reason, options JobOp
 			return
 		}
 	}
+	if !refusal.IsSet() {
+		pull = tx.followBranch(pull, e, granted)
+	}
 	job := tx.newJob(e)
 	job.Projects, job.Refusal, job.JobOptions = granted, refusal, options
 	if job.Refusal = tx.firstFailedCheck(atAdmission, checkInput{job: job, pull: pull}); job.Refusal.IsSet() {
@@ -195,6 +202,9 @@ func (tx *txn) beginApply(job Job) {
 			continue
 		}
 		if why := tx.whyNotSelect(job, ws); why.IsSet() {
+			if why.Cause == CauseAwaitsDependency {
+				job.Rest.Projects = append(job.Rest.Projects, ws.Project)
+			}
 			job.Skipped = append(job.Skipped, Skip{ws.Project, why})
 			incomplete = incomplete || ws.isFor(job.State) && slices.Contains([]Cause{CauseNoPlan, CauseLocked, CauseMaybeApplied, CausePlanLost}, why.Cause)
 		} else {

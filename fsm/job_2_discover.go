@@ -64,11 +64,19 @@ func (tx *txn) createRuns(job Job, discovery Run, o Outcome) {
 		seen[t.Project] = true
 		return twice
 	})
-	if job.Verb == VerbPlan {
+	switch {
+	case job.ListOnly:
+		return
+	case !job.Rules().Keeps:
+		for _, t := range targets {
+			tx.addRun(job, t, 0)
+		}
+		return
+	case job.Verb == VerbPlan:
 		tx.planTargets(job, targets)
 		return
 	}
-	if job.Pull.IsRef() {
+	if job.Rules().Whole {
 		refuseAllIfAny(targets)
 	}
 	var refused []Run
@@ -110,6 +118,9 @@ func (tx *txn) firstIncompleteGroup(job Job) int {
 func (tx *txn) addRun(job Job, t Target, plan RunID) Run {
 	run := tx.newRun(job, job.Verb.RunKind(), t.Project)
 	run.ProjectSettings, run.Behind, run.Plan, run.Held = t.ProjectSettings, t.Behind, plan, true
+	if ws, _ := tx.Workspace(job.Pull, t.Project); job.plansUnasked() && ws.Reviewed != nil && run.Kind == RunPlan {
+		run.Reviewed = ws.Reviewed.Changes
+	}
 	tx.putRun(run)
 	return run
 }

@@ -39,6 +39,7 @@ func (op Start) apply(tx *txn) Result {
 			return Result{}
 		}
 		tx.audit(job.auditEntry(run.Project.String()))
+		tx.trackStart(job, run)
 	}
 	run.State, run.Started = RunRunning, tx.now
 	run.Attempt++

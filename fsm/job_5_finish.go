@@ -80,6 +80,10 @@ func (op Finish) apply(tx *txn) Result {
 	if o.Impact != nil && run.Kind == RunDiscover && !run.Stop {
 		run.Findings = o.Impact.Findings
 		tx.replaceAffected(run.Pull, job.State.Head, o.Impact.Projects)
+		if pull, _ := tx.Pull(run.Pull); job.Track {
+			pull.Discovered = job.State.Head
+			tx.putPull(pull)
+		}
 	}
 	if o.Output.Log != "" {
 		run.PartialLog = ""
@@ -90,6 +94,9 @@ func (op Finish) apply(tx *txn) Result {
 	if run.Kind == RunPlan {
 		ws, _ := tx.Workspace(run.Pull, run.Project)
 		run.Verdicts = keepStickyApprovals(o.Verdicts, ws.Verdicts)
+		if SameChanges(run.Reviewed, o.Output.Changes) {
+			run.Verdicts = keepApprovals(run.Verdicts, ws.Verdicts)
+		}
 	}
 	tx.setHookStatuses(job, run, o.Hooks)
 
@@ -110,7 +117,7 @@ func (op Finish) apply(tx *txn) Result {
 		return Result{}
 	case run.Kind == RunDiscover && o.State != RunCancelled:
 		tx.createRuns(job, run, o)
-	case o.State == RunSucceeded && run.Kind == RunPlan:
+	case o.State == RunSucceeded && run.Kind == RunPlan && job.Rules().Keeps:
 		tx.keepPlan(job, run, o.Artifact)
 	}
 	tx.advance(job.ID)
@@ -125,7 +132,7 @@ func (o Outcome) validate(run Run) *Refusal {
 		return refuse(Invalid, "run %d has not started, so it can only fail", run.ID)
 	case o.State == RunInterrupted && !run.Kind.Mutates():
 		return refuse(Invalid, "only an apply, an import or a state rm ends as interrupted")
-	case o.State == RunSucceeded && run.Kind == RunPlan && o.Artifact.Bundle.Manifest == "":
+	case o.State == RunSucceeded && run.Kind == RunPlan && !run.Background && o.Artifact.Bundle.Manifest == "":
 		return refuse(Invalid, "a plan needs a bundle")
 	case len(o.Targets) > MaxProjects:
 		return refuse(Invalid, "%d projects are over the limit of %d in one job", len(o.Targets), MaxProjects)
@@ -143,6 +150,9 @@ func (tx *txn) endRun(job Job, run Run, state RunState, why Reason) Run {
 	if run.Kind.Mutates() && run.Attempt > 0 {
 		tx.endMutation(job, run)
 	}
+	if run.Background && run.Kind == RunPlan {
+		tx.trackCheck(job, run)
+	}
 	tx.setRunStatus(job, run)
 	if job.Config.AbortOnFailure && (state == RunFailed || state == RunCancelled && !job.Stopped.IsSet()) && why.Cause != CauseAborted {
 		tx.abortAfter(job, run)
@@ -158,6 +168,7 @@ func (tx *txn) endMutation(job Job, run Run) {
 	if !run.InDoubt {
 		tx.dropGuard(run)
 	}
+	tx.trackEnd(job, run)
 	if job.Config.Notify && run.Kind == RunApply {
 		tx.addTask(job, OutboxTask{Notice: &Notice{Project: run.Project, Succeeded: run.State == RunSucceeded}})
 	}
@@ -191,7 +202,7 @@ func (tx *txn) abortAfter(job Job, failed Run) {
 func (tx *txn) commentOnLateOutcome(job Job, run Run) {
 	tx.enqueueComment(job, run.ID)
 	ws, _ := tx.Workspace(run.Pull, run.Project)
-	if pull, _ := tx.Pull(job.Pull); ws.Run == run.ID && ws.isFor(pull.State) && pull.State.Open {
+	if pull, _ := tx.Pull(job.Pull); ws.Run == run.ID && ws.isFor(pull.State) && pull.takesCommands() {
 		tx.setStatusAfterApply(job)
 	}
 }

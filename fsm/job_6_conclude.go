@@ -33,25 +33,49 @@ func (tx *txn) advance(id JobID) {
 	tx.putPull(pull)
 	tx.changed(Change{Topic: TopicQueue, Pull: job.Pull})
 	if job.Merging && job.Invalidated == "" && job.Stopped.Cause != CauseCancelled {
-		tx.addTask(job, OutboxTask{Merge: &job.Config.Automerge.MergeOptions})
+		tx.addTask(job, OutboxTask{Merge: &job.automerge().MergeOptions})
 	}
 	tx.finishJob(job)
-	if job.Invalidated != "" {
+	switch {
+	case job.Invalidated != "":
 		tx.cleanUpPull(job.Pull, job.Invalidated)
+	case tx.follow(job):
+		return
+	case job.Subject() == SubjectMerged:
+		tx.afterMergedJob(job)
 	}
-	if job.Pull.IsRef() {
+	if job.Subject() == SubjectCheck {
+		tx.endCheck(job, all)
+	}
+	if !job.Rules().OnForge {
 		tx.afterRefJob(job, all)
 	}
 }
 
 // conclude puts the comment and the statuses of a job whose projects are done into the outbox.
 func (tx *txn) conclude(job Job, all []Run) Job {
-	job.Concluded = true
+	if job.Concluded = true; !job.Rules().Keeps {
+		return job
+	}
+	if job.Verb == VerbPlan {
+		tx.awaitInsteadOfFailing(job, all)
+		all = tx.RunsOf(job.ID)
+	} else if job.Track && job.Invalidated == "" {
+		tx.outdateDependents(job, all)
+	}
+	if job.Subject() == SubjectMerged && job.Verb == VerbPlan {
+		job.Unapplied = tx.trackMergedPlans(job)
+	}
+	if job.ListOnly && all[0].State == RunSucceeded {
+		return job
+	}
+	job.Rest = tx.chooseNext(job, all)
 	if all[0].State == RunSucceeded && job.Invalidated == "" && (job.Verb == VerbPlan || job.Verb == VerbApply) {
 		job.Outstanding = tx.Outstanding(job.Pull, job.State)
 	}
 	switch job.Verb {
 	case VerbPlan:
+		job.Merging = tx.shouldAutomerge(job, all)
 		tx.endPlan(job, all)
 	case VerbApply:
 		job.Merging = tx.shouldAutomerge(job, all)

@@ -18,6 +18,8 @@ type JobConfig struct {
 	// Notify is set if the end of each apply is to be announced.
 	Notify    bool       `json:"notify,omitempty"`
 	Automerge *Automerge `json:"automerge,omitempty"`
+	// Later are the projects that an apply leaves to a later job, because they depend on its own.
+	Later []Project `json:"later,omitempty" format:"2"`
 }
 
 // Inputs are what a job's runs need besides the pull request's head.
@@ -53,6 +55,8 @@ type ProjectSettings struct {
 	Group     int       `json:"group,omitempty"`
 	Depth     int       `json:"depth,omitempty"`
 	DependsOn []Project `json:"depends_on,omitempty"`
+	// Dependents is set on an apply that changes outputs. It has the projects that name this one as a dependency.
+	Dependents []Project `json:"dependents,omitempty" format:"2"`
 	// Labels are those that a node needs, and Limits the sizes of the named
 	// limits that the run counts against.
 	Labels Labels         `json:"labels,omitempty"`

@@ -72,7 +72,7 @@ func (tx *txn) setPlanStatuses(job Job) {
 }
 
 func (tx *txn) updateApplyStatus(job Job, apply Counts) {
-	if pull, _ := tx.Pull(job.Pull); apply.Done == apply.Total || pull.HasApplyStatus || job.PendingApply || len(job.Outstanding) > 0 {
+	if pull, _ := tx.Pull(job.Pull); apply.Done == apply.Total || pull.HasApplyStatus || job.PendingApply && !job.AppliesOnMerge || job.Subject() == SubjectMerged || len(job.Outstanding) > 0 {
 		tx.setApplyStatus(job.combined(StageApply, apply))
 	}
 }
@@ -91,7 +91,7 @@ func (tx *txn) setStatusAfterApply(job Job) {
 
 // refreshApplyStatus keeps the combined apply status up to date after a plan was discarded.
 func (tx *txn) refreshApplyStatus(job Job) {
-	if pull, _ := tx.Pull(job.Pull); pull.HasApplyStatus && pull.State.Open && pull.State.SameChange(job.State) {
+	if pull, _ := tx.Pull(job.Pull); pull.HasApplyStatus && pull.takesCommands() && pull.State.SameChange(job.State) {
 		if _, _, apply := tx.countProjects(job); apply.Total > 0 {
 			tx.setApplyStatus(job.combined(StageApply, apply))
 		}

@@ -92,7 +92,7 @@ func (tx *txn) assumeStop(e QueuedEvent) {
 			tx.replyTo(waiting, why)
 		}
 	}
-	if job, _ := tx.Job(pull.Job); job.Verb.RunKind().Mutates() {
+	if job, _ := tx.Job(pull.Job); job.leadsToApply() {
 		job.Merging = false
 		tx.putJob(job)
 		tx.stopJob(job.ID, why)

@@ -9,6 +9,8 @@ import (
 type Job struct {
 	ID   JobID  `json:"id"`
 	Pull PullID `json:"pull"`
+	// About is set for a subject that format 1 lacks. Use Subject.
+	About Subject `json:"about,omitempty"`
 	// State is the pull request as it was when the job began.
 	State   PullState `json:"state,omitzero"`
 	Trigger EventKind `json:"trigger"`
@@ -46,6 +48,13 @@ type Job struct {
 	// from being done without having a plan to apply. GivenUp are those that an unlock gave up.
 	Outstanding []Skip    `json:"outstanding,omitempty"`
 	GivenUp     []Project `json:"given_up,omitempty"`
+	// Rest is what is left of its command when it has finished.
+	Rest Rest `json:"rest,omitzero"`
+	// ListOnly is set on a job that only finds out which projects a merge has changed.
+	ListOnly bool `json:"list_only,omitempty"`
+	// Unapplied and Unmerged are the projects that a pull request has left so when it closed.
+	Unapplied []Project `json:"unapplied,omitempty"`
+	Unmerged  []Project `json:"unmerged,omitempty"`
 	// Cancelled counts the jobs that a cancel stopped or dropped.
 	Cancelled int `json:"cancelled,omitempty"`
 	// Stopped says why the job was cut short.
@@ -73,6 +82,12 @@ type JobOptions struct {
 	Matches []Project `json:"matches,omitempty"`
 	// Labels are those that a node needs for any run of the job.
 	Labels Labels `json:"labels,omitempty"`
+	// LabelsFor has those for the plans and applies that follow it.
+	LabelsFor map[Verb]Labels `json:"labels_for,omitempty" format:"2"`
+	// Track keeps the projects' records, and has dependent projects planned again. It is always set from format 2 on.
+	Track bool `json:"track,omitempty" format:"2"`
+	// AppliesOnMerge is set if the pull request is applied by its merge.
+	AppliesOnMerge bool `json:"applies_on_merge,omitempty" format:"2"`
 	// OwnedPolicySets are the policy sets that the user may approve.
 	OwnedPolicySets []string `json:"owns,omitempty"`
 }
@@ -117,7 +132,7 @@ func (tx *txn) putJob(j Job) {
 func (tx *txn) newJob(e QueuedEvent) Job {
 	pull, _ := tx.Pull(e.Pull)
 	job := Job{
-		ID: JobID(lastJob.next(tx)), Pull: e.Pull, State: pull.State, Trigger: e.Kind,
+		ID: JobID(lastJob.next(tx)), Pull: e.Pull, About: pull.About, State: pull.State, Trigger: e.Kind,
 		Request: e.Request, User: e.User, Comment: e.Comment, Written: e.Written, Created: tx.now,
 	}
 	if job.Verb == "" && (e.Kind == EventPullChanged || e.Kind == EventLockGranted) {

@@ -28,7 +28,7 @@ func (op Unlock) apply(tx *txn) Result {
 		return refused(NotFound, "%s has no lock and no plan for %s", op.Pull, op.Project)
 	case pull.Job != 0:
 		return refused(Conflict, "%s is running job %d: wait for it, or cancel it first", op.Pull, pull.Job)
-	case op.Pull.IsRef(): // its plan is applied whole or not at all
+	case subjectRules[pull.Subject()].Whole:
 		return DiscardRef{Plan: op.Pull.RefJob()}.apply(tx)
 	}
 	request := Request{Verb: VerbUnlock, Selector: Selector{Dir: op.Project.Dir, Workspace: op.Project.Workspace, Pattern: true}}

@@ -49,11 +49,11 @@ func (v *View) PullsInOutbox() []PullID {
 }
 
 func (tx *txn) enqueueComment(job Job, run RunID) {
-	if job.Pull.IsRef() {
+	if !job.Rules().OnForge {
 		return
 	}
 	m := Message{ID: MessageID(lastMessage.next(tx)), Pull: job.Pull, Job: job.ID, Run: run, Created: tx.now}
-	if run == 0 {
+	if run == 0 && job.Trigger != EventFollowUp {
 		m.Answers = job.Comment
 	}
 	tx.putMessage(m)
@@ -116,7 +116,7 @@ func (op MessagePosted) apply(tx *txn) Result {
 	}
 	tx.dropMessage(m)
 	for _, run := range tx.RunsOf(m.Job) {
-		if ws, _ := tx.Workspace(run.Pull, run.Project); ws.Plan != nil && ws.Plan.Run == run.ID && !run.Hidden() {
+		if ws, _ := tx.Workspace(run.Pull, run.Project); ws.Plan != nil && ws.Plan.Run == run.ID && !run.Hidden() && (!ws.Plan.Same || ws.Plan.Shown == 0) {
 			ws.Plan.Shown = op.Comment
 			tx.putWorkspace(ws)
 		}

@@ -1,15 +1,21 @@
 package fsm
 
+import "slices"
+
 // The parts of a job that are specific to plans: taking or waiting for locks, and storing the plans.
 
 // ReplacesAll reports whether a plan job covers the whole pull request, so that any
 // project which it does not find is dropped.
-func (j Job) ReplacesAll() bool { return j.Selector.All() && j.Trigger != EventLockGranted }
+func (j Job) ReplacesAll() bool {
+	return j.Selector.All() && j.Trigger != EventLockGranted && j.Trigger != EventFollowUp
+}
 
 // waitsForProjects reports whether a plan job sets statuses only if it finds projects. A
 // job with a selector always does: that the selector matches no project does not mean that
 // the pull request has nothing to apply.
-func (j Job) waitsForProjects() bool { return j.NoEmptyStatus || !j.Selector.All() }
+func (j Job) waitsForProjects() bool {
+	return j.NoEmptyStatus || !j.Selector.All() || j.Trigger == EventFollowUp
+}
 
 // planTargets takes a job's locks, and makes a run for each project whose lock it gets.
 // For the other projects, the pull request joins the lock's waiters.
@@ -28,7 +34,8 @@ func (tx *txn) planTargets(job Job, targets []Target) {
 			}
 		}
 	}
-	if job.waitsForProjects() && len(targets) > 0 {
+	// A pending status could make the pull request unmergeable just as the next layer is to be applied.
+	if job.waitsForProjects() && len(targets) > 0 && job.Trigger != EventFollowUp {
 		tx.setStatus(job.status(StagePlan, StatusPending))
 	}
 	for _, t := range targets {
@@ -46,8 +53,11 @@ func (tx *txn) planTarget(job Job, t Target) (why Reason) {
 		Pull: job.Pull, Project: t.Project, ProjectSettings: t.ProjectSettings, Args: job.Args,
 		Commit: job.State.Head, BaseBranch: job.State.BaseBranch, Verdicts: old.Verdicts, Destroy: job.Destroy,
 	}
-	if job.Trigger == EventLockGranted {
+	if job.Trigger == EventLockGranted || job.Trigger == EventFollowUp {
 		ws.Args = old.Args
+	}
+	if job.plansUnasked() {
+		ws.Reviewed = old.Reviewed
 	}
 	status := job.status(StagePlan, StatusPending)
 	status.Project = t.Project
@@ -66,7 +76,7 @@ func (tx *txn) planTarget(job Job, t Target) (why Reason) {
 	}
 	if t.Locking != LockOnPlan {
 		tx.releaseUnapplied(ws.claim().Owner, ws.resource())
-	} else if job.Pull.IsRef() && tx.lockedOut(ws.claim()).IsSet() {
+	} else if !job.Rules().Queues && tx.lockedOut(ws.claim()).IsSet() {
 		ws.State, why = WorkspacePlanFailed, tx.lockedOut(ws.claim())
 	} else if lock := tx.acquire(ws.claim()); lock.Owner.Pull != job.Pull {
 		ws.State, why = WorkspaceWaiting, lock.reasonFor(ws.claim().Owner)
@@ -91,6 +101,7 @@ func (tx *txn) keepPlan(job Job, run Run, a Artifact) {
 		Run: run.ID, Artifact: a, Inputs: job.Config.Inputs, Changes: run.Output.Changes,
 		Node: run.Node, NodeName: run.NodeName, NoChanges: run.Output.Summary.NoChanges,
 	}
+	ws.compareWithReview(job)
 	tx.putWorkspace(ws)
 	tx.noteIfDestroyed(ws)
 	tx.setPolicyStatus(job, ws)
@@ -114,7 +125,9 @@ func (tx *txn) endPlan(job Job, all []Run) {
 			tx.releaseUnapplied(Owner{Pull: job.Pull}, ws.resource())
 		}
 	}
-	tx.commentUnlessSilent(job, all)
+	if !job.onlyRepeats(all) {
+		tx.commentUnlessSilent(job, all)
+	}
 	if discovery := all[0]; discovery.State != RunSucceeded {
 		s := job.status(StagePlan, StatusFailure)
 		s.Reason = discovery.Reason
@@ -124,9 +137,16 @@ func (tx *txn) endPlan(job Job, all []Run) {
 	tx.setPlanStatuses(job)
 }
 
+// onlyRepeats reports whether a job that is followed by another has found nothing but the plans that were reviewed.
+func (j Job) onlyRepeats(all []Run) bool {
+	return j.Rest.Next != "" && len(j.Skipped)+len(j.Outstanding) == 0 && !slices.ContainsFunc(all[1:], func(r Run) bool {
+		return r.State != RunSucceeded || !SameChanges(r.Reviewed, r.Output.Changes) || !slices.Contains(j.Rest.Projects, r.Project)
+	})
+}
+
 // failPlan records that a project has no plan, and gives up its lock.
 func (tx *txn) failPlan(job Job, ws Workspace) {
-	ws.State = WorkspacePlanFailed
+	ws.State, ws.Reviewed = WorkspacePlanFailed, nil
 	tx.putWorkspace(ws)
 	tx.releaseUnapplied(Owner{Pull: ws.Pull}, ws.resource())
 	tx.failPendingProject(job, ws.Project)

@@ -24,8 +24,13 @@ type Pull struct {
 	LastCommand CommentID `json:"requested,omitempty"`
 	LastStop    CommentID `json:"withdrawn,omitempty"`
 	Closed      time.Time `json:"closed,omitzero"`
-	// Ref is set if ID.IsRef.
+	// Ref is set for SubjectRef.
 	Ref RefState `json:"ref,omitzero"`
+	// About is set for a subject that format 1 lacks. Use Subject.
+	About Subject `json:"about,omitempty"`
+	// Discovered is the head whose projects AffectedBy lists.
+	Discovered Commit      `json:"discovered,omitempty"`
+	Merge      *MergedPull `json:"merge,omitempty"`
 }
 
 var pulls = newTable[Pull]("pulls")
@@ -36,12 +41,16 @@ func (v *View) Pull(id PullID) (Pull, bool) { return pulls.get(v, pullKey(id)) }
 // Pulls lists a repository's open and recently closed pull requests.
 func (v *View) Pulls(r Repo) []Pull { return pulls.list(v, key{}.repo(r)) }
 
+// takesCommands reports whether it can be planned and applied.
+func (p Pull) takesCommands() bool { return p.State.Open || p.About == SubjectMerged }
+
 func (tx *txn) putPull(p Pull) { pulls.put(tx, pullKey(p.ID), p) }
 
 // updatePull brings a pull request's record up to date. A new head, a new base
 // branch and a close each invalidate its plans and stop its job.
 func (tx *txn) updatePull(id PullID, state PullState) Pull {
 	pull, known := tx.Pull(id)
+	state = pull.withPlannedHead(state)
 	var why Reason
 	switch {
 	case !state.Open && (pull.State.Open || !known):
@@ -72,13 +81,12 @@ func (tx *txn) updatePull(id PullID, state PullState) Pull {
 // cleanUpPull clears up after a new head or a close, once no job is running.
 func (tx *txn) cleanUpPull(id PullID, cause Cause) {
 	tx.failPending(id, cause)
-	if pull, _ := tx.Pull(id); pull.State.Open {
-		return
-	}
-	if freed := tx.releaseAll(id); len(freed) > 0 && !id.IsRef() {
-		job := tx.newJob(QueuedEvent{Event: Event{Kind: EventPullChanged, Pull: id, Request: Request{Verb: VerbClose}}})
-		job.Projects, job.Skipped = freed, tx.guarded(id)
-		tx.finishAndComment(job)
+	switch pull, _ := tx.Pull(id); {
+	case pull.State.Open:
+	case pull.Merge != nil:
+		tx.afterMerge(pull)
+	default:
+		tx.closeAndTell(id, Job{Unmerged: tx.trackClose(pull)})
 	}
 }
 
@@ -114,8 +122,9 @@ func (tx *txn) unlockSome(job Job) {
 			job.Projects = append(job.Projects, ws.Project)
 		}
 		switch ws.State {
-		case WorkspacePlanned:
+		case WorkspacePlanned, WorkspaceAwaiting:
 			tx.discardPlan(ws)
+			tx.failPendingAwaiting(job, ws)
 		case WorkspaceWaiting, WorkspaceBehind:
 			tx.failPlan(job, ws)
 			tx.setPlanStatuses(job)
@@ -124,10 +133,19 @@ func (tx *txn) unlockSome(job Job) {
 	job.Skipped = slices.DeleteFunc(tx.guarded(job.Pull), func(s Skip) bool { return !job.selects(s.Project) })
 	tx.refreshApplyStatus(job)
 	tx.finishAndComment(job)
+	if job.Subject() == SubjectMerged {
+		tx.afterMergedJob(job)
+	}
+}
+
+func (tx *txn) failPendingAwaiting(job Job, ws Workspace) {
+	if ws.State == WorkspaceAwaiting {
+		tx.failPendingProject(job, ws.Project)
+	}
 }
 
 func (tx *txn) discardPlan(ws Workspace) {
-	ws.State = WorkspaceDiscarded
+	ws.State, ws.Reviewed = WorkspaceDiscarded, nil
 	tx.putWorkspace(ws)
 }
 
@@ -159,12 +177,16 @@ func (tx *txn) releaseAll(id PullID) (freed []Project) {
 func (tx *txn) expirePull(k key) {
 	pull, ok := pulls.get(&tx.View, k)
 	switch {
-	case pull.ID.IsRef() && pull.State.Open && pull.Job == 0:
+	case !pull.ID.OnForge() && pull.State.Open && pull.Job == 0:
 		tx.closeRef(pull.ID, RefExpired)
 	case !ok || pull.State.Open || tx.now.Sub(pull.Closed) < pullRetention:
 	case pull.Job != 0:
 		tx.expireAfter(pullRetention, pulls.name, k)
 	default:
+		if pull.Merge != nil {
+			tx.releaseAll(pull.ID)
+			tx.failPending(pull.ID, CauseClosed)
+		}
 		tx.replaceAffected(pull.ID, "", nil)
 		pulls.delete(tx, k)
 	}

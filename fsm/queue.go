@@ -22,6 +22,10 @@ const (
 	EventLockGranted EventKind = "grant"
 	// EventOperator is never queued. It marks a job that came through the admin API.
 	EventOperator EventKind = "operator"
+	// EventFollowUp and EventMerged are never queued either. They mark a job that follows another in the same
+	// command, and the one that a merge begins. They need Format2.
+	EventFollowUp EventKind = "follow_up"
+	EventMerged   EventKind = "merged"
 )
 
 // Event is a webhook, reduced to what Atoll needs. It can also come from catch-up, in

@@ -89,6 +89,12 @@ const (
 	CauseNotPlanned Cause = "not_planned"
 	// CauseOnlyInBase: the project began to use the changed files on the base branch, after the pull request branched off.
 	CauseOnlyInBase Cause = "only_in_base"
+	// CauseAwaitsDependency: the project is planned once the project named in Text has been applied.
+	CauseAwaitsDependency Cause = "awaits_dependency"
+	// CauseAppliesOnMerge: the repository is applied when a pull request is merged, and not before.
+	CauseAppliesOnMerge Cause = "applies_on_merge"
+	// CauseChangesDiffer: Atoll has planned the project again, and the changes are not those that were reviewed.
+	CauseChangesDiffer Cause = "changes_differ"
 	// CausePartial: the project's last plan left some resources out.
 	CausePartial Cause = "partial"
 )

@@ -179,7 +179,7 @@ func newFiller(g generator) filler {
 		}
 	}
 	for _, id := range slices.Sorted(maps.Keys(s.jobs)) {
-		if pull := s.jobs[id].Pull; pull.IsRef() && s.pulls[pull].State.Open {
+		if pull := s.jobs[id].Pull; !pull.OnForge() && s.pulls[pull].State.Open {
 			f.see([]any{id, id, id, id, pull})
 		}
 	}

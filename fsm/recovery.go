@@ -75,6 +75,10 @@ func (tx *txn) markPlansMaybeApplied(lost []BlobID) {
 		isLost[id] = id != ""
 	}
 	for _, ws := range workspaces.list(&tx.View, nil) {
+		if ws.Reviewed != nil {
+			ws.Reviewed = nil
+			tx.putWorkspace(ws)
+		}
 		if ws.Plan == nil {
 			continue
 		}
@@ -100,9 +104,9 @@ func (tx *txn) stopMutations() {
 		}
 	}
 	for _, pull := range pulls.list(&tx.View, nil) {
-		if job, ok := tx.Job(pull.Job); ok && (job.Verb.RunKind().Mutates() || pull.ID.IsRef()) {
+		if job, ok := tx.Job(pull.Job); ok && (job.leadsToApply() || !job.Rules().OnForge) {
 			tx.stopJob(job.ID, why)
-		} else if pull.ID.IsRef() && pull.State.Open {
+		} else if !pull.ID.OnForge() && pull.State.Open {
 			tx.closeRef(pull.ID, RefDiscarded)
 		}
 	}

@@ -1,6 +1,7 @@
 package fsm
 
 import (
+	"cmp"
 	"slices"
 	"time"
 )
@@ -15,9 +16,6 @@ var refOps = []opDecoder{decoder[PlanRef], decoder[ApplyRef], decoder[DiscardRef
 
 // maxKeep is the longest that a ref's plan may hold its locks while it awaits an apply.
 const maxKeep = 24 * time.Hour
-
-// IsRef reports whether p is a ref's owner, rather than a real pull request.
-func (p PullID) IsRef() bool { return p.Number < 0 }
 
 // RefJob is the plan job of a ref's owner. Its id is the plan number that people see.
 func (p PullID) RefJob() JobID { return JobID(-p.Number) }
@@ -50,12 +48,14 @@ type RefState struct {
 	KeptUntil time.Time `json:"kept_until,omitzero"`
 	Apply     JobID     `json:"apply,omitempty"`
 	End       RefEnd    `json:"end,omitempty"`
+	// FollowUps are the jobs that have followed Apply.
+	FollowUps []JobID `json:"follow_ups,omitempty"`
 }
 
 // RefOwner returns the ref's owner whose plan job has that id.
 func (v *View) RefOwner(id JobID) (Pull, bool) {
 	job, _ := v.Job(id)
-	if !job.Pull.IsRef() || job.Pull.RefJob() != id {
+	if job.Pull.OnForge() || job.Pull.RefJob() != id {
 		return Pull{}, false
 	}
 	return v.Pull(job.Pull)
@@ -71,6 +71,8 @@ type PlanRef struct {
 	Labels    Labels     `json:"labels,omitempty"`
 	AfterPlan AfterPlan  `json:"sequel,omitzero"`
 	User      string     `json:"user"`
+	// Track is that of JobOptions.
+	Track bool `json:"track,omitempty" format:"2"`
 }
 
 func (PlanRef) name() string { return "plan_ref" }
@@ -84,14 +86,19 @@ func (op PlanRef) apply(tx *txn) Result {
 	case op.AfterPlan.Apply && tx.applyLocked().IsSet():
 		return tx.refuseApplyLocked()
 	}
-	id := PullID{Repo: op.Repo, Number: -int64(lastJob.value(&tx.View) + 1)}
+	id := tx.nextStandIn(op.Repo)
 	op.State.Open, op.State.Author = true, op.User
 	tx.putPull(Pull{ID: id, State: op.State, Ref: RefState{AfterPlan: op.AfterPlan}})
 	job := tx.newRefJob(id, Request{Verb: VerbPlan, Args: op.Args}, op.User, op.Labels)
-	job.Selectors = op.Selectors
+	job.Selectors, job.Track = op.Selectors, op.Track
 	tx.audit(job.auditEntry(op.State.HeadBranch))
 	tx.beginPlan(job)
 	return Result{Job: job.ID}
+}
+
+// nextStandIn names the stand-in pull request whose first job will be the next.
+func (tx *txn) nextStandIn(repo Repo) PullID {
+	return PullID{Repo: repo, Number: -int64(lastJob.value(&tx.View) + 1)}
 }
 
 func (tx *txn) refuseApplyLocked() Result {
@@ -143,10 +150,13 @@ func (op ApplyRef) apply(tx *txn) Result {
 func (tx *txn) applyRef(pull Pull, user string) {
 	job := tx.newRefJob(pull.ID, Request{Verb: VerbApply}, user, pull.Ref.AfterPlan.Labels)
 	job.State, pull.Ref.Apply = pull.State, job.ID
+	if first, _ := tx.Job(pull.ID.RefJob()); first.Track {
+		job.Track, job.LabelsFor = true, map[Verb]Labels{VerbPlan: first.Labels, VerbApply: job.Labels}
+	}
 	tx.putPull(pull)
 	job.Refusal = tx.applyLocked()
 	for _, ws := range tx.WorkspacesOf(pull.ID) {
-		if why := tx.whyNotSelect(job, ws); why.IsSet() {
+		if why := tx.whyNotSelect(job, ws); why.IsSet() && why.Cause != CauseAwaitsDependency {
 			job.Skipped = append(job.Skipped, Skip{ws.Project, why})
 		}
 	}
@@ -194,15 +204,24 @@ func (op DiscardRef) apply(tx *txn) Result {
 
 // afterRefJob does what comes after a job of a ref has finished.
 func (tx *txn) afterRefJob(job Job, all []Run) {
+	job, _ = tx.Job(job.ID) // as it was finished
 	pull, _ := tx.Pull(job.Pull)
 	failed := job.Stopped.IsSet() || len(job.Skipped) > 0 || slices.ContainsFunc(all, func(r Run) bool {
-		return r.Kind != RunPostHooks && r.State != RunSucceeded || blockingPolicy(r.Verdicts) != ""
+		return r.Kind != RunPostHooks && r.State != RunSucceeded && r.Reason.Cause != CauseAwaitsDependency || blockingPolicy(r.Verdicts) != ""
 	})
 	switch afterPlan := pull.Ref.AfterPlan; {
 	case !pull.State.Open:
 	case failed:
 		tx.closeRef(pull.ID, RefFailed)
-	case job.Verb == VerbApply:
+	case pull.Ref.Apply != 0 && job.Track && slices.ContainsFunc(tx.layersOf(job), func(ws Workspace) bool { return ws.State != WorkspaceApplied && (ws.Plan == nil || !ws.Plan.NoChanges) }):
+		for _, ws := range tx.layersOf(job) {
+			if ws.awaitsApply() {
+				job.Skipped = append(job.Skipped, Skip{ws.Project, cmp.Or(ws.whyAwaiting(), Reason{Cause: CauseChangesDiffer})})
+			}
+		}
+		tx.putJob(job)
+		tx.closeRef(pull.ID, RefFailed)
+	case pull.Ref.Apply != 0:
 		tx.closeRef(pull.ID, RefApplied)
 	case len(tx.WorkspacesOf(pull.ID)) == 0 || !afterPlan.Apply && afterPlan.Keep == 0:
 		tx.closeRef(pull.ID, RefPlanned)

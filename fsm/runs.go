@@ -61,6 +61,10 @@ type Run struct {
 	ProjectSettings
 	// Urgent is set on the runs of a job that changes infrastructure, which are assigned first.
 	Urgent bool `json:"urgent,omitempty"`
+	// Background is set on the runs of a check for drift, which are assigned last, and keep no plan.
+	Background bool `json:"background,omitempty"`
+	// Reviewed is set on a plan that Atoll makes again. It is the list of changes of the plan before.
+	Reviewed BlobID `json:"reviewed,omitempty"`
 	// Pin is the only node that may have the run, if there is one.
 	Pin NodeID `json:"pin,omitempty"`
 	// Held keeps a queued run back until the job's earlier runs have ended.
@@ -118,7 +122,7 @@ func (r Run) Hidden() bool {
 }
 
 func (r Run) blobs() []BlobID {
-	ids := append(r.Output.blobs(), r.PartialLog)
+	ids := append(r.Output.blobs(), r.PartialLog, r.Reviewed)
 	for _, b := range r.FilesForPostHooks {
 		ids = append(ids, b.Blobs()...)
 	}
@@ -186,10 +190,13 @@ var (
 
 const lastRun counter = "run"
 
-// readyPrefix sorts urgent runs before everything else, and then by job.
+// readyPrefix sorts urgent runs before everything else and background runs after, and then by job.
 func (r Run) readyPrefix() key {
 	if r.Urgent {
 		return idKey(uint64(0)).num(uint64(r.Job))
+	}
+	if r.Background {
+		return idKey(uint64(2)).num(uint64(r.Job))
 	}
 	return idKey(uint64(1)).num(uint64(r.Job))
 }
@@ -257,6 +264,7 @@ func (tx *txn) newRun(job Job, kind RunKind, p Project) Run {
 	return Run{
 		ID: RunID(lastRun.next(tx)), Job: job.ID, Kind: kind, Pull: job.Pull, Project: p, State: RunQueued,
 		ProjectSettings: ProjectSettings{Labels: job.Labels}, Urgent: job.Verb.RunKind().Mutates(), Pin: job.Node, Created: tx.now,
+		Background: !job.Rules().Keeps,
 	}
 }
 

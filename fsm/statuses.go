@@ -80,7 +80,7 @@ func (v *View) Status(r StatusRef) (Status, bool) {
 }
 
 func (tx *txn) setStatus(s Status) {
-	if s.Pull.IsRef() {
+	if !s.Pull.OnForge() {
 		return
 	}
 	if _, due := dueStatuses.get(&tx.View, s.key()); !due {

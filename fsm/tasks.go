@@ -1,6 +1,7 @@
 package fsm
 
 import (
+	"cmp"
 	"slices"
 	"time"
 )
@@ -94,10 +95,13 @@ func (tx *txn) dropMerges(id PullID) (n int) {
 	return n
 }
 
-// shouldAutomerge reports whether an apply job ends in a merge: it applied at least one
+// automerge is set on an apply, and on a plan that follows one.
+func (j Job) automerge() *Automerge { return cmp.Or(j.Config.Automerge, j.Rest.Automerge) }
+
+// shouldAutomerge reports whether an apply command ends in a merge: it applied at least one
 // project, all its runs succeeded, and no project of the head is left unapplied.
 func (tx *txn) shouldAutomerge(job Job, all []Run) bool {
-	merge := job.Config.Automerge
+	merge := job.automerge()
 	if merge == nil || job.NoAutomerge || job.KeepOpen || job.Stopped.IsSet() || len(all) < 2 ||
 		slices.ContainsFunc(all, func(r Run) bool { return r.State != RunSucceeded || len(r.Rescued) > 0 }) {
 		return false

@@ -21,6 +21,8 @@ const (
 	WorkspaceInterrupted WorkspaceState = "interrupted"
 	// WorkspaceBehind holds its lock, and awaits an update of its branch.
 	WorkspaceBehind WorkspaceState = "behind"
+	// WorkspaceAwaiting is planned once a project that it depends on has been applied. It needs Format2.
+	WorkspaceAwaiting WorkspaceState = "awaiting_dependency"
 	// WorkspaceDiscarded lost its plan to an unlock, an import or a state rm.
 	// It stays, so that the pull request is not taken to be fully applied.
 	WorkspaceDiscarded WorkspaceState = "discarded"
@@ -46,6 +48,10 @@ type Workspace struct {
 	// Partial is that of the last plan's Summary, and Destroy that of its Request.
 	Partial bool `json:"partial,omitempty"`
 	Destroy bool `json:"destroy,omitempty"`
+	// Awaits is the dependency that made it WorkspaceAwaiting.
+	Awaits Project `json:"awaits,omitzero"`
+	// Reviewed is set while its plan is to be made again.
+	Reviewed *Review `json:"reviewed,omitempty"`
 }
 
 // Plan is a plan that can be applied.
@@ -69,15 +75,22 @@ type Plan struct {
 	// applied. ConfirmedBy is the resolve comment that cleared it.
 	MaybeApplied bool      `json:"doubtful,omitempty"`
 	ConfirmedBy  CommentID `json:"vouched,omitempty"`
+	// Same is set on a plan that Atoll has made again, and that makes the same changes as the one before.
+	// Unreviewed is set on such a plan unless those changes were shown before the command, or the merge.
+	Same       bool `json:"same,omitempty"`
+	Unreviewed bool `json:"unreviewed,omitempty"`
 	// Lost is set if a Recover found some of its files missing.
 	Lost bool `json:"lost,omitempty"`
 }
 
 // shownBefore reports whether a job's author can have seen the plan. Forges count whole
-// seconds, so a plan that was shown in the same second does not count. A ref's plan always
-// counts, since a ref has only one and its apply names it.
+// seconds, so a plan that was shown in the same second does not count. The apply of a ref,
+// and that of a merge, have no comment. They are for the very plans that there were.
 func (p Plan) shownBefore(job Job) bool {
-	return job.Pull.IsRef() || p.Shown != 0 && p.Shown < job.Comment ||
+	if job.Rules().Whole || job.Subject() == SubjectMerged && job.Comment == 0 {
+		return !p.Unreviewed
+	}
+	return p.Shown != 0 && p.Shown < job.Comment ||
 		!p.ShownAt.IsZero() && p.ShownAt.Before(job.Written.Truncate(time.Second))
 }
 
@@ -162,14 +175,18 @@ func (w Workspace) claim() Claim {
 // done reports whether nothing is left to apply.
 func (w Workspace) done() bool {
 	unchanged := w.Plan != nil && w.Plan.NoChanges && !w.Stale && blockingPolicy(w.Verdicts) == ""
+	unchanged = unchanged || w.State == WorkspaceOutdated && w.Reviewed != nil && w.Reviewed.Done
 	return !w.Partial && (w.State == WorkspaceApplied || unchanged)
 }
 
-func (w Workspace) blobs() []BlobID {
-	if w.Plan == nil {
-		return nil
+func (w Workspace) blobs() (ids []BlobID) {
+	if w.Plan != nil {
+		ids = slices.Concat(w.Plan.Bundle.Blobs(), w.Plan.Inputs.blobs(), []BlobID{w.Plan.Changes})
 	}
-	return slices.Concat(w.Plan.Bundle.Blobs(), w.Plan.Inputs.blobs(), []BlobID{w.Plan.Changes})
+	if w.Reviewed != nil {
+		ids = append(ids, w.Reviewed.Changes)
+	}
+	return ids
 }
 
 // putWorkspace stores w, without its plan unless it is WorkspacePlanned.
@@ -194,7 +211,10 @@ func (tx *txn) deleteWorkspace(w Workspace) {
 func (tx *txn) invalidatePlans(id PullID) {
 	for _, ws := range tx.WorkspacesOf(id) {
 		switch ws.State {
-		case WorkspaceWaiting, WorkspaceBehind, WorkspacePlanning, WorkspacePlanned:
+		case WorkspaceWaiting, WorkspaceBehind, WorkspacePlanning, WorkspacePlanned, WorkspaceAwaiting:
+			if pull, _ := tx.Pull(id); pull.Merge == nil || pull.About == SubjectMerged { // only the merge itself keeps a review
+				ws.Reviewed = nil
+			}
 			ws.State = WorkspaceOutdated
 			tx.putWorkspace(ws)
 		}

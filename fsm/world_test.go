@@ -241,7 +241,7 @@ func (w *world) outcome(run Run) Outcome {
 		o.State, o.Error = RunFailed, "broken config"
 	case run.Kind == RunDiscover:
 		o.Targets, o.Config = p.discover(job)
-		if !job.Pull.IsRef() {
+		if job.Pull.OnForge() {
 			o.Impact = p.impact(job, read(w, func(v *View) []Affected { return v.AffectedBy(job.Pull) }))
 		}
 	}

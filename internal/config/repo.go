@@ -26,6 +26,8 @@ type Repo struct {
 	// roots and indexed are filled when first needed, by isDiscoverable and followsInputs.
 	roots, indexed map[string]bool
 	mustDiscover   bool
+	// graph is made when it is first needed.
+	graph *graph
 }
 
 // Project is a project with all of its settings. Its slices are shared, and must not be changed.

@@ -88,6 +88,7 @@ func (s *Server) merge(branch string, matches func(entry) bool) Rules {
 		m.AllowedWorkflows = orList(e.AllowedWorkflows, m.AllowedWorkflows)
 		m.AllowCustomWorkflows = cmp.Or(e.AllowCustomWorkflows, m.AllowCustomWorkflows)
 		m.Autodiscover, m.Identity = cmp.Or(e.Autodiscover, m.Autodiscover), cmp.Or(e.Identity, m.Identity)
+		m.ApplyOn, m.Drift = cmp.Or(e.ApplyOn, m.ApplyOn), cmp.Or(e.Drift, m.Drift)
 		if m.Pre = append(m.Pre, e.Pre...); r.Served {
 			m.Post = append(m.Post, e.Post...)
 		}

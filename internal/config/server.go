@@ -49,6 +49,8 @@ type entry struct {
 	Autodiscover                       *autodiscover
 	Placement                          Placement
 	Identity                           *Identity `json:",omitempty"`
+	ApplyOn                            *string   `json:",omitempty"`
+	Drift                              *Drift    `json:",omitempty"`
 	Pre, Post                          []hookRule
 }
 
@@ -178,6 +180,8 @@ func (s *Server) readEntry(v value) entry {
 		"spread":                 toOptional(&e.Spread, value.boolean),
 		"autodiscover":           toOptional(&e.Autodiscover, readAutodiscover),
 		"identity":               toOptional(&e.Identity, readIdentity),
+		"apply_on":               toOptional(&e.ApplyOn, oneOf(applyOnComment, applyOnMerge)),
+		"drift":                  toOptional(&e.Drift, readDrift),
 		"pre_workflow_hooks":     to(&e.Pre, listOf(readHook)),
 		"post_workflow_hooks":    to(&e.Post, listOf(readHook)),
 	})

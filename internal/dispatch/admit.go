@@ -7,6 +7,7 @@ import (
 	"runtime/debug"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/atoll/atoll/fsm"
 	"github.com/atoll/atoll/internal/forge"
@@ -49,12 +50,17 @@ type admitter struct {
 	*dispatcher
 	failures  workqueue.FailureCount[fsm.PullID]
 	reactions sync.WaitGroup
+	// merging is held from when a merge is found to be next until it is admitted.
+	merging sync.Mutex
 }
 
 // process admits one batch of a pull request's events. Admitting an event changes the
 // queue, so process is called again if there are more.
 func (a *admitter) process(ctx context.Context, id fsm.PullID, failures int) workqueue.Again {
 	event, err := a.admitBatch(ctx, id)
+	if errors.Is(err, errEarlierMerge) {
+		return workqueue.Again{After: time.Second}
+	}
 	if err != nil && ctx.Err() == nil && a.isSpecificToEvent(ctx, id, err) && a.failures.Add(id) >= failureLimit(err) {
 		err = a.giveUp(ctx, id, event, err)
 	}
@@ -132,6 +138,7 @@ func (a *admitter) admitBatch(ctx context.Context, id fsm.PullID) (event fsm.Eve
 	// The pull request is fetched after the events were read, so its state is at least
 	// as new as every one of them.
 	fetchOnce := sync.OnceValues(func() (forge.Pull, error) { return a.fetchPull(ctx, id, stored) })
+	mergeIsKnown := stored.Merge != nil || a.store.Format() < fsm.Format2
 	for _, e := range events {
 		event = e.ID
 		op := fsm.Admit{Pull: id, Event: e.ID}
@@ -144,6 +151,14 @@ func (a *admitter) admitBatch(ctx context.Context, id fsm.PullID) (event fsm.Eve
 			op.Retargeted = pull.State.Open && stored.State.BaseBranch != "" && stored.State.BaseBranch != pull.State.BaseBranch && a.store.Format() >= fsm.Format2
 			if err := a.decideEvent(ctx, &op, pullEvent{e, pull, stored, projects}); err != nil {
 				return event, err
+			}
+			if pull.State.Merged && !mergeIsKnown {
+				mergeIsKnown = true
+				a.merging.Lock()
+				defer a.merging.Unlock()
+				if err := a.decideMerge(ctx, &op, pullEvent{e, pull, stored, projects}); err != nil {
+					return event, err
+				}
 			}
 		}
 		if _, err := a.leader.Propose(ctx, op); err != nil && !store.RefusedAs(err, fsm.NotFound) { // NotFound means that a cancel dropped the event

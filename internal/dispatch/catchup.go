@@ -71,7 +71,7 @@ func (d *dispatcher) catchUpOn(ctx context.Context, repo fsm.Repo) error {
 	err = d.store.View(func(v *fsm.View) {
 		known, _ = v.Repo(repo)
 		for _, p := range v.Pulls(repo) {
-			if !p.ID.IsRef() {
+			if p.ID.OnForge() {
 				records[p.ID] = p
 			}
 		}

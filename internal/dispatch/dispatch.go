@@ -51,7 +51,7 @@ type dispatcher struct {
 func Run(ctx context.Context, leader *store.Leader, cfg Config) {
 	d := &dispatcher{Config: cfg, leader: leader, store: leader.Store(), quiet: logs.Quiet(cfg.Log)}
 	var tasks sync.WaitGroup
-	for _, task := range []func(context.Context){d.admitEvents, d.assignRuns, d.catchUp, d.expireLeases, d.expireRecords} {
+	for _, task := range []func(context.Context){d.admitEvents, d.assignRuns, d.catchUp, d.checkDrift, d.expireLeases, d.expireRecords} {
 		tasks.Go(func() { task(ctx) })
 	}
 	tasks.Wait()

@@ -61,7 +61,7 @@ func (a *admitter) decideEvent(ctx context.Context, op *fsm.Admit, e pullEvent) 
 	if err != nil {
 		return err
 	}
-	op.Options = a.Gate.jobOptions(e)
+	op.Options = a.Gate.jobOptions(e, a.store.Format())
 	op.Refusal, err = a.checkCommand(ctx, f, e)
 	if err == nil && !op.Refusal.IsSet() && e.Request.Verb == fsm.VerbApprove {
 		op.Options.OwnedPolicySets, op.Refusal, err = a.Gate.ownedSets(ctx, f, e)
@@ -88,9 +88,13 @@ func (g Gate) ignores(e pullEvent) bool {
 	return e.Kind == fsm.EventPullChanged && (g.NoAutoplan || e.pull.Draft && !g.AllowDrafts || e.pull.Labelled(g.NoAutoplanLabel))
 }
 
-func (g Gate) jobOptions(e pullEvent) fsm.JobOptions {
+func (g Gate) jobOptions(e pullEvent, format fsm.Format) fsm.JobOptions {
 	opts := fsm.JobOptions{QuietIfEmpty: g.SilenceNoProjects, KeepOpen: e.pull.Labelled(g.NoAutomergeLabel), PendingApply: g.PendingApply}
-	opts.Labels = g.Repos.For(e.Pull.Repo, e.pull.State.BaseBranch).Placement().LabelsFor(e.Request.Verb)
+	rules := g.Repos.For(e.Pull.Repo, e.pull.State.BaseBranch)
+	if opts.Labels = rules.Placement().LabelsFor(e.Request.Verb); format >= fsm.Format2 {
+		opts.Track, opts.AppliesOnMerge, opts.KeepOpen = true, rules.AppliesOnMerge() && e.pull.State.Open, opts.KeepOpen || e.pull.State.Merged
+		opts.LabelsFor = map[fsm.Verb]fsm.Labels{fsm.VerbPlan: rules.Placement().LabelsFor(fsm.VerbPlan), fsm.VerbApply: rules.Placement().LabelsFor(fsm.VerbApply)}
+	}
 	if e.Kind == fsm.EventComment {
 		opts.NoEmptyStatus = g.SilenceNoProjects && g.SilenceStatusNoProjects
 	} else {
@@ -113,10 +117,15 @@ func (a *admitter) checkCommand(ctx context.Context, f forge.Forge, e pullEvent)
 		return fsm.Reason{}, nil
 	case !a.Filter.Allowlist.Allows(e.Pull.Repo):
 		return fsm.Reason{Cause: fsm.CauseNotAllowlisted}, nil
-	case e.pull.State.Fork && !g.AllowForks && (e.Kind != fsm.EventComment || verb.RunKind() != ""):
+	case e.pull.State.Fork && !e.pull.State.Merged && !g.AllowForks && (e.Kind != fsm.EventComment || verb.RunKind() != ""):
 		return fsm.Reason{Cause: fsm.CauseFork}, nil
 	case e.pull.State.Open && e.pull.State.Base == "" && (e.Kind != fsm.EventComment || verb.RunKind() != ""):
 		return forbidden("The base branch %q has been deleted.", e.pull.State.BaseBranch), nil
+	case verb == fsm.VerbApply && e.pull.State.Open && g.Repos.For(e.Pull.Repo, e.pull.State.BaseBranch).AppliesOnMerge():
+		if refusal := fsm.RequireFormat("apply_on: merge", fsm.Format2, a.store.Format()); refusal != nil {
+			return forbidden("%s", refusal.Message), nil
+		}
+		return fsm.Reason{Cause: fsm.CauseAppliesOnMerge}, nil
 	case e.Kind == fsm.EventPullChanged && e.needsAutoplan():
 		return a.authorize(ctx, f, e, fsm.VerbPlan)
 	case verb == fsm.VerbUnlock && e.pull.Labelled(g.NoUnlockLabel):

@@ -23,6 +23,9 @@ type scheduler struct {
 	// newJobs counts the plan jobs in jobs that have had no run yet and can go to any
 	// node. No job that is added later can be served before them.
 	newJobs int
+	// slots is how many runs the usable nodes take in all. Of the runs that they have, background counts
+	// those of checks for drift, and planning those that people wait for and that need the processor.
+	slots, background, planning int
 }
 
 // worker is a node as the scheduler sees it.
@@ -66,7 +69,7 @@ func newScheduler() *scheduler {
 func (s *scheduler) addNode(n fsm.Node, availability fsm.Availability, reachable, lost, leader bool) *worker {
 	w := &worker{Node: n, availability: availability, usable: reachable && n.Unschedulable == "", lost: lost, leader: leader}
 	s.nodes = append(s.nodes, w)
-	s.free += w.freeCapacity()
+	s.free, s.slots = s.free+w.freeCapacity(), s.slots+w.freeCapacity()
 	return w
 }
 
@@ -79,7 +82,11 @@ func (s *scheduler) addAssigned(run fsm.Run) {
 	if run.InDoubt {
 		return
 	}
-	s.active[run.Job]++
+	if s.active[run.Job]++; run.Background {
+		s.background++
+	} else if !run.Kind.Mutates() {
+		s.planning++
+	}
 	for _, w := range s.nodes {
 		if w.ID == run.Node {
 			s.free -= min(w.freeCapacity(), 1)
@@ -173,7 +180,8 @@ func (s *scheduler) assign() (placements []fsm.Placement) {
 }
 
 func (s *scheduler) before(x, y candidate) bool {
-	return cmp.Or(trueFirst(x.run.Urgent, y.run.Urgent), cmp.Compare(s.active[x.run.Job], s.active[y.run.Job]), cmp.Compare(x.earlierRuns, y.earlierRuns)) < 0
+	return cmp.Or(trueFirst(x.run.Urgent, y.run.Urgent), trueFirst(y.run.Background, x.run.Background),
+		cmp.Compare(s.active[x.run.Job], s.active[y.run.Job]), cmp.Compare(x.earlierRuns, y.earlierRuns)) < 0
 }
 
 // fullLimit returns a concurrency limit that one more run would exceed, or "" if
@@ -193,6 +201,10 @@ func (s *scheduler) fullLimit(run fsm.Run) (full string) {
 func (s *scheduler) choose(c candidate) (*worker, waitReason) {
 	if s.fullLimit(c.run) != "" {
 		return nil, waitLimit
+	}
+	// Checks take at most half of the slots. While people wait for plans they take one, so that they still end.
+	if c.run.Background && s.background > 0 && (s.background >= s.slots/2 || s.planning > 0) {
+		return nil, waitCapacity
 	}
 	var eligible []*worker
 	var closest waitReason

@@ -151,6 +151,8 @@ type Delivery struct {
 type Pull struct {
 	ID    fsm.PullID
 	State fsm.PullState
+	// Merge is set by Pull if State.Merged, as far as the forge says.
+	Merge Merged
 	// Draft prevents the autoplan.
 	Draft  bool
 	Labels []string
@@ -159,6 +161,25 @@ type Pull struct {
 	Created, Updated time.Time
 	// Now is the forge's clock when it answered, or ours if it did not say.
 	Now time.Time
+}
+
+// Merged says how a pull request was merged.
+type Merged struct {
+	// Commit is the base branch's head just afterwards. Base is a commit of that branch that lacks the change.
+	Commit, Base fsm.Commit
+	By           string
+	// At is by the forge's clock.
+	At time.Time
+}
+
+// Check returns an error unless each commit is empty or an id.
+func (m Merged) Check() error {
+	for _, commit := range []fsm.Commit{m.Commit, m.Base} {
+		if err := CheckCommit(string(commit)); commit != "" && err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // Labelled reports whether the pull request has a label, ignoring case. It is

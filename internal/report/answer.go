@@ -32,6 +32,9 @@ type result struct {
 	// applicable is set if the run's plan is still there to apply.
 	applicable bool
 	rescued    []fsm.Rescue
+	// unreviewed is that of the plan, and differences say how it differs from the reviewed one.
+	unreviewed  bool
+	differences []string
 }
 
 // paragraphs joins the parts that are not empty.
@@ -66,9 +69,9 @@ func (a answer) markdown() string {
 	case job.Verb == fsm.VerbUnlock:
 		return paragraphs(a.list("Locks and plans are deleted for"), a.explainSkips(), "To plan again, comment "+a.command(fsm.VerbPlan, nil)+".")
 	case job.State.Merged:
-		return paragraphs(strings.TrimSpace("This pull request is merged. "+a.list("Locks and plans are deleted for")), a.explainSkips())
+		return paragraphs(strings.TrimSpace("This pull request is merged. "+a.list("Locks and plans are deleted for")), a.leftBehind(), a.explainSkips())
 	}
-	return paragraphs(strings.TrimSpace("This pull request is closed. "+a.list("Locks and plans are deleted for")), a.explainSkips())
+	return paragraphs(strings.TrimSpace("This pull request is closed. "+a.list("Locks and plans are deleted for")), a.leftBehind(), a.explainSkips())
 }
 
 func (a answer) resolution() string {

@@ -284,6 +284,9 @@ var wordings = map[fsm.Cause]wording{
 			return fmt.Sprintf("The plan has already been used, by run %d, and a plan is applied only once. If more is to be done, comment %s for a new one.", r.Run, r.suggest(fsm.VerbPlan))
 		},
 	},
+	fsm.CauseAwaitsDependency: awaitsDependency,
+	fsm.CauseAppliesOnMerge:   appliesOnMerge,
+	fsm.CauseChangesDiffer:    changesDiffer,
 	fsm.CauseStateLocked:      stateLocked,
 	fsm.CauseStateChanged:     stateChanged,
 	fsm.CauseStateUnconfirmed: stateUnconfirmed,
@@ -304,7 +307,7 @@ var wordings = map[fsm.Cause]wording{
 			return fmt.Sprintf("the command was written before %s was told that apply %d was interrupted", r.Pull.Short(), r.Run)
 		},
 		comment: func(r reason) string {
-			if r.Pull.IsRef() {
+			if !r.Pull.OnForge() {
 				return "The interrupted apply belongs to " + r.Pull.Short() + ", which has no pull request. " + resolveByOperator(r.Run)
 			}
 			return fmt.Sprintf("The command was written before #%d was told of the interruption, so it cannot be about that interruption. "+
@@ -462,7 +465,7 @@ var wordings = map[fsm.Cause]wording{
 }
 
 func explainLocked(r reason) string {
-	if r.Pull.IsRef() {
+	if !r.Pull.OnForge() {
 		text := "It is locked by " + r.Pull.Short() + ", which an operator or a script made without a pull request. The lock is freed when that plan is applied, is discarded or expires."
 		if r.Place > 0 {
 			text += fmt.Sprintf(" This pull request is number %d in line, and Atoll plans it when its turn comes.", r.Place)
@@ -482,7 +485,7 @@ func explainGuarded(r reason) string {
 		return fmt.Sprintf("An apply (run %d, of %s) is still running on it, and no other can start until that one ends.", r.Run, r.Pull.Short())
 	}
 	text := fmt.Sprintf("An earlier apply (run %d, of %s) was interrupted and may still be running, so no other can start. ", r.Run, r.Pull.Short())
-	if r.Pull.IsRef() {
+	if !r.Pull.OnForge() {
 		return text + resolveByOperator(r.Run)
 	}
 	return text + "Applies can start again when its node comes back with the outcome, or when someone who has made sure that it is dead comments " +

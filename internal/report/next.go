@@ -13,7 +13,7 @@ func (a answer) nextStep() string {
 		plan = a.repeatCommand()
 	}
 	anyResult := func(test func(result) bool) bool { return slices.ContainsFunc(a.results, test) }
-	unfinished := anyResult(func(r result) bool { return r.State != fsm.RunSucceeded })
+	unfinished := anyResult(func(r result) bool { return r.State != fsm.RunSucceeded && !r.awaits() })
 	allSucceeded := len(a.job.Skipped) == 0 && !unfinished
 	// An apply of all projects is refused while any project has no plan, so the answer
 	// suggests applying them one by one.
@@ -26,6 +26,8 @@ func (a answer) nextStep() string {
 		return "**Next:** save the rescued state, as described above, before anything else."
 	case a.job.Invalidated != "", len(a.results) == 0, anyResult(func(r result) bool { return r.State == fsm.RunInterrupted }):
 		return ""
+	case a.job.Rest.Next != "":
+		return a.whatFollows()
 	case a.job.Merging:
 		return "**Next:** everything is applied, so Atoll merges this pull request."
 	case a.job.Verb == fsm.VerbVersion, a.job.Verb.RunKind() != fsm.RunPlan && a.job.Verb != fsm.VerbApply && a.results[0].Attempt == 0:
@@ -36,6 +38,8 @@ func (a answer) nextStep() string {
 		return "**Next:** any plan of the project is discarded. Comment " + plan + " for a new one."
 	case a.job.Verb == fsm.VerbApply && anyResult(func(r result) bool { return r.State != fsm.RunSucceeded && r.Attempt > 0 }):
 		return "**Next:** an apply that did not finish has used up its plan. Comment " + plan + " to see what is left to do."
+	case a.job.Verb == fsm.VerbApply && allSucceeded && a.job.Subject() == fsm.SubjectMerged:
+		return ""
 	case a.job.Verb == fsm.VerbApply && allSucceeded && len(a.job.Outstanding) > 0:
 		return "**Next:** do not merge yet. See above for what is left to do."
 	case a.job.Verb == fsm.VerbApply && allSucceeded:
@@ -44,7 +48,7 @@ func (a answer) nextStep() string {
 		return "**Next:** comment " + apply + " to apply what was not started."
 	case a.job.Verb == fsm.VerbApply:
 		return ""
-	case anyResult(func(r result) bool { return r.State == fsm.RunFailed && r.Output.StateLock == "" }):
+	case anyResult(func(r result) bool { return r.State == fsm.RunFailed && r.Output.StateLock == "" && !r.awaits() }):
 		return "**Next:** push a fix, or comment " + plan + " to try again." + oneByOne
 	case unfinished:
 		return "**Next:** comment " + plan + " to plan again." + oneByOne
@@ -58,6 +62,8 @@ func (a answer) nextStep() string {
 		return "There is nothing to apply here."
 	case !a.Grammar.Allows(fsm.VerbApply):
 		return "This server only plans."
+	case a.job.AppliesOnMerge:
+		return "**Next:** merge the pull request, and Atoll applies these changes."
 	case !allSucceeded:
 		return "**Next:** see above for the projects that have no plan yet." + oneByOne
 	}
@@ -66,3 +72,5 @@ func (a answer) nextStep() string {
 	}
 	return "**Next:** comment " + apply + " to apply, " + plan + " to plan again, or " + a.command(fsm.VerbUnlock, nil) + " to discard the plans and free the locks."
 }
+
+func (r result) awaits() bool { return r.Reason.Cause == fsm.CauseAwaitsDependency }

@@ -155,7 +155,7 @@ func newSlackMessage(channel string, task fsm.OutboxTask) slackMessage {
 	}
 	pull := slackText(fmt.Sprintf("%s#%d", task.Pull.Repo.Name, task.Pull.Number))
 	link := "<" + slackText(task.State.URL) + "|" + pull + ">"
-	if task.Pull.IsRef() {
+	if !task.Pull.OnForge() {
 		pull = slackText(fmt.Sprintf("%s at %s (%s)", task.Pull.Repo.Name, task.State.Head.Short(), task.Pull.Short()))
 		link = pull
 	}

@@ -33,6 +33,7 @@ func (r *reporter) render(ctx context.Context, f forge.Forge, m fsm.Message) (st
 			result := result{Run: run}
 			ws, _ := v.Workspace(run.Pull, run.Project)
 			result.applicable = ws.Plan != nil && ws.Plan.Run == run.ID
+			result.unreviewed = result.applicable && ws.Plan.Unreviewed
 			for _, id := range run.Rescued {
 				if rescue, ok := v.Rescue(id); ok {
 					result.rescued = append(result.rescued, rescue)
@@ -98,6 +99,7 @@ func (a answer) load(limit int, open func(fsm.BlobID) (io.ReadCloser, error)) er
 	}
 	for i := range a.results {
 		r := &a.results[i]
+		r.loadDifferences(open)
 		if err := errors.Join(read(r.Output.Shown, &r.excerpt), read(r.Output.Policies, &r.policies)); err != nil {
 			return fmt.Errorf("load the output of run %d: %w", r.ID, err)
 		}
@@ -113,7 +115,7 @@ func (a answer) fit(limit int) string {
 		a.job.Skipped = nil // the first answer already listed them
 	}
 	a.results = slices.Clone(a.results)
-	a.maxRows = len(a.results) + len(a.job.Skipped) + len(a.job.Projects) + len(a.job.Confirmed) + len(a.job.Waivers)
+	a.maxRows = len(a.results) + len(a.job.Skipped) + len(a.job.Projects) + len(a.job.Confirmed) + len(a.job.Waivers) + len(a.job.Unapplied) + len(a.job.Unmerged)
 	a.maxDetails = a.maxRows
 	keptDetails := min(max(a.count(func(r result) bool { return r.urgency() >= urgencyFailed }), minDetails), maxUrgentDetails)
 	for perOutput := a.excerptLimit(limit); ; {

@@ -32,7 +32,7 @@ func (a answer) runs() string {
 		slices.SortStableFunc(results, func(x, y result) int { return cmp.Compare(y.urgency(), x.urgency()) })
 	}
 	detailed := results[:min(len(results), a.maxDetails)]
-	parts := []string{a.title(), a.invalidatedNote(), a.hookWarning(), a.destroyWarning(), a.behindWarning(), a.partialWarning(), a.outstanding(), a.policyWarning()}
+	parts := []string{a.title(), a.whyPlanned(), a.invalidatedNote(), a.hookWarning(), a.destroyWarning(), a.behindWarning(), a.partialWarning(), a.outstanding(), a.policyWarning()}
 	for _, r := range detailed {
 		parts = append(parts, a.warnings(r)...)
 	}
@@ -107,6 +107,8 @@ func (r result) urgency() int {
 	switch {
 	case len(r.rescued) > 0 || r.Note != "" || r.State == fsm.RunInterrupted:
 		return urgencyStateAtRisk
+	case r.Reason.Cause == fsm.CauseAwaitsDependency:
+		return urgencyNone
 	case r.State == fsm.RunFailed || len(r.violated()) > 0:
 		return urgencyFailed
 	case r.State != fsm.RunSucceeded:
@@ -205,6 +207,7 @@ func (a answer) warnings(r result) (alerts []string) {
 		}
 		alerts = append(alerts, alert("CAUTION", paragraphs(text, block("sh", fmt.Sprintf("atoll state download %d > rescued.tfstate", rescue.ID)))))
 	}
+	alerts = append(alerts, a.unreviewedWarning(r))
 	if id := r.Output.StateLock; id != "" {
 		alerts = append(alerts, alert("WARNING", "The state of "+name+" is locked, with id "+code(id)+". If nothing is running on it, comment "+a.forceUnlock(r.Project, id)+" to release it."))
 	}

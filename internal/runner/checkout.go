@@ -26,7 +26,7 @@ func (a *attempt) source(ctx context.Context, job fsm.Job, merge fsm.Merge) (che
 			return f.Remote(ctx, repo)
 		},
 	}
-	if job.Pull.IsRef() {
+	if !job.Rules().Unmerged {
 		if src.HeadRef = src.HeadBranch; src.BaseBranch == src.HeadBranch {
 			src.BaseBranch = ""
 		}

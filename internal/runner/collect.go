@@ -65,7 +65,7 @@ func (a *attempt) collectRepeatable(ctx context.Context, co *checkout.Checkout, 
 		outcome.Artifact = fsm.Artifact{Site: a.runner.cfg.Node.Site, Path: co.Path(), Tool: a.Stage.Binary.Tool}
 		err = a.checkPlanStates(ctx, result, &outcome)
 	}
-	if err == nil && a.Kind == fsm.RunPlan && outcome.State == fsm.RunSucceeded {
+	if err == nil && a.Kind == fsm.RunPlan && outcome.State == fsm.RunSucceeded && !a.Stage.Background {
 		outcome.Artifact.Bundle, err = co.Capture(ctx, a.runner.store.Blobs())
 	} else if err == nil {
 		a.keepFiles(ctx, co, &outcome)

@@ -34,8 +34,11 @@ type discovery struct {
 	*attempt
 	Rules
 	job fsm.Job
-	// workspaces holds the pull request's workspaces. It is filled only for an apply.
+	// workspaces holds the pull request's workspaces. It is filled only for an apply, as is summaries, which has those of their plans.
 	workspaces map[fsm.Project]fsm.Workspace
+	summaries  map[fsm.Project]fsm.Summary
+	// merge is set if the pull request is merged.
+	merge *fsm.MergedPull
 	// affected is what the pull request was last known to affect, and impact is what this run has found.
 	affected []fsm.Affected
 	impact   *fsm.Impact
@@ -59,16 +62,23 @@ type discovery struct {
 
 // discover carries out a discovery run from preparation to outcome.
 func (a *attempt) discover(ctx context.Context, run fsm.Run) error {
-	d := &discovery{attempt: a, Rules: a.runner.cfg.Rules, workspaces: map[fsm.Project]fsm.Workspace{}}
+	d := &discovery{attempt: a, Rules: a.runner.cfg.Rules, workspaces: map[fsm.Project]fsm.Workspace{}, summaries: map[fsm.Project]fsm.Summary{}}
 	defer func() { a.release(d.co) }()
 	err := a.runner.store.View(func(v *fsm.View) {
 		d.job, _ = v.Job(run.Job)
 		workspaces := v.WorkspacesOf(run.Pull)
 		d.affected = withEarlierApplies(v.AffectedBy(run.Pull), workspaces)
 		for _, ws := range workspaces {
-			if d.job.Verb == fsm.VerbApply {
-				d.workspaces[ws.Project] = ws
+			if d.job.Verb != fsm.VerbApply {
+				break
 			}
+			if d.workspaces[ws.Project] = ws; ws.Plan != nil {
+				plan, _ := v.Run(ws.Plan.Run)
+				d.summaries[ws.Project] = plan.Output.Summary
+			}
+		}
+		if pull, _ := v.Pull(run.Pull); d.job.Subject() == fsm.SubjectMerged {
+			d.merge = pull.Merge
 		}
 	})
 	if err != nil {
@@ -120,15 +130,17 @@ func (d *discovery) prepareDiscovery() (err error) {
 			return err
 		}
 		d.src.Base = job.State.Base
-		if d.CheckoutMerge && job.Verb != fsm.VerbApply && (!job.Pull.IsRef() || d.src.Base != "" && d.src.Base != d.src.Head) {
+		if d.CheckoutMerge && job.Verb != fsm.VerbApply && (job.Rules().Unmerged || job.Rules().Whole && d.src.Base != "" && d.src.Base != d.src.Head) {
 			if d.src.Merge, err = d.runner.mirrors.Merge(ctx, d.src); err != nil {
 				return err
 			}
 		}
-		d.diff, err = d.runner.mirrors.Diff(ctx, d.src)
-		return err
+		if d.diff, err = d.runner.mirrors.Diff(ctx, d.src); err != nil || d.merge == nil {
+			return err
+		}
+		return d.findMergedChange(ctx)
 	})
-	if job.Pull.IsRef() && job.State.Base == "" {
+	if !job.Rules().OnForge && job.State.Base == "" {
 		d.diff.Changed = d.diff.Files // with nothing to compare with, every project counts
 	}
 	if err == nil && job.Destroy {
@@ -176,6 +188,9 @@ func (d *discovery) runHooks(ctx context.Context) (result workflow.Result, err e
 // node.
 func (d *discovery) buildOutcome(hooks workflow.Result) (err error) {
 	o, postHooks := &d.outcome, d.repoRules.PostHooks(d.job.Verb)
+	if d.job.ListOnly || !d.job.Rules().Keeps {
+		postHooks = nil // they are for telling people of a command
+	}
 	o.State, o.Error = fsm.RunSucceeded, ""
 	o.Config.Inputs.Commit = d.earlierCommit
 	o.Config.Inputs.Merge, o.Config.Policies, o.Config.Notify = d.src.Merge, d.Policies, d.Notify

@@ -20,7 +20,7 @@ const maxFindings = 10
 // request has applied and no longer changes, whose plans take that change back.
 func (d *discovery) findImpact(repo *config.Repo, changed []string) (*fsm.Impact, []config.Project, error) {
 	projects, err := repo.Changed(changed, false)
-	if err != nil || d.job.Pull.IsRef() {
+	if err != nil || !d.job.Rules().OnForge {
 		return nil, projects, err
 	}
 	impact, now := &fsm.Impact{}, map[fsm.Project]fsm.Affected{}
@@ -36,16 +36,17 @@ func (d *discovery) findImpact(repo *config.Repo, changed []string) (*fsm.Impact
 			now[p.Project], projects = fsm.Affected{}, append(projects, p)
 		}
 	}
-	deleted, moved, err := d.deletedSince(d.job.State.Base, repo, changed)
+	deleted, moved, err := d.deletedSince(d.before(), repo, changed)
 	if err != nil {
 		return nil, nil, err
 	}
 	for _, p := range append(deleted, removed...) {
-		now[p] = fsm.Affected{DeletedFrom: d.job.State.Base}
+		now[p] = fsm.Affected{DeletedFrom: d.before()}
 	}
 	if err := d.addAffectedInBase(now, moved, changed); err != nil {
 		return nil, nil, err
 	}
+	projects = append(projects, d.addDependents(repo, now)...)
 	for _, old := range d.affected {
 		id := old.Project
 		if p, exists := repo.Current(id); old.AppliedFrom != "" && exists && !slices.Contains(removed, id) {
@@ -66,7 +67,7 @@ func (d *discovery) findImpact(repo *config.Repo, changed []string) (*fsm.Impact
 			}
 		}
 		if a, still := now[id]; still {
-			a.AppliedFrom, a.Destroyed = old.AppliedFrom, old.Destroyed
+			a.AppliedFrom, a.Destroyed, a.ChangedOutputs = old.AppliedFrom, old.Destroyed, old.ChangedOutputs
 			// A deletion stays given up across pushes. Anything else is given up for one head.
 			if old.Head == d.job.State.Head || old.DeletedFrom != "" && a.DeletedFrom != "" {
 				a.GivenUpBy = old.GivenUpBy
@@ -113,7 +114,7 @@ func (d *discovery) configEdits(repo *config.Repo) (reconfigured []config.Projec
 // addAffectedInBase adds the projects that use a changed file only because of what the base
 // branch has and the checkout lacks, such as a new caller of a changed module.
 func (d *discovery) addAffectedInBase(now map[fsm.Project]fsm.Affected, moved []fsm.Move, changed []string) error {
-	if len(d.diff.BaseChanged) == 0 || d.src.Merge.Base == d.job.State.Base {
+	if len(d.diff.BaseChanged) == 0 || d.merge != nil || d.src.Merge.Base == d.job.State.Base {
 		return nil
 	}
 	known := map[string]bool{}

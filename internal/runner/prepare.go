@@ -65,7 +65,7 @@ func (a *attempt) prepare(run fsm.Run) (*checkout.Checkout, error) {
 	} else {
 		a.KeepFiles = len(job.Config.PostHooks) > 0
 		err = a.chooseSteps(run, ws.Plan, jobSpec, co)
-		a.Stage.ProbeLock, a.Stage.PlannedWith = mayBeLocked, ws.Args
+		a.Stage.ProbeLock, a.Stage.PlannedWith, a.Stage.Background = mayBeLocked, ws.Args, run.Background
 		// A plan that waited for a lock has only the arguments of its command.
 		a.Stage.Destroy = run.Kind == fsm.RunPlan && (job.Destroy || job.Trigger == fsm.EventLockGranted && slices.Index(job.Args, "-destroy") == 0)
 		if err == nil {

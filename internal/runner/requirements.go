@@ -41,7 +41,7 @@ func fetchOnce[V any](d *discovery, fetch func(context.Context) (V, error)) func
 func (d *discovery) newRequirementCache(repo *config.Repo) requirementCache {
 	f, job := d.forge, d.job
 	return requirementCache{
-		approved:  fetchOnce(d, func(ctx context.Context) (bool, error) { return f.Approved(ctx, job.Pull, job.State.Head) }),
+		approved:  fetchOnce(d, func(ctx context.Context) (bool, error) { return f.Approved(ctx, job.Pull, d.reviewedHead()) }),
 		mergeable: fetchOnce(d, func(ctx context.Context) (bool, error) { return f.Mergeable(ctx, job.Pull) }),
 		teams:     fetchOnce(d, func(ctx context.Context) ([]string, error) { return f.Teams(ctx, job.Pull.Repo, job.User, nil) }),
 		repo:      repo, baseChanged: map[fsm.Commit]touchedTest{"": repo.Touched(d.diff.BaseChanged)}, checked: map[config.Requirement]bool{},
@@ -60,7 +60,8 @@ func (d *discovery) checkRequirements(p config.Project) (fsm.Reason, error) {
 		fsm.VerbPlan: p.PlanRequirements, fsm.VerbApply: p.ApplyRequirements,
 		fsm.VerbImport: p.ImportRequirements, fsm.VerbState: p.ImportRequirements,
 	}[d.job.Verb.Permission()]
-	mustBeFresh := d.job.Verb == fsm.VerbApply && !d.job.Pull.IsRef()
+	// A merge applies its own commit, and only with the reviewed changes. Later merges have their turn after it.
+	mustBeFresh := d.job.Verb == fsm.VerbApply && d.job.Rules().OnForge && (d.merge == nil || d.job.Comment != 0)
 	for _, requirement := range requirements {
 		if requirement == config.Undiverged && mustBeFresh {
 			continue // the check below is the same, and says more
@@ -76,6 +77,8 @@ func (d *discovery) checkRequirements(p config.Project) (fsm.Reason, error) {
 			return fsm.Reason{}, fmt.Errorf("cannot compare the plan with the base branch: %w", err)
 		} else if stale && d.runner.store.Format() < fsm.Format2 {
 			return fsm.Reason{Cause: fsm.CauseRequirement, Text: string(config.Undiverged)}, nil
+		} else if stale && d.merge != nil {
+			return fsm.Reason{Cause: fsm.CauseStale, Commit: d.job.State.Head}, nil
 		} else if stale {
 			return fsm.Reason{Cause: fsm.CauseStale, Commit: d.plannedBase(p)}, nil
 		}
@@ -87,8 +90,11 @@ func (d *discovery) checkRequirements(p config.Project) (fsm.Reason, error) {
 }
 
 func (d *discovery) meets(p config.Project, requirement config.Requirement) (bool, error) {
-	if d.job.Pull.IsRef() && (requirement == config.Approved || requirement == config.Mergeable) {
-		return false, nil
+	switch {
+	case d.merge != nil && requirement != config.Approved: // the forge has merged it
+		return true, nil
+	case !d.job.Rules().OnForge && requirement != config.Undiverged:
+		return d.isRepair(p)
 	}
 	d.requirements.checked[requirement] = true
 	switch requirement {
@@ -146,10 +152,10 @@ func (d *discovery) checkPolicyCoverage(p config.Project) fsm.Reason {
 }
 
 // teamAuthz returns the team_authz program, and whether it has to be asked about each
-// project. That is the case only for jobs that a comment started.
+// project. That is the case only for jobs that a comment started, and those that follow one or a merge.
 func (d *discovery) teamAuthz() (config.TeamAuthz, bool) {
 	authz, ok := d.Repos.TeamAuthz()
-	return authz, ok && d.job.Trigger == fsm.EventComment
+	return authz, ok && (d.job.Trigger == fsm.EventComment || d.job.Trigger == fsm.EventFollowUp && d.job.Rules().OnForge)
 }
 
 func (d *discovery) authorized(p config.Project) (bool, error) {
@@ -175,7 +181,7 @@ const variableTimeout = 2 * time.Second
 // mergeable, for the environment variables of custom steps. A value is false if the
 // forge does not answer in time.
 func (d *discovery) recordReviewState() {
-	if d.job.Pull.IsRef() {
+	if !d.job.Rules().OnForge {
 		return
 	}
 	hasCustomSteps := false
@@ -188,7 +194,7 @@ func (d *discovery) recordReviewState() {
 	if d.requirements.checked[config.Approved] {
 		d.spec.Approved, _ = d.requirements.approved()
 	} else if hasCustomSteps {
-		d.spec.Approved, _ = d.forge.Approved(ctx, d.job.Pull, d.job.State.Head)
+		d.spec.Approved, _ = d.forge.Approved(ctx, d.job.Pull, d.reviewedHead())
 	}
 	if d.requirements.checked[config.Mergeable] {
 		d.spec.Mergeable, _ = d.requirements.mergeable()

@@ -32,13 +32,18 @@ func (d *discovery) listTargets() error {
 		d.outcome.Warnings = strings.Join(repo.Warnings[:min(len(repo.Warnings), maxWarnings)], "\n")
 	}
 	projects, err := d.selectProjects(repo, changed, affected)
-	if err != nil {
+	if err != nil || d.job.ListOnly {
 		return err
 	}
 	if len(projects) > fsm.MaxProjects {
 		return fmt.Errorf("%d projects are over the limit of %d in one command: name some with -d or -p", len(projects), fsm.MaxProjects)
 	}
 	verb, jobConfig := d.job.Verb, &d.outcome.Config
+	if d.job.Track {
+		if d.findDependencies(repo, projects); verb == fsm.VerbApply {
+			projects = d.firstLayer(projects)
+		}
+	}
 	depths, parallel := make([]int, len(projects)), repo.ParallelPlan
 	if verb == fsm.VerbApply {
 		depths, parallel = config.ApplyOrder(projects), repo.ParallelApply
@@ -54,15 +59,7 @@ func (d *discovery) listTargets() error {
 			Labels: p.Placement.LabelsFor(verb), Limits: d.Repos.Limits(p.Placement),
 			Silent: verb == fsm.VerbPlan && p.SilencePlan || verb == fsm.VerbApply && p.SilenceApply,
 		}}
-		if verb == fsm.VerbApply {
-			t.DependsOn = p.DependsOn
-		} else if verb == fsm.VerbPlan && d.src.Merge.Commit == "" && !d.job.Pull.IsRef() {
-			if t.Behind, err = d.baseHasChanged(p); err != nil {
-				return err
-			}
-			t.Stale = t.Behind
-		}
-		if t.Refusal, err = d.checkRequirements(p); err != nil {
+		if err := d.completeTarget(&t, repo, p); err != nil {
 			return err
 		}
 		if err := d.runner.checkIssuer(p.Identity); err != nil {
@@ -81,11 +78,39 @@ func (d *discovery) listTargets() error {
 	return d.dismissApprovals()
 }
 
+// completeTarget adds what depends on the job's subject and verb.
+func (d *discovery) completeTarget(t *fsm.Target, repo *config.Repo, p config.Project) (err error) {
+	job := d.job
+	if !job.Rules().Keeps {
+		t.Group, t.HasPolicies = 0, false
+		return nil
+	}
+	if job.Verb == fsm.VerbApply || job.Track {
+		t.DependsOn = p.DependsOn
+	}
+	if job.Verb == fsm.VerbApply && job.Track {
+		t.Dependents = d.dependentsOf(repo, p)
+	}
+	if job.Subject() == fsm.SubjectMerged {
+		t.Locking = fsm.LockOnPlan // merges go in order by waiting in line
+	}
+	if job.Verb == fsm.VerbPlan && d.src.Merge.Commit == "" && job.Rules().Unmerged {
+		if t.Behind, err = d.baseHasChanged(p); err != nil {
+			return err
+		}
+		t.Stale = t.Behind
+	}
+	t.Refusal, err = d.checkRequirements(p)
+	return err
+}
+
 func (d *discovery) selectProjects(repo *config.Repo, changed []string, affected []config.Project) (projects []config.Project, err error) {
 	job := d.job
 	switch {
 	case len(job.Projects) > 0:
 		return d.lookUp(repo)
+	case !job.Rules().Keeps:
+		return withListed(repo, affected), nil
 	case len(job.Selectors) > 0:
 		return selectEach(repo, job.Selectors, changed)
 	case job.Selector.All():
@@ -97,6 +122,20 @@ func (d *discovery) selectProjects(repo *config.Repo, changed []string, affected
 		return nil, fmt.Errorf("the command matches %d projects, but can change the state of only one: name it with -d, -w or -p", len(projects))
 	}
 	return projects, err
+}
+
+// withListed adds the projects of the config that are not among some, as when their when_modified matches no file.
+func withListed(repo *config.Repo, projects []config.Project) []config.Project {
+	seen := map[fsm.Project]bool{}
+	for _, p := range projects {
+		seen[p.Project] = true
+	}
+	for _, p := range repo.Projects() {
+		if _, exists := repo.Current(p.Project); exists && !seen[p.Project] {
+			projects = append(projects, p)
+		}
+	}
+	return projects
 }
 
 // selectEach lists the projects that match any of the selectors. It is an error if a

@@ -33,6 +33,8 @@ type Stage struct {
 	PlannedWith []string `json:"planned_with,omitempty"`
 	// Destroy requires a plan to be a destroy plan.
 	Destroy bool `json:"destroy,omitempty"`
+	// Background is set for a check for drift, whose plan is not kept.
+	Background bool `json:"background,omitempty"`
 	// ProbeLock makes a plan look for a state lock that a dead apply has left.
 	ProbeLock bool `json:"probe_lock,omitempty"`
 	// KeepsState is set if the cluster keeps local state, and HasState if it has put any into the checkout.

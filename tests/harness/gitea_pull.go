@@ -58,11 +58,14 @@ func (p *Pull) Push(t T, files map[string]string) string {
 }
 
 // Merge merges the pull request as soon as Gitea has found it mergeable.
-func (p *Pull) Merge(t T) {
+func (p *Pull) Merge(t T) { t.Helper(); p.MergeBy(t, sdk.MergeStyleMerge) }
+
+// MergeBy is Merge with a method. It returns the base branch's new head.
+func (p *Pull) MergeBy(t T, method sdk.MergeStyle) string {
 	t.Helper()
 	Eventually(t, p.URL+" to be mergeable", func() bool {
 		merged, resp, err := p.Repo.client().MergePullRequest(p.Repo.Owner, p.Repo.Name, p.Number,
-			sdk.MergePullRequestOption{Style: sdk.MergeStyleMerge})
+			sdk.MergePullRequestOption{Style: method})
 		check(t, err, "merge %s", p.URL)
 		// 405 means "still checking", and 409 that a branch moved meanwhile.
 		if !merged && resp.StatusCode != http.StatusMethodNotAllowed && resp.StatusCode != http.StatusConflict {
@@ -70,6 +73,9 @@ func (p *Pull) Merge(t T) {
 		}
 		return merged
 	})
+	pull, _, err := p.Repo.client().GetPullRequest(p.Repo.Owner, p.Repo.Name, p.Number)
+	check(t, err, "get %s", p.URL)
+	return *pull.MergedCommitID
 }
 
 // Close closes the pull request without merging it.

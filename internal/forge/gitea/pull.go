@@ -137,10 +137,15 @@ func toPull(repo fsm.Repo, raw *sdk.PullRequest, now time.Time) (forge.Pull, err
 	if raw.Head.Repository != nil && raw.Head.RepoID != raw.Base.RepoID {
 		headRepo = raw.Head.Repository.FullName
 	}
+	var merge forge.Merged
+	if raw.HasMerged && raw.Merged != nil && raw.MergedCommitID != nil {
+		merge = forge.Merged{Commit: fsm.Commit(*raw.MergedCommitID), Base: fsm.Commit(raw.MergeBase), By: login(raw.MergedBy), At: *raw.Merged}
+	}
 	// Draft stays unset, because teams on Gitea expect drafts to be
 	// autoplanned.
 	return forge.Pull{
 		Labels: labels,
+		Merge:  merge,
 		ID:     fsm.PullID{Repo: repo, Number: raw.Index},
 		State: fsm.PullState{
 			Open:       raw.State == sdk.StateOpen,
@@ -158,7 +163,7 @@ func toPull(repo fsm.Repo, raw *sdk.PullRequest, now time.Time) (forge.Pull, err
 		Created: *raw.Created,
 		Updated: *raw.Updated,
 		Now:     now,
-	}, nil
+	}, merge.Check()
 }
 
 func login(user *sdk.User) string {

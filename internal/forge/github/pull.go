@@ -39,6 +39,7 @@ func (h pullHead) head() fsm.Commit {
 // GitHub allows a pull request a hundred labels.
 const pullFields = headFields + `number url title isDraft createdAt updatedAt author { __typename login }
 	headRepository { nameWithOwner } baseRefName baseRefOid baseRef { target { oid } }
+	mergedAt mergeCommit { oid } mergedBy { __typename login }
 	labels(first: 100) { nodes { name } }`
 
 type rawPull struct {
@@ -51,9 +52,12 @@ type rawPull struct {
 	HeadRepository       struct{ NameWithOwner string }
 	BaseRefName          string
 	// BaseRefOid is where the base once was; only BaseRef has its tip.
-	BaseRefOid fsm.Commit
-	BaseRef    ref
-	Labels     connection[struct{ Name string }]
+	BaseRefOid  fsm.Commit
+	BaseRef     ref
+	MergedAt    time.Time
+	MergeCommit struct{ OID fsm.Commit }
+	MergedBy    actor
+	Labels      connection[struct{ Name string }]
 }
 
 // Pull implements forge.Forge. The head is the branch's tip, which HeadRef
@@ -129,5 +133,8 @@ func (p rawPull) toPull(repo fsm.Repo, now time.Time) (forge.Pull, error) {
 	for _, label := range p.Labels.items() {
 		pull.Labels = append(pull.Labels, label.Name)
 	}
-	return pull, nil
+	if state.Merged {
+		pull.Merge = forge.Merged{Commit: p.MergeCommit.OID, Base: p.BaseRefOid, By: p.MergedBy.name(), At: p.MergedAt}
+	}
+	return pull, pull.Merge.Check()
 }

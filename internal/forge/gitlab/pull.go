@@ -23,6 +23,9 @@ type mergeRequest struct {
 	HeadPipeline         *sdk.Pipeline `json:"head_pipeline"`
 	MergeStatus          string        `json:"merge_status"`
 	ApprovalsBeforeMerge int           `json:"approvals_before_merge"`
+	DiffRefs             struct {
+		BaseSHA fsm.Commit `json:"base_sha"`
+	} `json:"diff_refs"`
 
 	now time.Time
 }
@@ -51,7 +54,13 @@ func (f *Forge) Pull(ctx context.Context, id fsm.PullID) (forge.Pull, error) {
 	if state.Base, _, err = t.tip(t.project, mr.TargetBranch); err != nil {
 		return forge.Pull{}, err
 	}
-	if !state.Open {
+	if state.Merged && mr.MergedAt != nil {
+		// A fast-forward makes no merge commit.
+		pull.Merge = forge.Merged{Commit: fsm.Commit(cmp.Or(mr.MergeCommitSHA, mr.SquashCommitSHA, mr.SHA)), Base: mr.DiffRefs.BaseSHA, By: login(mr.MergeUser), At: *mr.MergedAt}
+	}
+	if err := pull.Merge.Check(); err != nil {
+		return forge.Pull{}, t.broken("the merge request names a commit that is none")
+	} else if !state.Open {
 		return pull, nil
 	}
 	if err := t.followSource(mr, state); err != nil {

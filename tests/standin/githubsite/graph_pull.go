@@ -33,7 +33,12 @@ func (g graph) pullRequest(p *model.Pull) object {
 	if !p.Source.Deleted {
 		source = object{"nameWithOwner": p.Source.FullName()}
 	}
+	var mergedAt, mergeCommit, mergedBy any
+	if p.Merged {
+		mergedAt, mergeCommit, mergedBy = stamp(p.MergedAt), object{"oid": p.MergeCommit}, actor(p.MergedBy)
+	}
 	return object{
+		"mergedAt": mergedAt, "mergeCommit": mergeCommit, "mergedBy": mergedBy,
 		"id": nodeID("PR", p.ID), "number": p.Number, "url": g.PullURL(p), "title": p.Title, "state": pullState(p), "isDraft": p.Draft,
 		"author": actor(p.Author), "createdAt": stamp(p.Created), "updatedAt": stamp(p.Updated),
 		"isCrossRepository": p.Source != p.Repo, "headRepository": source,

@@ -52,6 +52,9 @@ func (f *front) basicPull(p *model.Pull) object {
 	if !p.Source.Deleted {
 		o["source_project_id"] = p.Source.ID
 	}
+	if p.Merged {
+		o["merged_at"], o["merge_commit_sha"], o["merge_user"] = stamp(p.MergedAt), p.MergeCommit, user(p.MergedBy)
+	}
 	if f.prepared(p) {
 		o["sha"] = p.ShownHead()
 	}

@@ -75,7 +75,7 @@ func (p *Pull) Merge(by *Account, method Method) error {
 	if _, err := r.Git("update-ref", "refs/heads/"+p.BaseBranch, tip, base); err != nil {
 		return err
 	}
-	p.Open, p.Merged, p.MergeCommit = false, true, tip
+	p.Open, p.Merged, p.MergeCommit, p.MergedBy, p.MergedAt = false, true, tip, by, time.Now()
 	err := r.moved(by, p.BaseBranch, tip)
 	p.happen(Closed, by, "")
 	return err

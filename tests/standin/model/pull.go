@@ -20,6 +20,8 @@ type Pull struct {
 	Open, Merged, Draft bool
 	// MergeCommit is the base's tip just after the merge.
 	MergeCommit      string
+	MergedBy         *Account
+	MergedAt         time.Time
 	Labels           []string
 	Reviews          []*Review
 	Created, Updated time.Time

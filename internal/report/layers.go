@@ -1,0 +1,150 @@
+package report
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/atoll/atoll/fsm"
+	"github.com/atoll/atoll/internal/terraform"
+)
+
+var awaitsDependency = wording{
+	brief:   fixed("waiting for a dependency"),
+	clause:  withText("it is planned once %s has been applied"),
+	comment: withCode("It depends on %s, and Atoll plans it once that has been applied."),
+}
+
+var appliesOnMerge = wording{
+	brief:   fixed("applied on merge"),
+	clause:  fixed("this repository is applied when a pull request is merged"),
+	comment: fixed("This repository is applied on merge (`apply_on: merge`). Merge the pull request, and Atoll applies the changes that it has shown."),
+}
+
+var changesDiffer = wording{
+	brief:   fixed("its changes differ"),
+	clause:  fixed("after its dependencies were applied, its plan makes other changes than before: plan again"),
+	comment: withPlan("After its dependencies were applied, its plan makes other changes than before. Comment %s."),
+}
+
+// maxDifferences is how many addresses a comment names for one project.
+const maxDifferences = 10
+
+// readChanges reads a plan's list of changes, by address.
+func readChanges(list io.Reader) (map[string]terraform.Change, error) {
+	changes := map[string]terraform.Change{}
+	for in := json.NewDecoder(list); in.More(); {
+		var c terraform.Change
+		if err := in.Decode(&c); err != nil {
+			return nil, err
+		}
+		changes[strings.TrimSpace(c.Address+" "+c.Deposed)+"\x00"+c.Dir] = c
+	}
+	return changes, nil
+}
+
+// differences says, address by address, how a plan differs from the one that was reviewed. It shows no values.
+func differences(reviewed, now map[string]terraform.Change) (lines []string) {
+	actions := func(c terraform.Change) string { return strings.Trim(fmt.Sprint(c.Actions), "[]") }
+	all := maps.Clone(reviewed)
+	maps.Copy(all, now)
+	for _, key := range slices.Sorted(maps.Keys(all)) {
+		was, is := reviewed[key], now[key]
+		var how string
+		switch {
+		case was.Digest == "":
+			how = actions(is) + ", which is new"
+		case is.Digest == "":
+			how = "no longer " + actions(was)
+		case actions(was) != actions(is):
+			how = actions(is) + " in place of " + actions(was)
+		case was.Digest != is.Digest || was.MovedFrom != is.MovedFrom:
+			how = actions(is) + ", with other values"
+		default:
+			continue
+		}
+		lines = append(lines, "- "+code(all[key].Address)+": "+how)
+	}
+	if more := len(lines) - maxDifferences; more > 0 {
+		lines = append(lines[:maxDifferences], fmt.Sprintf("- and %d more", more))
+	}
+	return lines
+}
+
+// loadDifferences compares a plan with the reviewed one. Without both lists, the answer only says that they may differ.
+func (r *result) loadDifferences(open func(fsm.BlobID) (io.ReadCloser, error)) {
+	if r.Reviewed == "" || r.Output.Changes == "" || fsm.SameChanges(r.Reviewed, r.Output.Changes) {
+		return
+	}
+	var lists [2]map[string]terraform.Change
+	for i, id := range []fsm.BlobID{r.Reviewed, r.Output.Changes} {
+		list, err := open(id)
+		if err == nil {
+			lists[i], err = readChanges(list)
+			_ = list.Close()
+		}
+		if err != nil {
+			return
+		}
+	}
+	r.differences = differences(lists[0], lists[1])
+}
+
+// whyPlanned says why Atoll has planned without being asked.
+func (a answer) whyPlanned() string {
+	switch {
+	case a.job.Verb != fsm.VerbPlan:
+	case a.job.Trigger == fsm.EventFollowUp:
+		return "Atoll has planned this again, because a project that it depends on has been applied."
+	case a.job.Trigger == fsm.EventMerged:
+		return "This pull request is merged, so Atoll has planned the merged code."
+	}
+	return ""
+}
+
+// unreviewedWarning says why a plan that Atoll has made on its own is not applied.
+func (a answer) unreviewedWarning(r result) string {
+	if !r.unreviewed || !r.worthApplying() {
+		return ""
+	}
+	name := label(r.Project, code)
+	switch {
+	case len(r.differences) > 0:
+		return alert("WARNING", paragraphs("**The plan of "+name+" differs from the one that was reviewed,** so it waits for an apply:", strings.Join(r.differences, "\n")))
+	case r.Reviewed != "" && r.Output.Changes == "":
+		return alert("WARNING", "Atoll cannot compare the plan of "+name+" with the one that was reviewed, so it waits for an apply.")
+	}
+	return alert("WARNING", "Nobody has reviewed this plan of "+name+", so it waits for an apply.")
+}
+
+// whatFollows says what Atoll does next in the same command.
+func (a answer) whatFollows() string {
+	var names []string
+	for _, p := range a.job.Rest.NextProjects[:min(len(a.job.Rest.NextProjects), maxNamed)] {
+		names = append(names, label(p, code))
+	}
+	list := strings.Join(names, ", ")
+	if more := len(a.job.Rest.NextProjects) - len(names); more > 0 {
+		list += " and " + plural(more, "more project")
+	}
+	if a.job.Rest.Next == fsm.VerbApply {
+		return "**Next:** Atoll goes on to apply " + list + "."
+	}
+	return "**Next:** Atoll plans " + list + " again, and applies what still makes the changes that were reviewed."
+}
+
+// leftBehind says what a pull request has left unapplied or unmerged as it closed.
+func (a answer) leftBehind() string {
+	switch {
+	case len(a.job.Unapplied) > 0:
+		return alert("WARNING", paragraphs(a.listOf(a.job.Unapplied, "**It was merged without being applied.** What is deployed now lags behind "+code(a.job.State.BaseBranch)+" for"),
+			"Comment "+a.command(fsm.VerbPlan, nil)+" and then "+a.command(fsm.VerbApply, nil)+" here. They work on the head of "+code(a.job.State.BaseBranch)+", with this pull request's approval."))
+	case len(a.job.Unmerged) > 0:
+		return alert("WARNING", paragraphs(a.listOf(a.job.Unmerged, "**It was applied, and closed without a merge.** What is deployed is not in "+code(a.job.State.BaseBranch)+" for"),
+			"Reopen and merge it, or take the changes back by applying "+code(a.job.State.BaseBranch)+" with `atoll apply` in a terminal."))
+	}
+	return ""
+}
