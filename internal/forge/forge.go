@@ -89,6 +89,14 @@ type Forge interface {
 	// SetStatus returns the status's time by the forge's clock.
 	SetStatus(ctx context.Context, id fsm.PullID, status Status) (time.Time, error)
 
+	// OwnIssues lists the open issues that this credential has opened, oldest first.
+	OwnIssues(ctx context.Context, repo fsm.Repo) ([]Issue, error)
+	// OpenIssue returns the new issue's number. It fails with Refused if the
+	// repository has issues turned off. The body's limit is that of a comment.
+	OpenIssue(ctx context.Context, repo fsm.Repo, title, body string) (int64, error)
+	// EditIssue replaces an issue's title and body. It never reopens one.
+	EditIssue(ctx context.Context, repo fsm.Repo, issue Issue) error
+
 	// Remote says how git reaches a repository now.
 	Remote(ctx context.Context, repo fsm.Repo) (Remote, error)
 	// HeadRef is the ref of a pull request's head in its base repository.
@@ -201,6 +209,14 @@ type Comment struct {
 	MaybeEdited bool
 	// Hidden is set by OwnComments on those that HideComment has hidden.
 	Hidden bool
+}
+
+// Issue is an issue in a repository.
+type Issue struct {
+	Number      int64
+	Title, Body string
+	// Close makes EditIssue close it.
+	Close bool
 }
 
 // State is the state of a commit status.

@@ -109,6 +109,20 @@ func (w watched) SetStatus(ctx context.Context, id fsm.PullID, status Status) (t
 	return at, w.observe(ctx, id.Repo, "status", err)
 }
 
+func (w watched) OwnIssues(ctx context.Context, repo fsm.Repo) ([]Issue, error) {
+	issues, err := w.Forge.OwnIssues(ctx, repo)
+	return issues, w.observe(ctx, repo, "issues", err)
+}
+
+func (w watched) OpenIssue(ctx context.Context, repo fsm.Repo, title, body string) (int64, error) {
+	number, err := w.Forge.OpenIssue(ctx, repo, title, body)
+	return number, w.observe(ctx, repo, "issue", err)
+}
+
+func (w watched) EditIssue(ctx context.Context, repo fsm.Repo, issue Issue) error {
+	return w.observe(ctx, repo, "issue", w.Forge.EditIssue(ctx, repo, issue))
+}
+
 func (w watched) Remote(ctx context.Context, repo fsm.Repo) (Remote, error) {
 	remote, err := w.Forge.Remote(ctx, repo)
 	return remote, w.observe(ctx, repo, callRemote, err)

@@ -28,7 +28,8 @@ var promises = map[string]func(*testing.T, driver){
 	"Mergeable,Merge":           checkMerge,
 	"CommentsSince":             checkCommentsSince,
 	"OwnComments,PostComment,DeleteComment,HideComment,React,Limits": checkOwnComments,
-	"SetStatus": checkStatuses,
+	"OwnIssues,OpenIssue,EditIssue":                                  checkIssues,
+	"SetStatus":                                                      checkStatuses,
 }
 
 // runSuite checks every promise, side by side, each with a driver from start.

@@ -155,6 +155,10 @@ func (f *Forge) viewer(ctx context.Context) (login string, header http.Header, e
 	if err != nil {
 		return "", nil, err
 	}
+	return c.viewer(ctx)
+}
+
+func (c *call) viewer(ctx context.Context) (login string, header http.Header, err error) {
 	var data struct{ Viewer actor }
 	if header, err = c.graphql(ctx, `query Viewer { viewer { login } }`, nil, &data); err == nil && data.Viewer.Login == "" {
 		err = forge.BadResponse(c.op, errors.New("the answer names no account"))

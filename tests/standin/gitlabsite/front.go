@@ -55,6 +55,9 @@ func newFront(site *standin.Site, options Options) *front {
 		"GET" + project + "/repository/commits/{sha}":          (*call).getCommit,
 		"GET" + project + "/repository/commits/{sha}/statuses": (*call).listStatuses,
 		"POST" + project + "/statuses/{sha}":                   (*call).postStatus,
+		"GET" + project + "/issues":                            (*call).listIssues,
+		"POST" + project + "/issues":                           (*call).postIssue,
+		"PUT" + project + "/issues/{issue}":                    (*call).editIssue,
 		"GET" + project + "/merge_requests":                    (*call).listPulls,
 
 		"GET" + pull:                                (*call).getPull,

@@ -49,6 +49,7 @@ type Repo struct {
 	// Statuses has those of each commit, oldest first.
 	Statuses map[string][]Status
 
+	issues     []*Issue
 	world      *World
 	lastNumber int64
 }
