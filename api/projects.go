@@ -7,6 +7,7 @@ import (
 	"github.com/atoll/atoll/api/wire"
 	"github.com/atoll/atoll/fsm"
 	"github.com/atoll/atoll/internal/dispatch"
+	"github.com/atoll/atoll/internal/report"
 )
 
 func (s *server) projectRoutes() {
@@ -56,9 +57,8 @@ func (s *server) checkDrift(ctx context.Context, in *body[wire.NewCheck]) (wire.
 }
 
 func projectToWire(r fsm.ProjectRecord) wire.ProjectRecord {
-	name := strings.Join([]string{r.Repo.Host, r.Repo.Name, r.Project.Dir, r.Project.Workspace, r.Project.Name}, "\x00")
 	return wire.ProjectRecord{
-		ID: cursors.EncodeToString([]byte(name)), Host: r.Repo.Host, Repo: r.Repo.Name, Project: wire.Project(r.Project), State: string(r.State()), Branch: r.Branch,
+		ID: report.ProjectID(r), Host: r.Repo.Host, Repo: r.Repo.Name, Project: wire.Project(r.Project), State: string(r.State()), Branch: r.Branch,
 		Applied: eventOfProjectToWire(r.Applied), Checked: eventOfProjectToWire(r.Checked),
 		Unapplied: eventOfProjectToWire(r.Unapplied), Unmerged: eventOfProjectToWire(r.Unmerged),
 	}

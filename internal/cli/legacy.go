@@ -34,7 +34,7 @@ var unsupported = []unsupportedFlags{
 	},
 	{texts: []string{"gh-org", "stats-namespace"}, toggles: []string{"websocket-check-origin", "enable-profiling-api", "enable-drift-detection"}, note: "is not supported, and has no effect"},
 	{toggles: []string{"gitlab-status-retry-enabled"}, note: "is not needed: statuses are always sent again until the forge accepts them"},
-	{toggles: []string{"enable-drift-remediation"}, refused: true, note: "is not supported: Atoll does not detect drift"},
+	{toggles: []string{"enable-drift-remediation"}, refused: true, note: "is not supported: Atoll never applies unless someone asks it to"},
 	{
 		texts: []string{
 			"bitbucket-user", "bitbucket-token", "bitbucket-webhook-secret", "bitbucket-api-user", "bitbucket-base-url",

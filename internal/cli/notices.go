@@ -11,7 +11,7 @@ import (
 	"github.com/atoll/atoll/internal/report"
 )
 
-// notices reads the receivers of apply notices from the webhooks list in --config, and
+// notices reads the receivers of notices from the webhooks list in --config, and
 // the related flags.
 func (s *settings) notices(list *yaml.Node) report.Notices {
 	n := report.Notices{SlackToken: s.secret("slack-token"), SlackURL: s.url("slack-api-url"), Headers: s.noticeHeaders()}
@@ -23,18 +23,22 @@ func (s *settings) notices(list *yaml.Node) report.Notices {
 		return n
 	}
 	for _, entry := range list.Content {
-		if r, ok := s.receiver(entry); ok {
-			s.require(r.Channel == "" || n.SlackToken != "", "slack-token", "is required for a webhook of kind slack")
+		r, event := s.receiver(entry)
+		s.require(r.Channel == "" || n.SlackToken != "", "slack-token", "is required for a webhook of kind slack")
+		switch event {
+		case "apply":
 			n.Receivers = append(n.Receivers, r)
+		case "drift":
+			n.DriftReceivers = append(n.DriftReceivers, r)
 		}
 	}
 	return n
 }
 
-func (s *settings) receiver(entry *yaml.Node) (r report.Receiver, ok bool) {
+func (s *settings) receiver(entry *yaml.Node) (r report.Receiver, event string) {
 	if entry.Kind != yaml.MappingNode {
 		s.fileError(entry, "a webhook needs the keys event and kind")
-		return r, false
+		return r, ""
 	}
 	keys, fields := []string{"event", "kind", "channel", "url", "workspace-regex", "branch-regex"}, map[string]string{}
 	for pair := range slices.Chunk(entry.Content, 2) {
@@ -51,10 +55,8 @@ func (s *settings) receiver(entry *yaml.Node) (r report.Receiver, ok bool) {
 	}
 	r.Workspace, r.Branch = compile("workspace-regex"), compile("branch-regex")
 	switch event, kind := fields["event"], fields["kind"]; {
-	case event == "drift":
-		s.warn("%s:%d: drift notices are not supported, and this webhook has no effect", s.String("config"), entry.Line)
-	case event != "apply":
-		s.fileError(entry, "a webhook's event must be apply")
+	case event != "apply" && event != "drift":
+		s.fileError(entry, "a webhook's event must be apply or drift")
 	case kind == "slack" && fields["channel"] != "":
 		r.Channel = fields["channel"]
 	case kind == "http" && isWebURL(fields["url"]):
@@ -62,7 +64,7 @@ func (s *settings) receiver(entry *yaml.Node) (r report.Receiver, ok bool) {
 	default:
 		s.fileError(entry, "a webhook needs kind slack and a channel, or kind http and a url such as https://example.com")
 	}
-	return r, r.Channel != "" || r.URL != ""
+	return r, fields["event"]
 }
 
 func (s *settings) noticeHeaders() http.Header {

@@ -18,9 +18,10 @@ import (
 	"github.com/atoll/atoll/fsm"
 )
 
-// Notices configures the notifications that are sent when an apply ends.
+// Notices configures the notifications that are sent when an apply ends, and about drift.
 type Notices struct {
-	Receivers []Receiver
+	// Receivers are told of applies.
+	Receivers, DriftReceivers []Receiver
 	// Headers go with every HTTP notice.
 	Headers    http.Header
 	SlackToken string
@@ -31,7 +32,7 @@ type Notices struct {
 // Receiver is a Slack channel or a URL.
 type Receiver struct {
 	Channel, URL string
-	// Workspace and Branch select applies by workspace and by base branch. nil matches all.
+	// Workspace and Branch select projects by workspace and by base branch. nil matches all.
 	Workspace, Branch *regexp.Regexp
 }
 
@@ -43,18 +44,23 @@ func (r Receiver) wants(task fsm.OutboxTask) bool {
 const noticeTimeout = 15 * time.Second
 
 func (n Notices) send(ctx context.Context, to Receiver, task fsm.OutboxTask) error {
+	return deliverNotice(ctx, n, to, fmt.Sprintf("%d-%d", task.ID, task.Created.UnixNano()), newApplyNotice(task), newSlackMessage(to.Channel, task))
+}
+
+// deliverNotice sends body to a URL, or message to a channel.
+func deliverNotice[Body applyNotice | driftNotice](ctx context.Context, n Notices, to Receiver, key string, body Body, message slackMessage) error {
 	ctx, cancel := context.WithTimeout(ctx, noticeTimeout)
 	defer cancel()
 	if to.URL != "" {
-		header := http.Header{"Idempotency-Key": {fmt.Sprintf("%d-%d", task.ID, task.Created.UnixNano())}}
+		header := http.Header{"Idempotency-Key": {key}}
 		for name, values := range n.Headers {
 			header[name] = values
 		}
-		_, err := postJSON(ctx, to.URL, header, newApplyNotice(task))
+		_, err := postJSON(ctx, to.URL, header, body)
 		return err
 	}
 	api := cmp.Or(n.SlackURL, "https://slack.com/api")
-	data, err := postJSON(ctx, api+"/chat.postMessage", http.Header{"Authorization": {"Bearer " + n.SlackToken}}, newSlackMessage(to.Channel, task))
+	data, err := postJSON(ctx, api+"/chat.postMessage", http.Header{"Authorization": {"Bearer " + n.SlackToken}}, message)
 	var reply struct {
 		OK    bool   `json:"ok"`
 		Error string `json:"error"`
@@ -66,7 +72,7 @@ func (n Notices) send(ctx context.Context, to Receiver, task fsm.OutboxTask) err
 }
 
 // postJSON names only the host in its errors, since such a URL is often a secret.
-func postJSON[Body applyNotice | slackMessage](ctx context.Context, to string, header http.Header, body Body) ([]byte, error) {
+func postJSON[Body applyNotice | driftNotice | slackMessage](ctx context.Context, to string, header http.Header, body Body) ([]byte, error) {
 	data, _ := json.Marshal(body) // plain data
 	req, err := http.NewRequestWithContext(ctx, http.MethodPost, to, bytes.NewReader(data))
 	if err != nil {

@@ -1,5 +1,5 @@
 // Package report sends the outbox to the forges: comments, commit statuses and
-// automerges, and also apply notices. It runs on the leader.
+// automerges, and also apply notices. It reports drift in an issue and in notices. It runs on the leader.
 //
 // On each pull request, comments are sent in order and before any status, so a job's
 // answer appears before its final status. Pull requests never wait for each other.
@@ -83,6 +83,8 @@ func Run(ctx context.Context, leader *store.Leader, cfg Config) {
 	var tasks sync.WaitGroup
 	defer tasks.Wait()
 	tasks.Go(func() { r.runTasks(ctx) })
+	tasks.Go(func() { r.keepDriftIssues(ctx) })
+	tasks.Go(func() { r.sendDriftNotices(ctx) })
 	q := workqueue.New(ctx, workers, r.process)
 	defer q.Wait()
 	r.store.Follow(ctx, fsm.TopicOutbox, func(v *fsm.View) (changes []fsm.Change) {
