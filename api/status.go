@@ -35,6 +35,7 @@ func (s *server) status(context.Context, *none) (wire.Status, error) {
 	err = errors.Join(s.warnOfDifferences(&w, cluster), s.Store.View(func(v *fsm.View) {
 		status.Index, status.QueueDepth, status.OutboxDepth = v.Position().Index, v.QueueDepth(), v.OutboxDepth()
 		w.ofWork(v)
+		w.ofProjects(v)
 		w.ofStates(v, s.Store.Now())
 	}))
 	w.ofMembers(cluster, members)
@@ -60,6 +61,17 @@ func (w *warnings) ofWork(v *fsm.View) {
 	if n := v.DeadLetterCount(); n > 0 {
 		w.add("Atoll has given up on events, comments, statuses or notices (%d): atoll set-aside list", n)
 	}
+}
+
+func (w *warnings) ofProjects(v *fsm.View) {
+	warn := func(state fsm.ProjectState, text string) {
+		if n := v.ProjectCount(state); n > 0 {
+			w.add("%s (%d): atoll projects --state %s", text, n, state)
+		}
+	}
+	warn(fsm.ProjectUnapplied, "projects have changes that are merged and not applied")
+	warn(fsm.ProjectDrifted, "projects have drifted")
+	warn(fsm.ProjectFailed, "projects have failed their last apply or check")
 }
 
 func (w *warnings) ofMembers(cluster wire.Cluster, members []store.Member) {

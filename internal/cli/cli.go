@@ -114,6 +114,18 @@ func chooseSubcommand(c *cli.Context) error {
 	return cli.ShowSubcommandHelp(c)
 }
 
+// checkSubcommand is for a command that has both an action and subcommands. Its flags do not reach those.
+func checkSubcommand(c *cli.Context) error {
+	switch name := c.Args().First(); {
+	case !c.Args().Present():
+	case c.Command.Command(name) == nil:
+		return chooseSubcommand(c)
+	case c.NumFlags() > 0:
+		return usagef("flags go after `%s %s`", c.Command.HelpName, name)
+	}
+	return nil
+}
+
 // moreArguments ends the ArgsUsage of a command that takes any number.
 const moreArguments = " [ARGUMENT…]"
 
@@ -123,7 +135,11 @@ func checkUsage(commands []*cli.Command) {
 	for _, command := range commands {
 		command.OnUsageError = onUsageError
 		if len(command.Subcommands) > 0 {
-			command.Action = chooseSubcommand
+			if command.Action == nil {
+				command.Action = chooseSubcommand
+			} else {
+				command.Before = checkSubcommand
+			}
 			checkUsage(command.Subcommands)
 			continue
 		}

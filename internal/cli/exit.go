@@ -21,10 +21,12 @@ const (
 	exitNotFound
 	exitRefused
 	exitLeaseLost
+	exitDrift
 )
 
 const exitCodes = `Exit codes: 1 failed; 2 a mistake in the command line; 3 no node answers, or there is no quorum;
-4 the credential is wrong or read-only; 5 not found; 6 refused in the current state; 7 a lease was lost.`
+4 the credential is wrong or read-only; 5 not found; 6 refused in the current state; 7 a lease was lost;
+8 a check found drift.`
 
 // exitError is an error with its own exit code. If it has no cause, nothing is printed.
 type exitError struct {

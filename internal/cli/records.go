@@ -32,7 +32,7 @@ func withExamples(c *cli.Command, examples string) *cli.Command {
 // recordCommands are those that list, show and change the cluster's records.
 func recordCommands() []*cli.Command {
 	return []*cli.Command{
-		pullsCommand(), jobsCommand(), runsCommand(), locksCommand(), workspacesCommand(), statesCommand(), stateCommand(),
+		projectsCommand(), driftCommand(), pullsCommand(), jobsCommand(), runsCommand(), locksCommand(), workspacesCommand(), statesCommand(), stateCommand(),
 		queueCommand(), outboxCommand(), setAsideCommand(), auditCommand(), tokensCommand(),
 	}
 }

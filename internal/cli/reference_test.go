@@ -82,7 +82,7 @@ func describeCommands(page *strings.Builder, parent string, commands []*cli.Comm
 	for _, c := range commands {
 		if c.Hidden {
 			continue
-		} else if len(c.Subcommands) > 0 {
+		} else if len(c.Subcommands) > 0 && len(c.Flags) == 0 {
 			describeCommands(page, parent+" "+c.Name, c.Subcommands)
 			continue
 		}
@@ -97,6 +97,7 @@ func describeCommands(page *strings.Builder, parent string, commands []*cli.Comm
 			}
 		}
 		fmt.Fprintf(page, "| `%s` | %s | %s |\n", strings.ReplaceAll(strings.TrimSpace(parent+" "+c.Name+" "+c.ArgsUsage), "|", `\|`), c.Usage, strings.Join(flags, "<br>"))
+		describeCommands(page, parent+" "+c.Name, c.Subcommands)
 	}
 }
 

@@ -25,6 +25,8 @@ type planFollower struct {
 	plan wire.Plan
 	// printed holds the last state that was printed for each run.
 	printed map[string]string
+	// withoutOutput leaves out the runs' output.
+	withoutOutput bool
 }
 
 func newPlanFollower(c *cli.Context, api *client.Client, plan wire.Plan) *planFollower {
@@ -60,7 +62,7 @@ func (f *planFollower) printProgress() error {
 				continue
 			}
 			_, _ = fmt.Fprintln(f.c.App.ErrWriter, withoutControls(fmt.Sprintf("%s: %s %s (run %s)", projectName(p.Project), run.Kind, run.State, run.ID)))
-			if !run.Finished.IsZero() {
+			if !run.Finished.IsZero() && !f.withoutOutput {
 				if err := f.showOutput(run); err != nil {
 					return err
 				}
