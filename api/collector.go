@@ -120,6 +120,9 @@ func (r collector) work(s *samples) error {
 		s.count("atoll_states", "Terraform states that the cluster keeps.", states)
 		s.count("atoll_states_unconfirmed", "States from before a restore or a recovery that await a person.", unconfirmed)
 		s.gauge("atoll_states_backup_age_seconds", "How long the cluster has kept state without a backup. 0 if it keeps none.", v.TimeWithoutBackup(r.Store.Now()).Seconds())
+		for _, state := range []fsm.ProjectState{fsm.ProjectInSync, fsm.ProjectUnapplied, fsm.ProjectUnmerged, fsm.ProjectDrifted, fsm.ProjectFailed, fsm.ProjectUnknown} {
+			s.add(prometheus.GaugeValue, "atoll_projects", "Projects, by how what is deployed relates to what is merged.", float64(v.ProjectCount(state)), prometheus.Labels{"state": string(state)})
+		}
 		s.count("atoll_runs_ready", "Runs that await a node.", c.ReadyRuns)
 		s.count("atoll_runs_in_doubt", "Interrupted applies that may still be running.", c.RunsInDoubt)
 		s.count("atoll_locks", "Locks on projects.", c.Locks)

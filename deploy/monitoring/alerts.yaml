@@ -147,6 +147,27 @@ groups:
         annotations:
           summary: Terraform states have had no backup for a week
           description: The cluster may have the only copy. Run atoll backup.
+      - alert: AtollProjectsUnapplied
+        expr: max by (job) (atoll_projects{state="unapplied"}) > 0
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: Merged changes have not been applied
+          description: See atoll projects --state unapplied.
+      - alert: AtollProjectsDrifted
+        expr: max by (job) (atoll_projects{state="drifted"}) > 0
+        for: 1d
+        labels: {severity: warning}
+        annotations:
+          summary: Projects differ from their branch
+          description: See atoll projects --state drifted.
+      - alert: AtollProjectsFailed
+        expr: max by (job) (atoll_projects{state="failed"}) > 0
+        for: 6h
+        labels: {severity: warning}
+        annotations:
+          summary: The last apply or check of some projects has failed
+          description: See atoll projects --state failed.
       - alert: AtollWorkSetAside
         expr: max by (job) (atoll_set_aside) > 0
         for: 5m

@@ -304,3 +304,42 @@ tests:
             exp_annotations:
               summary: A node's disk hangs
               description: The node is out of service, and returns by itself when the disk answers. Look at its volume.
+  - interval: 1m
+    input_series:
+      - {series: 'atoll_projects{job="atoll",instance="a",state="in_sync"}', values: 5x80}
+      - {series: 'atoll_projects{job="atoll",instance="a",state="unapplied"}', values: 0x9 1x70}
+    alert_rule_test:
+      - {alertname: AtollProjectsUnapplied, eval_time: 65m, exp_alerts: []}
+      - alertname: AtollProjectsUnapplied
+        eval_time: 75m
+        exp_alerts:
+          - exp_labels: {job: atoll, severity: warning}
+            exp_annotations:
+              summary: Merged changes have not been applied
+              description: See atoll projects --state unapplied.
+  - interval: 1m
+    input_series:
+      - {series: 'atoll_projects{job="atoll",instance="a",state="in_sync"}', values: 5x1460}
+      - {series: 'atoll_projects{job="atoll",instance="a",state="drifted"}', values: 0x9 1x1450}
+    alert_rule_test:
+      - {alertname: AtollProjectsDrifted, eval_time: 1445m, exp_alerts: []}
+      - alertname: AtollProjectsDrifted
+        eval_time: 1455m
+        exp_alerts:
+          - exp_labels: {job: atoll, severity: warning}
+            exp_annotations:
+              summary: Projects differ from their branch
+              description: See atoll projects --state drifted.
+  - interval: 1m
+    input_series:
+      - {series: 'atoll_projects{job="atoll",instance="a",state="in_sync"}', values: 5x380}
+      - {series: 'atoll_projects{job="atoll",instance="a",state="failed"}', values: 0x9 1x370}
+    alert_rule_test:
+      - {alertname: AtollProjectsFailed, eval_time: 365m, exp_alerts: []}
+      - alertname: AtollProjectsFailed
+        eval_time: 375m
+        exp_alerts:
+          - exp_labels: {job: atoll, severity: warning}
+            exp_annotations:
+              summary: The last apply or check of some projects has failed
+              description: See atoll projects --state failed.
