@@ -6,6 +6,7 @@ import { sentence } from './parts.js';
 
 // action returns a button that asks for confirmation and then calls the API. Only admins see it.
 // A call that needs input has two functions: fields makes the inputs, and withValues the parts of the call that depend on them.
+// nextPage is the URL to go to afterwards, or a function from the answer to that URL.
 export function action(label, call) {
   return session.role === 'admin' && h('button', { 'data-key': label, 'aria-label': `${label}: ${call.subject}`, onclick: () => ask(label, call) }, label);
 }
@@ -23,9 +24,10 @@ function ask(label, call) {
     confirm.disabled = true;
     const { method, path, body, slow, nextPage } = { ...call, ...call.withValues?.(Object.fromEntries(new FormData(form))) };
     try {
-      await request(method, path, { body, signal: slow && slowly() });
+      const response = await request(method, path, { body, signal: slow && slowly() });
+      const next = nextPage instanceof Function ? nextPage(await response.json()) : nextPage;
       dialog.close();
-      if (nextPage) dispatchEvent(new CustomEvent('go', { detail: nextPage }));
+      if (next) dispatchEvent(new CustomEvent('go', { detail: next }));
     } catch (error) {
       patch(failure, sentence(error.message), error.transient && ' It may have taken effect anyway.');
       confirm.disabled = false;

@@ -14,6 +14,9 @@ import { locks } from './pages/locks.js';
 import { login } from './pages/login.js';
 import { maintenance } from './pages/maintenance.js';
 import { overview } from './pages/overview.js';
+import { plan } from './pages/plan.js';
+import { project } from './pages/project.js';
+import { projects } from './pages/projects.js';
 import { pull } from './pages/pull.js';
 import { pulls } from './pages/pulls.js';
 import { queue } from './pages/queue.js';
@@ -26,6 +29,9 @@ const routes = [
   [/^$/, overview],
   [/^pulls$/, pulls],
   [/^pulls\/([^/]+)\/(.+)\/(-?\d+)$/, pull],
+  [/^projects$/, projects],
+  [/^projects\/([\w-]+)$/, project],
+  [/^plans\/(\d+)$/, plan],
   [/^runs$/, runs],
   [/^runs\/(\d+)$/, run],
   [/^locks$/, locks],
@@ -36,7 +42,7 @@ const routes = [
   [/^audit$/, audit],
 ];
 
-const tabs = { '': 'Overview', pulls: 'Pull requests', runs: 'Runs', locks: 'Locks', states: 'States', queue: 'Queue', maintenance: 'Maintenance', audit: 'Audit' };
+const tabs = { '': 'Overview', pulls: 'Pull requests', projects: 'Projects', runs: 'Runs', locks: 'Locks', states: 'States', queue: 'Queue', maintenance: 'Maintenance', audit: 'Audit' };
 
 const [top, notice, content, fixture] = ['top', 'notice', 'page', 'fixture'].map((id) => document.getElementById(id));
 const main = document.querySelector('main');

@@ -19,16 +19,20 @@ export function heading(title, about, ...buttons) {
 
 export const card = (title, ...content) => h('section.card', { 'data-key': title }, title && h('h2', title), content);
 
+export const fact = (label, value) => value && h('div', { 'data-key': label }, h('dt', label), h('dd', value));
+
 const tones = {
-  good: ['succeeded', 'applied', 'up', 'open', 'done', 'merged'],
+  good: ['succeeded', 'applied', 'up', 'open', 'done', 'merged', 'in_sync', 'no_changes'],
   busy: ['running', 'planning', 'applying', 'planned', 'leader', 'locked'],
-  warn: ['waiting', 'behind', 'outdated', 'cordoned', 'draining', 'unfit', 'stopped', 'aborted', 'lapsed', 'doubtful', 'unconfirmed'],
-  bad: ['failed', 'plan_failed', 'apply_failed', 'interrupted', 'in_doubt', 'down', 'halted', 'refused'],
+  warn: ['waiting', 'behind', 'outdated', 'cordoned', 'draining', 'unfit', 'stopped', 'aborted', 'lapsed', 'doubtful', 'unconfirmed',
+    'awaiting_dependency', 'unapplied', 'unmerged', 'closed_unmerged', 'drifted'],
+  bad: ['failed', 'plan_failed', 'apply_failed', 'check_failed', 'interrupted', 'in_doubt', 'down', 'halted', 'refused'],
 };
 
 export const tone = (state) => Object.keys(tones).find((name) => tones[name].includes(state)) ?? 'plain';
 export const badge = (state, text = words(state)) => h(`span.badge.${tone(state)}`, text);
-export const runBadge = (run) => badge(run.in_doubt ? 'in_doubt' : run.state);
+export const runState = (run) => (run.cause === 'awaits_dependency' ? 'waiting' : run.state);
+export const runBadge = (run) => badge(run.in_doubt ? 'in_doubt' : runState(run));
 
 export function duration(ms) {
   const s = Math.max(ms, 0) / 1000;

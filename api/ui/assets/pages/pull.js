@@ -1,7 +1,7 @@
 import { query } from '../api.js';
 import { h } from '../dom.js';
 import {
-  ago, badge, capital, card, changes, empty, endOf, heading, muted, outLink, pager, projectName, prose, pullName, runBadge, runLink, runName, table, tone, took, words,
+  ago, badge, capital, card, changes, empty, endOf, heading, muted, outLink, pager, projectName, prose, pullName, runBadge, runLink, runName, runState, table, tone, took, words,
 } from '../parts.js';
 
 export function pull([host, repo, number], { cursor, projects }) {
@@ -48,7 +48,7 @@ function timeline(runs, jobs) {
     const share = (ms) => `${Math.max((100 * ms) / length, 0).toFixed(2)}%`;
     const bar = (run) => {
       const began = Date.parse(run.started ?? run.created);
-      return h(`span.${tone(run.state)}`, { style: `left: ${share(began - start)}; width: ${share(endOf(run) - began)}` });
+      return h(`span.${tone(runState(run))}`, { style: `left: ${share(began - start)}; width: ${share(endOf(run) - began)}` });
     };
     const row = (run) => h('div.step', { 'data-key': run.id },
       h('span', runLink(run.id, runName(run)), ' ', changes(run.summary)), h('span.track', bar(run)), muted(took(run)), h('span', runBadge(run)));

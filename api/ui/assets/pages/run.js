@@ -1,7 +1,7 @@
 import { action } from '../action.js';
 import { h } from '../dom.js';
 import { logView } from '../log.js';
-import { ago, heading, pullLink, runBadge, runName, sentence, took, words } from '../parts.js';
+import { ago, fact, heading, pullLink, runBadge, runName, sentence, took, words } from '../parts.js';
 
 export const run = ([id]) => ({
   title: `Run ${id}`,
@@ -12,8 +12,6 @@ export const run = ([id]) => ({
     h('section.card', h('dl.facts', facts(run), summary(run)), notes(run)),
   ],
 });
-
-const fact = (label, value) => value && h('div', { 'data-key': label }, h('dt', label), h('dd', value));
 
 const facts = (run) => [
   fact('Node', run.node || 'none yet'), fact('Directory', run.dir), fact('Workspace', run.workspace),
@@ -32,6 +30,7 @@ function summary({ summary: s, kind }) {
 }
 
 function cause(run) {
+  if (run.cause === 'awaits_dependency') return `It is planned once ${run.detail} has been applied.`;
   if (run.cause !== 'requirement') return run.detail || (run.cause && sentence(`cause: ${words(run.cause)}`));
   return run.detail === 'undiverged' ? 'The branch is behind its base branch.' : `The pull request must first be ${run.detail}.`;
 }
