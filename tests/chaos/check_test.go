@@ -29,6 +29,10 @@ type evidence struct {
 	Trespasses []string
 	Sandboxed  bool
 
+	// Merged are the directories of the pull requests that were merged under apply_on: merge.
+	Merged   []string
+	Projects []wire.ProjectRecord
+
 	Stops    []stop
 	BadParts []badPart
 	// Shunned are the pull requests for which the forge has failed, whose events may be set aside.
@@ -82,7 +86,7 @@ var checkers = []func(evidence) violations{
 	checkEventsTakeEffectOnce, checkNoDoubledComment, checkAppliesOnceAndAlone, checkAppliesWereReviewed,
 	checkPendingHasCause, checkNothingLeftBehind, checkRunsFailOnlyForCause, checkStateIsKept, checkLinearizable,
 	checkGreenMeansDone, checkReplicasAgree, checkUpgradeIsComplete, checkNoStopIsOvertaken, checkOneBadPartStaysOne,
-	checkRunsAreContained, checkStateOutlivesNodes,
+	checkRunsAreContained, checkStateOutlivesNodes, checkMergedIsTracked,
 }
 
 var (

@@ -60,6 +60,7 @@ func sound() evidence {
 		Stops:    []stop{{Pull: 1, Jobs: []string{"4"}, Started: []string{"6"}}},
 		BadParts: []badPart{{Fault: "frozen disk", Served: true}},
 		Rescued:  map[string]string{"3": `{"input": "` + planA + `"}`},
+		Merged:   []string{"waits"}, Projects: []wire.ProjectRecord{{Project: wire.Project{Dir: "waits"}, State: "unapplied"}},
 		Killed:   []string{"6"},
 		Logs:     map[string]string{"node1": "node ready\n"},
 		Replicas: map[string]replica{"node1": {Format: int(fsm.MaxFormat), Agrees: true}},
@@ -135,6 +136,11 @@ func TestCheckersCatchPlantedViolations(t *testing.T) {
 		"stale without cause": {func(e *evidence, _ *pullEvidence) {
 			e.Runs[1].Dir, e.Runs[1].Pull, e.Runs[1].State, e.Runs[1].Cause = keptDir, 3, "failed", string(fsm.CauseStateChanged)
 		}, "failed"},
+		"merge forgotten":     {func(e *evidence, _ *pullEvidence) { e.Projects = nil }, "nor listed as unapplied"},
+		"merge applied twice": {func(e *evidence, _ *pullEvidence) { e.Merged = []string{"db"} }, "applied 2 times"},
+		"half a merge passes for applied": {func(e *evidence, _ *pullEvidence) {
+			e.Journal, e.Projects[0].State = append(e.Journal, "begin waits "+planB), "in_sync"
+		}, "nor listed as unapplied"},
 		"two holders": {func(e *evidence, _ *pullEvidence) {
 			e.Leases[1].Result, e.Leases[1].SeenHolder, e.Leases[1].SeenToken = granted, "b", 8
 		}, "linearizable"},
