@@ -111,6 +111,18 @@ func (r *rig) plan(b *testing.B, pull *harness.Pull, hook harness.Webhook, proje
 // startPlan is plan without the wait for rest, and in two halves.
 func (r *rig) startPlan(b *testing.B, pull *harness.Pull, hook harness.Webhook, projects int) (await func() time.Duration) {
 	b.Helper()
+	start, awaitEnd := r.startAnswer(b, pull, hook)
+	return func() time.Duration {
+		b.Helper()
+		end := awaitEnd()
+		r.expectPlans(b, pull, projects, end)
+		return end.Sub(start)
+	}
+}
+
+// startAnswer delivers a webhook. awaitEnd returns the time at which the pull request's next comment arrived.
+func (r *rig) startAnswer(b *testing.B, pull *harness.Pull, hook harness.Webhook) (start time.Time, awaitEnd func() time.Time) {
+	b.Helper()
 	comments := fmt.Sprintf("/%s/issues/%d/comments", pull.Repo.FullName(), pull.Number)
 	arrived := make(chan time.Time, 1)
 	r.Forge.Fail(func(w http.ResponseWriter, req *http.Request, next http.Handler) {
@@ -122,17 +134,16 @@ func (r *rig) startPlan(b *testing.B, pull *harness.Pull, hook harness.Webhook, 
 		}
 		next.ServeHTTP(w, req)
 	})
-	start := time.Now()
+	start = time.Now()
 	r.deliver(b, hook)
-	return func() time.Duration {
+	return start, func() time.Time {
 		b.Helper()
 		select {
 		case end := <-arrived:
-			r.expectPlans(b, pull, projects, end)
-			return end.Sub(start)
+			return end
 		case <-time.After(planPatience):
 			b.Fatalf("no comment on %s in %v", pull.URL, planPatience)
-			return 0
+			return time.Time{}
 		}
 	}
 }
