@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -20,6 +21,18 @@ func TestDriftIsOnlyWhatNothingExplains(t *testing.T) {
 		report := newCheckReport(wire.Plan{Projects: []wire.PlanProject{{Plan: run}}}, []wire.ProjectRecord{record})
 		if got, err := report.Projects[0].Result, report.exit(); got != want || (err != nil) != (want == "drifted") {
 			t.Errorf("got %s and %v, want %s", got, err, want)
+		}
+	}
+}
+
+func TestProjectsRefusesWhatItWouldIgnore(t *testing.T) {
+	for args, want := range map[string]string{
+		"projects drifted":                  `no command "drifted"`,
+		"projects --json show ops/infra db": "flags go after",
+		"projects show ops/infra":           "takes OWNER/REPO DIR",
+	} {
+		if o := atoll(t, args, ""); o.code != exitUsage || !strings.Contains(o.stderr, want) {
+			t.Errorf("%s: got %+v, want %q", args, o, want)
 		}
 	}
 }
