@@ -112,7 +112,7 @@ func describeRecovered(s store.Recovered) string {
 		text += fmt.Sprintf("Terraform states that may be out of date: %d.\n", s.States)
 	}
 	if s.LostBlobs > 0 {
-		text += fmt.Sprintf("Warning: blobs are missing (%d). Plans that must be made again: %d. Rescued state files that are lost: %d.\n", s.LostBlobs, s.LostPlans, s.LostStates)
+		text += fmt.Sprintf("Warning: blobs are missing (%d). Plans that must be made again: %d. Terraform states that are lost: %d.\n", s.LostBlobs, s.LostPlans, s.LostStates)
 	}
 	return text
 }

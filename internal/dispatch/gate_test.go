@@ -37,7 +37,7 @@ func TestGateIgnores(t *testing.T) {
 			}
 		}
 	}
-	if m := (Gate{Repos: repos, NoAutomergeLabel: "hold"}).jobOptions(pullEvent{pull: forge.Pull{Labels: []string{"hold"}}}); !m.KeepOpen {
+	if m := (Gate{Repos: repos, NoAutomergeLabel: "hold"}).jobOptions(pullEvent{pull: forge.Pull{Labels: []string{"hold"}}}, fsm.Format1); !m.KeepOpen {
 		t.Error("the label does not prevent an automerge")
 	}
 }
