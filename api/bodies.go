@@ -114,17 +114,17 @@ func (b *bodyBudget) grow(c *claim, n int) bool {
 		case b.arrivingSize+n <= bodyMemory:
 			b.changed.Wait()
 		default:
-			b.dropCostliestLocked(c, n)
+			b.dropCostliestLocked(c)
 		}
 	}
 }
 
-// dropCostliestLocked counts the asking claim as if it already had its n more bytes.
-func (b *bodyBudget) dropCostliestLocked(asking *claim, n int) {
+// dropCostliestLocked spares the asking claim, which has just shown that it is not stalled.
+func (b *bodyBudget) dropCostliestLocked(asking *claim) {
 	now := time.Now()
-	worst, highest := asking, float64(asking.size+n)*now.Sub(asking.began).Seconds()
+	worst, highest := asking, -1.0
 	for c := range b.arriving {
-		if cost := float64(c.size) * now.Sub(c.began).Seconds(); cost > highest {
+		if cost := float64(c.size) * now.Sub(c.began).Seconds(); c != asking && cost > highest {
 			worst, highest = c, cost
 		}
 	}
