@@ -46,6 +46,8 @@ type Forge interface {
 	// OpenPulls lists a repository's open pull requests, and the forge's time
 	// at the first page.
 	OpenPulls(ctx context.Context, repo fsm.Repo) ([]Pull, time.Time, error)
+	// MergedSince lists the pull requests that were merged at or after since.
+	MergedSince(ctx context.Context, repo fsm.Repo, since time.Time) ([]fsm.PullID, error)
 	// ChangedSince reports whether a pull request was pushed to, retargeted or
 	// reopened at or after since.
 	ChangedSince(ctx context.Context, id fsm.PullID, since time.Time) (bool, error)

@@ -63,6 +63,11 @@ func (w watched) OpenPulls(ctx context.Context, repo fsm.Repo) ([]Pull, time.Tim
 	return pulls, now, w.observe(ctx, repo, "pulls", err)
 }
 
+func (w watched) MergedSince(ctx context.Context, repo fsm.Repo, since time.Time) ([]fsm.PullID, error) {
+	merged, err := w.Forge.MergedSince(ctx, repo, since)
+	return merged, w.observe(ctx, repo, "merges", err)
+}
+
 func (w watched) CommentsSince(ctx context.Context, repo fsm.Repo, since time.Time) ([]Comment, error) {
 	comments, err := w.Forge.CommentsSince(ctx, repo, since)
 	return comments, w.observe(ctx, repo, "comments", err)

@@ -96,6 +96,26 @@ func checkOpenPulls(t *testing.T, d driver) {
 	equal(t, "is a fork, once that is deleted", get(t, f, fork).State.Fork, true)
 }
 
+func checkMergedSince(t *testing.T, d driver) {
+	r, f := d.NewRepo(t), d.Connect(t, atollsOwn)
+	open := func(name string) pull { return r.OpenPull(t, name, map[string]string{name + ".tf": "# new\n"}) }
+	late, early, before := open("late"), open("early"), get(t, f, open("still-open")).State.Base
+	early.Merge(t)
+	since := nextSecond(t)
+	open("closed").Close(t)
+	late.Merge(t)
+
+	merged, err := f.MergedSince(t.Context(), r.ID(), since)
+	must(t, err)
+	equal(t, "merged", merged, []fsm.PullID{late.ID()})
+	first, last := get(t, f, early), get(t, f, late)
+	equal(t, "who merged", last.Merge.By, d.Author().Name)
+	equal(t, "the order of the merges", first.Merge.At.Before(last.Merge.At), true)
+	if first.Merge.Commit == "" || first.Merge.Commit == before || first.Merge.Commit == last.Merge.Commit {
+		t.Errorf("the merges made %q and %q, on top of %q", first.Merge.Commit, last.Merge.Commit, before)
+	}
+}
+
 func checkGone(t *testing.T, d driver) {
 	r := d.NewRepo(t)
 	f, stranger := d.Connect(t, atollsOwn), d.Connect(t, outsider)

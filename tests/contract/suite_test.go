@@ -19,6 +19,7 @@ var promises = map[string]func(*testing.T, driver){
 	"Sent,Parse":                checkWebhooks,
 	"Pull":                      checkPull,
 	"OpenPulls":                 checkOpenPulls,
+	"MergedSince":               checkMergedSince,
 	"Repository,Kind":           checkRepository,
 	"Gone":                      checkGone,
 	"ChangedSince":              checkChangedSince,

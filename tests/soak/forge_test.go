@@ -56,6 +56,10 @@ func (f *standIn) OpenPulls(context.Context, fsm.Repo) ([]forge.Pull, time.Time,
 	return nil, f.now(), nil
 }
 
+func (*standIn) MergedSince(context.Context, fsm.Repo, time.Time) ([]fsm.PullID, error) {
+	return nil, nil
+}
+
 func (*standIn) CommentsSince(context.Context, fsm.Repo, time.Time) ([]forge.Comment, error) {
 	return nil, nil
 }

@@ -87,6 +87,35 @@ func (f *Forge) OpenPulls(ctx context.Context, repo fsm.Repo) ([]forge.Pull, tim
 	return pulls, now, nil
 }
 
+// MergedSince implements forge.Forge. It reads the closed pull requests, the last updated first.
+func (f *Forge) MergedSince(ctx context.Context, repo fsm.Repo, since time.Time) (merged []fsm.PullID, _ error) {
+	const op = "list the merged pull requests"
+	at, err := f.locate(repo)
+	if err != nil {
+		return nil, forge.Refusal(op, err)
+	}
+	since = since.Truncate(time.Second)
+	for page := 1; ; page++ {
+		// Gitea takes long over each one, and few are new.
+		listed, resp, err := f.api(ctx).ListRepoPullRequests(at.owner, at.name, sdk.ListPullRequestsOptions{
+			ListOptions: sdk.ListOptions{Page: page, PageSize: min(f.config.PageSize, 5)}, State: sdk.StateClosed, Sort: "recentupdate",
+		})
+		if err != nil {
+			return nil, f.failed(op, resp, err)
+		}
+		for _, p := range listed {
+			if p == nil || p.Updated == nil || p.Updated.Before(since) {
+				return merged, nil
+			} else if p.Merged != nil && !p.Merged.Before(since) {
+				merged = append(merged, fsm.PullID{Repo: repo, Number: p.Index})
+			}
+		}
+		if resp.NextPage == 0 {
+			return merged, nil
+		}
+	}
+}
+
 // ChangedSince implements forge.Forge.
 func (f *Forge) ChangedSince(ctx context.Context, id fsm.PullID, since time.Time) (bool, error) {
 	const op = "read the pull request's timeline"

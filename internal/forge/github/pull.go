@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/atoll/atoll/fsm"
@@ -105,6 +106,30 @@ func (f *Forge) OpenPulls(ctx context.Context, repo fsm.Repo) (pulls []forge.Pul
 		}
 	}
 	return pulls, first, nil
+}
+
+// MergedSince implements forge.Forge. It reads the merged pull requests, the last updated first.
+func (f *Forge) MergedSince(ctx context.Context, repo fsm.Repo, since time.Time) (merged []fsm.PullID, _ error) {
+	c, err := f.begin(ctx, "list the merged pull requests", repo)
+	if err != nil {
+		return nil, err
+	}
+	since = since.Truncate(time.Second)
+	recent := selection{"MergedPulls", pageParams, `pullRequests(states: MERGED, orderBy: {field: UPDATED_AT, direction: DESC}, ` + pageArgs + `) {` + pageInfo + `nodes { number updatedAt mergedAt } }`}
+	listed, err := readAll(c, func(vars variables) (connection[rawPull], error) {
+		data, _, err := askRepo[struct{ PullRequests connection[rawPull] }](ctx, c, recent, vars)
+		page := data.PullRequests
+		if slices.ContainsFunc(page.items(), func(p rawPull) bool { return p.UpdatedAt.Before(since) }) {
+			page.PageInfo.HasNextPage = false
+		}
+		return page, err
+	})
+	for _, p := range listed {
+		if !p.MergedAt.Before(since) {
+			merged = append(merged, fsm.PullID{Repo: repo, Number: p.Number})
+		}
+	}
+	return merged, err
 }
 
 func (p rawPull) toPull(repo fsm.Repo, now time.Time) (forge.Pull, error) {

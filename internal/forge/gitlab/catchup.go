@@ -38,6 +38,22 @@ func (f *Forge) OpenPulls(ctx context.Context, repo fsm.Repo) ([]forge.Pull, tim
 	return pulls, now, nil
 }
 
+// MergedSince implements forge.Forge.
+func (f *Forge) MergedSince(ctx context.Context, repo fsm.Repo, since time.Time) (merged []fsm.PullID, _ error) {
+	t, err := f.begin(ctx, "list the merged merge requests", repo)
+	if err != nil {
+		return nil, err
+	}
+	since = since.UTC().Truncate(time.Millisecond)
+	listed, _, err := t.mergeRequests("merged", &since)
+	for _, mr := range listed {
+		if mr.MergedAt != nil && !mr.MergedAt.Before(since) {
+			merged = append(merged, fsm.PullID{Repo: repo, Number: mr.IID})
+		}
+	}
+	return merged, err
+}
+
 func (t task) mergeRequests(state string, updatedAfter *time.Time) ([]*sdk.BasicMergeRequest, time.Time, error) {
 	return listing[sdk.BasicMergeRequest]{
 		id: func(mr *sdk.BasicMergeRequest) int64 { return mr.IID },

@@ -115,9 +115,13 @@ func (g graph) repository(r *model.Repo) object {
 			return failure{"NOT_FOUND", fmt.Sprintf("Could not resolve to a PullRequest with the number of %d.", args.number("number"))}
 		}),
 		"pullRequests": g.guard("pull_requests=read", func(args arguments) any {
-			return connection(args, filter(r.Pulls, func(p *model.Pull) bool {
+			pulls := filter(r.Pulls, func(p *model.Pull) bool {
 				return p.Seen() && args.admits("states", pullState(p)) && args.admits("baseRefName", p.BaseBranch)
-			}), g.pullRequest)
+			})
+			if order, _ := args["orderBy"].(map[string]any); order["field"] == "UPDATED_AT" && order["direction"] == "DESC" {
+				slices.SortStableFunc(pulls, func(a, b *model.Pull) int { return b.Updated.Compare(a.Updated) })
+			}
+			return connection(args, pulls, g.pullRequest)
 		}),
 	}
 }
