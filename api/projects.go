@@ -57,10 +57,14 @@ func (s *server) checkDrift(ctx context.Context, in *body[wire.NewCheck]) (wire.
 }
 
 func projectToWire(r fsm.ProjectRecord) wire.ProjectRecord {
+	var unapplied *fsm.ProjectEvent
+	if n := len(r.Unapplied); n > 0 {
+		unapplied = &r.Unapplied[n-1]
+	}
 	return wire.ProjectRecord{
 		ID: report.ProjectID(r), Host: r.Repo.Host, Repo: r.Repo.Name, Project: wire.Project(r.Project), State: string(r.State()), Branch: r.Branch,
 		Applied: eventOfProjectToWire(r.Applied), Checked: eventOfProjectToWire(r.Checked),
-		Unapplied: eventOfProjectToWire(r.Unapplied), Unmerged: eventOfProjectToWire(r.Unmerged),
+		Unapplied: eventOfProjectToWire(unapplied), Unmerged: eventOfProjectToWire(r.Unmerged),
 	}
 }
 

@@ -32,6 +32,7 @@ var checks = []jobCheck{
 	{atSelection | atStart, forApplies, planSurvivedRecovery},
 
 	{atDiscovery, forEveryCommand, requirementsAreMet},
+	{atDiscovery, forMutations, mergeLeftItUnapplied},
 	{atDiscovery, forApplies, policiesAreCleared},
 	{atDiscovery, forApplies, earlierGroupsAreDone},
 
@@ -179,6 +180,18 @@ func planSurvivedRecovery(_ *txn, c checkInput) Reason { return c.ws.Plan.recove
 // are met, the base branch has not changed its inputs, and the plan was checked against today's policy sets.
 func requirementsAreMet(_ *txn, c checkInput) Reason { return c.target.Refusal }
 
+// mergeLeftItUnapplied keeps a merged pull request's approval from being used for anything but its own change.
+func mergeLeftItUnapplied(tx *txn, c checkInput) Reason {
+	if c.job.Subject() != SubjectMerged {
+		return Reason{}
+	}
+	r, _ := tx.ProjectRecord(c.job.Pull.Repo, c.target.Project)
+	a, isAffected := affected.get(&tx.View, pullKey(c.job.Pull).project(c.target.Project))
+	changesNothing := c.job.Verb == VerbApply && c.ws.Plan.NoChanges && isAffected
+	isOwn := r.awaitsApplyOf(c.job.Pull) && (!c.ws.Destroy || a.DeletedFrom != "")
+	return refuseIf(!isOwn && !changesNothing, Reason{Cause: CauseNotLeftByMerge})
+}
+
 func policiesAreCleared(_ *txn, c checkInput) Reason {
 	set := blockingPolicy(c.ws.Verdicts)
 	return refuseIf(set != "" && c.target.HasPolicies, Reason{Cause: CausePolicy, Text: set})
@@ -190,7 +203,9 @@ func earlierGroupsAreDone(_ *txn, c checkInput) Reason {
 
 func dependenciesAreApplied(tx *txn, c checkInput) Reason {
 	for _, p := range c.run.DependsOn {
-		if ws, ok := tx.Workspace(c.job.Pull, p); ok && (!ws.done() || !ws.isFor(c.job.State)) {
+		a, isAffected := affected.get(&tx.View, pullKey(c.job.Pull).project(p))
+		unplanned := isAffected && c.job.Track && c.job.Rules().Unmerged && a.DeletedFrom == "" && a.GivenUpBy == ""
+		if ws, ok := tx.Workspace(c.job.Pull, p); ok && (!ws.done() || !ws.isFor(c.job.State)) || !ok && unplanned {
 			return Reason{Cause: CauseDependency, Text: p.String()}
 		}
 	}

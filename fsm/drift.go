@@ -59,10 +59,10 @@ type driftResult struct {
 }
 
 func (r ProjectRecord) driftResult() driftResult {
-	if r.State() == ProjectDrifted {
-		return driftResult{drifted: true, summary: r.Checked.Summary}
+	if r.HasDrifted() {
+		return driftResult{drifted: true, failed: r.CheckFailed, summary: r.Checked.Summary}
 	}
-	return driftResult{drifted: r.CheckFailed && r.Drifted, failed: r.CheckFailed}
+	return driftResult{failed: r.CheckFailed}
 }
 
 func (tx *txn) driftHasChanged(repo Repo) {
@@ -117,10 +117,10 @@ func (tx *txn) trackCheck(job Job, run Run) {
 		case run.State != RunSucceeded || summary.Unknown:
 			event.Action, r.CheckFailed = ProjectCheckFailed, true
 		case !summary.NoChanges:
-			event.Action, r.CheckFailed, r.Drifted = ProjectFoundDrifted, false, r.Unapplied == nil && r.Unmerged == nil
+			event.Action, r.CheckFailed, r.Drifted = ProjectFoundDrifted, false, len(r.Unapplied) == 0 && r.Unmerged == nil
 		default:
 			r.Unmerged = nil
-			r.matches(job.Created)
+			r.matches(Horizon{Read: job.Created})
 		}
 		if r.Checked == nil || r.Checked.Action != event.Action || r.Checked.Summary != event.Summary {
 			r.remember(event)
@@ -131,13 +131,14 @@ func (tx *txn) trackCheck(job Job, run Run) {
 
 // endCheck records that a check has finished, and forgets the projects that the branch no longer has.
 func (tx *txn) endCheck(job Job, all []Run) {
-	if all[0].State == RunSucceeded {
+	// A note means that a pre hook failed, and the config may then be missing projects.
+	if all[0].State == RunSucceeded && all[0].Note == "" {
 		found := map[Project]bool{}
 		for _, run := range all {
 			found[run.Project] = true
 		}
 		for _, r := range tx.ProjectRecordsOf(job.Pull.Repo) {
-			if !found[r.Project] && r.Checked != nil && r.Unapplied == nil && r.Unmerged == nil && r.Changed.Before(job.Created) {
+			if !found[r.Project] && r.Checked != nil && len(r.Unapplied) == 0 && r.Unmerged == nil && r.Changed.Before(job.Created) {
 				tx.forgetProject(r.Repo, r.Project)
 			}
 		}

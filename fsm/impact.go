@@ -39,6 +39,8 @@ type Affected struct {
 	Head Commit `json:"head,omitempty"`
 	// DeletedFrom is set if the pull request deletes its files. It is a commit that still has them.
 	DeletedFrom Commit `json:"deleted_from,omitempty"`
+	// NamesBranch is set if its config says that it is deployed from the pull request's base branch.
+	NamesBranch bool `json:"names_branch,omitempty"`
 	// OnlyInBase is set if it uses the changed files on the base branch, and not yet on the pull request's.
 	OnlyInBase bool `json:"only_in_base,omitempty"`
 	// AppliedFrom is the commit from which the pull request last changed its state.

@@ -60,11 +60,11 @@ func (tx *txn) conclude(job Job, all []Run) Job {
 	if job.Verb == VerbPlan {
 		tx.awaitInsteadOfFailing(job, all)
 		all = tx.RunsOf(job.ID)
-	} else if job.Track && job.Invalidated == "" {
+	} else if job.Track {
 		tx.outdateDependents(job, all)
 	}
 	if job.Subject() == SubjectMerged && job.Verb == VerbPlan {
-		job.Unapplied = tx.trackMergedPlans(job)
+		job.Unapplied = tx.trackMergedPlans(job, all[0])
 	}
 	if job.ListOnly && all[0].State == RunSucceeded {
 		return job

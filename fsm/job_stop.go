@@ -19,6 +19,9 @@ func (tx *txn) stopJob(id JobID, why Reason) {
 	if why.Cause == CauseSuperseded || why.Cause == CauseClosed {
 		job.Invalidated = why.Cause
 	}
+	if why.Cause == CauseCancelled {
+		tx.endMergeCommand(job.Pull)
+	}
 	tx.putJob(job)
 	for _, run := range tx.runsIn(openRuns, idKey(id)) {
 		switch {
@@ -43,6 +46,7 @@ func (tx *txn) cancel(e QueuedEvent) {
 	pull, _ := tx.Pull(e.Pull)
 	pull.LastStop = max(pull.LastStop, e.Comment)
 	tx.putPull(pull)
+	tx.endMergeCommand(e.Pull)
 
 	var dropped []QueuedEvent
 	for _, w := range queue.list(&tx.View, pullKey(e.Pull)) {
@@ -87,6 +91,7 @@ func (tx *txn) assumeStop(e QueuedEvent) {
 		pull.LastStop = max(pull.LastStop, e.Comment)
 		tx.putPull(pull)
 	}
+	tx.endMergeCommand(e.Pull)
 	for _, waiting := range queue.list(&tx.View, pullKey(e.Pull)) {
 		if (waiting.ID < e.ID || waiting.Comment < e.Comment) && waiting.Request.Verb.RunKind().Mutates() {
 			tx.replyTo(waiting, why)

@@ -138,6 +138,9 @@ func (tx *txn) newJob(e QueuedEvent) Job {
 	if job.Verb == "" && (e.Kind == EventPullChanged || e.Kind == EventLockGranted) {
 		job.Verb = VerbPlan
 	}
+	if pull.About == SubjectMerged && e.Kind == EventLockGranted {
+		job.User = pull.Merge.User
+	}
 	return job
 }
 

@@ -29,13 +29,16 @@ type Review struct {
 	Shown      CommentID `json:"shown,omitempty"`
 	ShownAt    time.Time `json:"shown_at,omitzero"`
 	Unreviewed bool      `json:"unreviewed,omitempty"`
-	// Done is set if it left nothing to apply.
-	Done bool `json:"done,omitempty"`
+	// Done is set if it left nothing to apply, and Made is when its job began.
+	Done bool      `json:"done,omitempty"`
+	Made time.Time `json:"made,omitzero"`
 }
 
-func (w Workspace) review() *Review {
+func (v *View) reviewOf(w Workspace) *Review {
 	p := w.Plan
-	return &Review{Changes: p.Changes, Shown: p.Shown, ShownAt: p.ShownAt, Unreviewed: p.Unreviewed || p.MaybeApplied, Done: w.done()}
+	run, _ := v.Run(p.Run)
+	job, _ := v.Job(run.Job)
+	return &Review{Changes: p.Changes, Shown: p.Shown, ShownAt: p.ShownAt, Unreviewed: p.Unreviewed || p.MaybeApplied, Done: w.done(), Made: job.Created}
 }
 
 // SameChanges reports whether two plans make the same changes: to the same addresses, by the same
@@ -111,7 +114,7 @@ func setOf(projects []Project) map[Project]bool {
 
 func (tx *txn) await(job Job, ws Workspace, dependency Project) {
 	if ws.Plan != nil {
-		ws.Reviewed = ws.review()
+		ws.Reviewed = tx.reviewOf(ws)
 	}
 	ws.State, ws.Awaits = WorkspaceAwaiting, dependency
 	tx.putWorkspace(ws)
@@ -150,24 +153,32 @@ func (tx *txn) awaitInsteadOfFailing(job Job, all []Run) {
 func (tx *txn) outdateDependents(job Job, all []Run) {
 	changed := map[Project]bool{}
 	for _, run := range all {
-		if run.Kind != RunApply || run.Attempt == 0 || tx.summaryOfPlan(run).NoChanges {
+		if run.Kind != RunApply || run.Attempt == 0 || tx.SummaryOf(run.Plan).NoChanges {
 			continue
 		}
 		changed[run.Project] = true
 		for _, p := range run.Dependents {
-			if ws, _ := tx.Workspace(job.Pull, p); !ws.isFor(job.State) {
+			if _, listed := affected.get(&tx.View, pullKey(job.Pull).project(p)); !listed {
+				tx.putAffected(job.Pull, Affected{Project: p, Head: job.State.Head})
+			}
+			if ws, _ := tx.Workspace(job.Pull, p); !ws.isFor(job.State) && job.Invalidated == "" {
 				tx.await(job, Workspace{Pull: job.Pull, Project: p, Commit: job.State.Head, BaseBranch: job.State.BaseBranch,
 					ProjectSettings: ProjectSettings{DependsOn: []Project{run.Project}}}, run.Project)
 			}
+			tx.trackDependent(job, p)
 		}
 	}
 	l, isChanged := tx.layersOf(job), func(ws Workspace) bool { return changed[ws.Project] }
 	dependsOnChanged := l.dependingOn(isChanged, isChanged)
 	for _, ws := range l {
-		hasOutcome := slices.Contains([]WorkspaceState{WorkspacePlanned, WorkspaceApplied, WorkspacePlanFailed}, ws.State)
-		// A destroy is planned only when it is asked for.
-		if dependency, ok := dependsOnChanged(ws); ok && hasOutcome && !changed[ws.Project] && !ws.Destroy {
+		switch dependency, ok := dependsOnChanged(ws); {
+		case !ok || changed[ws.Project] || ws.Destroy: // a destroy is planned only when it is asked for
+		case job.Invalidated != "" && ws.done(): // it must not count as done in a merge
+			ws.State, ws.Reviewed = WorkspaceOutdated, nil
+			tx.putWorkspace(ws)
+		case job.Invalidated == "" && slices.Contains([]WorkspaceState{WorkspacePlanned, WorkspaceApplied, WorkspacePlanFailed}, ws.State):
 			tx.await(job, ws, dependency)
+			tx.trackDependent(job, ws.Project)
 		}
 	}
 }
@@ -181,7 +192,7 @@ func (tx *txn) chooseNext(job Job, all []Run) Rest {
 		return Rest{}
 	}
 	l := tx.layersOf(job)
-	if job.Trigger != EventFollowUp && job.Verb == VerbPlan { // a merge applies whatever was reviewed
+	if pull, _ := tx.Pull(job.Pull); job.Trigger != EventFollowUp && job.Verb == VerbPlan && pull.Merge.Apply { // a merge applies whatever was reviewed
 		for _, ws := range l {
 			if ws.Reviewed != nil || ws.Plan != nil && ws.Plan.Same {
 				rest.Projects = append(rest.Projects, ws.Project)

@@ -20,7 +20,7 @@ type MergeFacts struct {
 	At time.Time `json:"at,omitzero"`
 	// New is set unless the merge is so old that the cluster may have dealt with it and forgotten.
 	New bool `json:"new,omitempty"`
-	// Apply makes the merge a command to apply.
+	// Apply makes the merge a command to apply. It is cleared when a person stops that command, or gives another.
 	Apply bool `json:"apply,omitempty"`
 }
 
@@ -29,10 +29,12 @@ type MergedPull struct {
 	MergeFacts
 	// Options are for the job that the merge begins.
 	Options JobOptions `json:"options,omitzero"`
-	// Planned is the commit that its jobs plan, and HeadRead is when that was the base branch's
-	// head. They are set once the jobs from before the merge have ended.
+	// Planned is the commit that its jobs plan. It is set once the jobs from before the merge have ended.
+	// HeadRead is when that was the base branch's head, and is zero while it is the merge's own commit.
 	Planned  Commit    `json:"planned,omitempty"`
 	HeadRead time.Time `json:"head_read,omitzero"`
+	// Listed is set once the projects of the merged code have been found, and recorded as applied or not.
+	Listed bool `json:"listed,omitempty"`
 }
 
 // withPlannedHead returns what the forge says of a merged pull request, as its jobs are to see it.
@@ -58,7 +60,7 @@ func (tx *txn) noteMerge(op Admit) {
 		if !ws.isFor(op.State) {
 			ws.Reviewed = nil
 		} else if ws.Plan != nil {
-			ws.Reviewed = ws.review()
+			ws.Reviewed = tx.reviewOf(ws)
 			shown := ws.Plan.Shown != 0 || !ws.Plan.ShownAt.IsZero()
 			ws.Reviewed.Unreviewed = !shown || ws.Plan.MaybeApplied || ws.Updated.Add(op.Skew).After(op.Merge.At.Add(clockSlack))
 		} else if ws.Reviewed != nil {
@@ -75,13 +77,16 @@ func (tx *txn) afterMerge(pull Pull) {
 	if merge.New {
 		unapplied = tx.trackMerge(pull, tx.progressOf(Job{Pull: pull.ID, State: pull.State}), discovered)
 	}
-	merge.Planned, merge.HeadRead = merge.Commit, pull.Closed
+	applies := merge.Apply && len(tx.AffectedBy(pull.ID)) > 0
+	merge.Planned, merge.Listed = merge.Commit, !merge.New || discovered && !applies
+	if tx.isOvertaken(pull) {
+		merge.Planned, merge.HeadRead = pull.State.Base, pull.Closed
+	}
 	pull.About, pull.HasApplyStatus = SubjectMerged, false
 	pull.State = pull.withPlannedHead(pull.State)
 	tx.putPull(pull)
 
-	applies := merge.Apply && len(tx.AffectedBy(pull.ID)) > 0
-	if !merge.New || discovered && !applies {
+	if merge.Listed {
 		tx.closeAndTell(pull.ID, Job{Unapplied: unapplied})
 		return
 	}
@@ -93,12 +98,34 @@ func (tx *txn) afterMerge(pull Pull) {
 	}
 }
 
+// isOvertaken reports whether a later merge has been applied to one of the pull request's projects.
+// Applying its own commit would then take that back.
+func (v *View) isOvertaken(pull Pull) bool {
+	return slices.ContainsFunc(v.AffectedBy(pull.ID), func(a Affected) bool {
+		r, _ := v.ProjectRecord(pull.ID.Repo, a.Project)
+		return r.Synced.Merged.After(pull.Merge.At)
+	})
+}
+
+// endMergeCommand keeps a merge from applying anything more, such as a project whose lock it still waits for.
+func (tx *txn) endMergeCommand(id PullID) {
+	if pull, _ := tx.Pull(id); pull.Merge != nil && pull.Merge.Apply {
+		pull.Merge.Apply = false
+		tx.putPull(pull)
+	}
+}
+
+func (p Pull) mergeEvent() ProjectEvent {
+	return ProjectEvent{Action: ProjectMerged, Pull: p.ID.Number, Commit: p.Merge.Commit, User: p.Merge.User, Time: p.Closed, Merged: p.Merge.At}
+}
+
 // trackMerge records a merge in its projects, and lists those that it leaves unapplied.
 // Unless the list is known to be that of the merged head, it records only those that are done.
 func (tx *txn) trackMerge(pull Pull, projects []progress, complete bool) (unapplied []Project) {
-	merged := ProjectEvent{Action: ProjectMerged, Pull: pull.ID.Number, Commit: pull.Merge.Commit, User: pull.Merge.User, Time: pull.Closed}
+	merged := pull.mergeEvent()
 	for _, p := range projects {
-		done := p.done() && p.GivenUpBy == ""
+		r, _ := tx.ProjectRecord(pull.ID.Repo, p.project)
+		done := p.done() && p.GivenUpBy == "" && p.DeletedFrom == "" && !r.hasChangedSince(*p.ws)
 		switch {
 		case p.DeletedFrom != "" && p.done():
 			tx.forgetProject(pull.ID.Repo, p.project)
@@ -112,17 +139,34 @@ func (tx *txn) trackMerge(pull Pull, projects []progress, complete bool) (unappl
 					r.Unmerged = nil
 				}
 				switch {
-				case done && p.ws.State != WorkspaceApplied:
-					r.matches(p.ws.Updated)
-				case !done && r.SyncedTo.Before(merged.Time):
-					if unapplied = append(unapplied, p.project); r.Unapplied == nil || r.Unapplied.Time.Before(merged.Time) {
-						r.Unapplied = &merged
-					}
+				case !done && !r.Synced.has(merged):
+					unapplied = append(unapplied, p.project)
+					r.addUnapplied(merged)
+				case done && p.ws.State != WorkspaceApplied && (r.Checked == nil || r.Checked.Time.Before(p.ws.Reviewed.Made)):
+					r.Unmerged = nil
+					r.matches(Horizon{Read: p.ws.Reviewed.Made})
 				}
 			})
 		}
 	}
 	return unapplied
+}
+
+// hasChangedSince reports whether another pull request has been at the project since a merged one was done with it.
+func (r ProjectRecord) hasChangedSince(done Workspace) bool {
+	if done.State == WorkspaceApplied {
+		return r.Applied != nil && r.Applied.Pull != done.Pull.Number
+	}
+	return r.Changed.After(done.Reviewed.Made)
+}
+
+// trackDependent lists a project as unapplied, because a merged pull request has changed what it depends on.
+func (tx *txn) trackDependent(job Job, p Project) {
+	if pull, _ := tx.Pull(job.Pull); job.Subject() == SubjectMerged {
+		merge := pull.mergeEvent()
+		merge.Time, merge.Merged = tx.now, time.Time{} // only a plan that is made from now on can settle it
+		tx.updateProject(job.Pull.Repo, p, func(r *ProjectRecord) { r.Changed = tx.now; r.addUnapplied(merge) })
+	}
 }
 
 // closeAndTell releases all that a closed pull request holds, and says so if there is anything to say.
@@ -154,9 +198,10 @@ func (tx *txn) trackClose(pull Pull) (unmerged []Project) {
 func (tx *txn) followBranch(pull Pull, e QueuedEvent, granted []Project) Pull {
 	isUnreviewed := func(p Project) bool { ws, _ := tx.Workspace(pull.ID, p); return ws.Reviewed == nil }
 	asked := e.Request.Verb.RunKind() != "" && e.Request.Verb != VerbApply
-	if pull.About != SubjectMerged || pull.State.Base == "" || !asked && !slices.ContainsFunc(granted, isUnreviewed) {
+	if pull.About != SubjectMerged || pull.State.Base == "" || !asked && !slices.ContainsFunc(granted, isUnreviewed) && (len(granted) == 0 || !tx.isOvertaken(pull)) {
 		return pull
 	}
+	pull.Merge.Apply = pull.Merge.Apply && !asked
 	if pull.Merge.HeadRead = tx.now; pull.Merge.Planned != pull.State.Base {
 		tx.invalidatePlans(pull.ID)
 		tx.failPending(pull.ID, CauseSuperseded)
@@ -167,20 +212,27 @@ func (tx *txn) followBranch(pull Pull, e QueuedEvent, granted []Project) Pull {
 }
 
 // trackMergedPlans records what a plan job of a merged pull request has shown. It returns the projects that the merge leaves unapplied.
-func (tx *txn) trackMergedPlans(job Job) (unapplied []Project) {
+func (tx *txn) trackMergedPlans(job Job, discovery Run) (unapplied []Project) {
 	pull, _ := tx.Pull(job.Pull)
 	projects := tx.progressOf(job)
-	if job.Trigger == EventMerged {
+	if !pull.Merge.Listed {
 		unapplied = tx.trackMerge(pull, slices.DeleteFunc(slices.Clone(projects), progress.done), true)
+		pull.Merge.Listed = discovery.State == RunSucceeded
+		tx.putPull(pull)
+	}
+	if !pull.Merge.Listed && job.Trigger == EventMerged && pull.Discovered != pull.Merge.Head {
+		for _, r := range tx.ProjectRecordsOf(job.Pull.Repo) { // the merge may have changed any of them
+			tx.updateProject(r.Repo, r.Project, func(r *ProjectRecord) { r.Synced = Horizon{} })
+		}
 	}
 	for _, p := range projects {
-		if p.DeletedFrom == "" && p.ws != nil && p.ws.done() && p.ws.Plan != nil {
+		if p.DeletedFrom == "" && p.ws != nil && p.ws.done() && p.ws.Plan != nil && p.ws.Plan.Run > discovery.ID {
 			tx.updateProject(job.Pull.Repo, p.project, func(r *ProjectRecord) {
-				if r.Unapplied != nil {
+				if len(r.Unapplied) > 0 {
 					r.remember(tx.eventOf(job, Run{ID: p.ws.Plan.Run}, ProjectUnchanged))
 				}
 				r.Branch, r.Unmerged = job.State.BaseBranch, nil
-				r.matches(pull.Merge.HeadRead)
+				r.matches(tx.horizonOf(job))
 			})
 		}
 	}

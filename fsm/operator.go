@@ -69,6 +69,7 @@ func (CancelRun) name() string { return "cancel_run" }
 func (op CancelRun) apply(tx *txn) Result {
 	run, ok := tx.Run(op.Run)
 	why := Reason{Cause: CauseCancelled, Text: op.User}
+	tx.endMergeCommand(run.Pull)
 	switch job, _ := tx.Job(run.Job); {
 	case !ok:
 		return refused(NotFound, "there is no run %d", op.Run)

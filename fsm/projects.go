@@ -1,6 +1,9 @@
 package fsm
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // What is deployed. A project's record outlasts the pull requests that change it, and stays
 // until the project's files are gone and nothing about it awaits a person.
@@ -49,6 +52,21 @@ type ProjectEvent struct {
 	Run     RunID     `json:"run,omitempty"`
 	Summary Summary   `json:"summary,omitzero"`
 	Time    time.Time `json:"time"`
+	// Merged is when a merge was made, by the forge's clock. Time is when the cluster heard of it.
+	Merged time.Time `json:"merged,omitzero"`
+}
+
+// Horizon says which merges some code is known to have.
+type Horizon struct {
+	// Read is when the code was compared with its branch. It has the merges that had been heard of by then.
+	Read time.Time `json:"read,omitzero"`
+	// Merged is set for code from after the merge of Pull, which has the merges that the forge dates earlier.
+	Merged time.Time `json:"merged,omitzero"`
+	Pull   int64     `json:"-"`
+}
+
+func (h Horizon) has(merge ProjectEvent) bool {
+	return !merge.Time.After(h.Read) || !merge.Merged.IsZero() && merge.Merged.Before(h.Merged) || merge.Pull == h.Pull
 }
 
 // ProjectRecord is what the cluster remembers of a project.
@@ -61,16 +79,16 @@ type ProjectRecord struct {
 	Applied *ProjectEvent `json:"applied,omitempty"`
 	Checked *ProjectEvent `json:"checked,omitempty"`
 
-	// Unapplied is the latest merge that has not been applied, and Unmerged the apply whose code is not merged.
-	Unapplied *ProjectEvent `json:"unapplied,omitempty"`
-	Unmerged  *ProjectEvent `json:"unmerged,omitempty"`
+	// Unapplied are the latest merges that have not been applied, and Unmerged is the apply whose code is not merged.
+	Unapplied []ProjectEvent `json:"unapplied,omitempty"`
+	Unmerged  *ProjectEvent  `json:"unmerged,omitempty"`
 	// ApplyFailed, CheckFailed and Drifted last until a full apply succeeds, or a check finds no changes.
 	ApplyFailed bool `json:"apply_failed,omitempty"`
 	CheckFailed bool `json:"check_failed,omitempty"`
 	Drifted     bool `json:"drifted,omitempty"`
 
-	// SyncedTo is set once it is known to match its branch. Every merge up to that time is applied.
-	SyncedTo time.Time `json:"synced_to,omitzero"`
+	// Synced is set once it is known to match its branch. The merges within it are applied.
+	Synced Horizon `json:"synced,omitzero"`
 	// Changed is when an apply last began or ended, or a change was merged. A check that was under way then says nothing.
 	Changed time.Time      `json:"changed,omitzero"`
 	History []ProjectEvent `json:"history,omitempty"`
@@ -79,7 +97,7 @@ type ProjectRecord struct {
 // State says how the project's infrastructure relates to its branch.
 func (r ProjectRecord) State() ProjectState {
 	switch {
-	case r.Unapplied != nil:
+	case len(r.Unapplied) > 0:
 		return ProjectUnapplied
 	case r.Unmerged != nil:
 		return ProjectUnmerged
@@ -87,10 +105,21 @@ func (r ProjectRecord) State() ProjectState {
 		return ProjectFailed
 	case r.Drifted:
 		return ProjectDrifted
-	case !r.SyncedTo.IsZero():
+	case !r.Synced.Read.IsZero() || !r.Synced.Merged.IsZero():
 		return ProjectInSync
 	}
 	return ProjectUnknown
+}
+
+// HasDrifted reports whether a check has found changes that no pull request explains.
+// That stays true if a repair or a later check fails.
+func (r ProjectRecord) HasDrifted() bool {
+	return r.Drifted && len(r.Unapplied) == 0 && r.Unmerged == nil
+}
+
+// awaitsApplyOf reports whether a pull request's merge has yet to be applied.
+func (r ProjectRecord) awaitsApplyOf(id PullID) bool {
+	return slices.ContainsFunc(r.Unapplied, func(merge ProjectEvent) bool { return merge.Pull == id.Number })
 }
 
 var projectRecords = newTable[ProjectRecord]("projects")
@@ -149,15 +178,17 @@ func (r *ProjectRecord) remember(e ProjectEvent) *ProjectEvent {
 	return &e
 }
 
-// matches records that the infrastructure matches code that has every merge up to a time.
-func (r *ProjectRecord) matches(asOf time.Time) {
-	if r.Unapplied != nil && !r.Unapplied.Time.After(asOf) {
-		r.Unapplied = nil
-	}
-	if asOf.After(r.SyncedTo) {
-		r.SyncedTo = asOf
-	}
+// matches records that the infrastructure matches some code of its branch.
+func (r *ProjectRecord) matches(code Horizon) {
+	r.Unapplied = slices.DeleteFunc(r.Unapplied, code.has)
+	r.Synced.Read = slices.MaxFunc([]time.Time{r.Synced.Read, code.Read}, time.Time.Compare)
+	r.Synced.Merged = slices.MaxFunc([]time.Time{r.Synced.Merged, code.Merged}, time.Time.Compare)
 	r.ApplyFailed, r.CheckFailed, r.Drifted = false, false, false
+}
+
+func (r *ProjectRecord) addUnapplied(merge ProjectEvent) {
+	r.Unapplied = slices.DeleteFunc(r.Unapplied, func(e ProjectEvent) bool { return e.Pull == merge.Pull })
+	r.Unapplied = append(r.Unapplied[max(len(r.Unapplied)+1-maxProjectHistory, 0):], merge)
 }
 
 func (tx *txn) eventOf(job Job, run Run, action ProjectAction) ProjectEvent {
@@ -176,15 +207,15 @@ func (tx *txn) trackStart(job Job, run Run) {
 		return
 	}
 	tx.updateProject(job.Pull.Repo, run.Project, func(r *ProjectRecord) {
-		if r.Changed = tx.now; run.Kind == RunApply && !tx.summaryOfPlan(run).NoChanges && !r.isOnBranch(job) {
+		if r.Changed = tx.now; run.Kind == RunApply && !tx.SummaryOf(run.Plan).NoChanges && !r.isOnBranch(job) {
 			r.Unmerged = new(tx.eventOf(job, run, ProjectApplied))
 		}
 	})
 }
 
-// summaryOfPlan returns the summary of the plan that an apply uses.
-func (v *View) summaryOfPlan(apply Run) Summary {
-	plan, ok := v.Run(apply.Plan)
+// SummaryOf returns the summary of a plan, which is unknown once its run has expired.
+func (v *View) SummaryOf(id RunID) Summary {
+	plan, ok := v.Run(id)
 	plan.Output.Summary.Unknown = plan.Output.Summary.Unknown || !ok
 	return plan.Output.Summary
 }
@@ -202,21 +233,21 @@ func (tx *txn) trackEnd(job Job, run Run) {
 		}
 		r.Applied = r.remember(tx.eventOf(job, run, ProjectApplied))
 		switch {
-		case tx.summaryOfPlan(run).Partial:
+		case tx.SummaryOf(run.Plan).Partial:
 		case r.isOnBranch(job):
 			r.Unmerged = nil
-			r.matches(tx.codeTime(job))
+			r.matches(tx.horizonOf(job))
 		case job.Rules().Unmerged: // it would have been refused if the base branch had changed the project
-			r.matches(job.Created)
+			r.matches(Horizon{Read: job.Created})
 		}
 	})
 }
 
-// codeTime is when a job's commit was read from its branch.
-func (v *View) codeTime(job Job) time.Time {
+// horizonOf is for a job whose commit is on a branch.
+func (v *View) horizonOf(job Job) Horizon {
 	if pull, _ := v.Pull(job.Pull); pull.Merge != nil {
-		return pull.Merge.HeadRead
+		return Horizon{Read: pull.Merge.HeadRead, Merged: pull.Merge.At, Pull: job.Pull.Number}
 	}
 	first, _ := v.Job(job.Pull.RefJob())
-	return first.Created
+	return Horizon{Read: first.Created}
 }

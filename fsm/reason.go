@@ -93,6 +93,8 @@ const (
 	CauseAwaitsDependency Cause = "awaits_dependency"
 	// CauseAppliesOnMerge: the repository is applied when a pull request is merged, and not before.
 	CauseAppliesOnMerge Cause = "applies_on_merge"
+	// CauseNotLeftByMerge: the pull request is merged, and the command is not about what that has left unapplied.
+	CauseNotLeftByMerge Cause = "not_left_by_merge"
 	// CauseChangesDiffer: Atoll has planned the project again, and the changes are not those that were reviewed.
 	CauseChangesDiffer Cause = "changes_differ"
 	// CausePartial: the project's last plan left some resources out.

@@ -263,7 +263,7 @@ func (w *world) doToRun(l line) {
 		if l.has("errored.tfstate") {
 			o.StateFiles = []StateFile{{"errored.tfstate", BlobID(fmt.Sprint("state", run.ID))}}
 		}
-		w.propose(Finish{held, o})
+		w.finish(run, held, o)
 	}
 }
 

@@ -36,6 +36,8 @@ type world struct {
 	// unchecked is set if commands may make no sense, so that the invariants need not hold.
 	unchecked bool
 	out       strings.Builder
+	// deployment is set if the world has one. Its invariants then replace the oracle's.
+	deployment *deployment
 }
 
 // forgePull is a pull request as its forge has it.
@@ -107,7 +109,11 @@ func (w *world) append(command []byte) Result {
 	if w.unchecked {
 		return out[0]
 	}
-	if err := w.judge(step{before, w.state, command, out[0], changes}); err != nil {
+	judge := w.judge
+	if w.deployment != nil {
+		judge = w.deployment.judge
+	}
+	if err := judge(step{before, w.state, command, out[0], changes}); err != nil {
 		w.t.Fatalf("%v\nafter %s", err, command)
 	}
 	if r := out[0].Refusal; r != nil {
@@ -155,10 +161,14 @@ func (w *world) admit(id PullID, refusal Reason) {
 		e, _ := find(w.state.queue, func(e QueuedEvent) bool { return e.ID == events[0] })
 		config := w.pull(id).config
 		options := JobOptions{QuietIfEmpty: config.has("quiet"), NoEmptyStatus: config.has("quiet"), OwnedPolicySets: []string{e.User[:min(len(e.User), 1)]}}
-		w.propose(Admit{
+		op := Admit{
 			Pull: id, Event: e.ID, State: w.pull(id).PullState, Refusal: refusal, Options: options,
 			Ignore: e.Kind == EventPullChanged && (config.has("no-autoplan") || refusal.Cause == CauseForbidden),
-		})
+		}
+		if w.deployment != nil {
+			w.deployment.decide(&op, e)
+		}
+		w.propose(op)
 	}
 }
 
@@ -237,6 +247,7 @@ func (w *world) outcome(run Run) Outcome {
 		}
 	case run.Kind == RunPostHooks:
 		o.Hooks = []HookResult{{Description: "post", Succeeded: true}}
+	case w.deployment != nil:
 	case run.Kind == RunDiscover && p.projects == nil:
 		o.State, o.Error = RunFailed, "broken config"
 	case run.Kind == RunDiscover:
@@ -322,6 +333,13 @@ func (p *forgePull) discover(job Job) (targets []Target, jobConfig JobConfig) {
 	return targets, jobConfig
 }
 
+func (w *world) finish(run Run, held Assignment, o Outcome) {
+	if w.deployment != nil {
+		w.deployment.perform(run, &o)
+	}
+	w.propose(Finish{held, o})
+}
+
 // work executes the runs that it is allowed to, until there are none.
 func (w *world) work(allowed func(Run) bool, alter func(Run, *Outcome)) {
 	for {
@@ -333,7 +351,7 @@ func (w *world) work(allowed func(Run) bool, alter func(Run, *Outcome)) {
 		if run.State == RunRunning || w.start(run, node) {
 			o := w.outcome(run)
 			alter(run, &o)
-			w.propose(Finish{w.state.runs[run.ID].Assignment(), o})
+			w.finish(run, w.state.runs[run.ID].Assignment(), o)
 		}
 		if !w.state.runs[run.ID].State.Ended() {
 			if w.unchecked {

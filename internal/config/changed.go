@@ -94,6 +94,14 @@ func (r *Repo) Touched(changed []string) func(p Project, args []string) (bool, e
 	}
 }
 
+// Reaches is like Touched, but also counts the inputs that when_modified or --autoplan-modules leave out.
+func (r *Repo) Reaches(changed []string, p Project) (bool, error) {
+	for range r.tree.inputs.Change(changed).In(r.inputsOf(p)) {
+		return true, nil
+	}
+	return r.Touched(changed)(p, nil)
+}
+
 // change is a set of changed files, indexed for matching against projects.
 type change struct {
 	repo   *Repo

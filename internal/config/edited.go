@@ -24,6 +24,12 @@ func (r *Repo) Reconfigured(before *Repo) (projects []Project) {
 	return projects
 }
 
+// RunsAlike reports whether an earlier config planned and applied a project in the same way.
+func (r *Repo) RunsAlike(before *Repo, p Project) bool {
+	old, existed := before.counterpart(r, p.Project)
+	return existed && old.Distribution == p.Distribution && old.Version == p.Version && reflect.DeepEqual(old.Workflow, p.Workflow)
+}
+
 // Removed lists the projects that an earlier config listed and this one does not,
 // although their directories remain. Nothing would plan their states again.
 func (r *Repo) Removed(before *Repo) (removed []fsm.Project) {

@@ -53,6 +53,9 @@ type Project struct {
 	Group     int
 	DependsOn []fsm.Project
 
+	// NamesBranch is set if its "branch" picks out some branches.
+	NamesBranch bool
+
 	Autoplan, DeleteBranch, PolicyCheck, CustomPolicyCheck, SilencePlan, SilenceApply bool
 }
 
@@ -165,7 +168,7 @@ func (r *Repo) listed(m listedProject, why string) Project {
 	p := r.buildProject(m.id, why, r.file.settings, m.settings)
 	p.Siblings = without(r.names[locationOf(m.id)], m.id.Name)
 	p.Distribution = cmp.Or(m.distribution, p.Distribution)
-	p.Autoplan = m.autoplan
+	p.Autoplan, p.NamesBranch = m.autoplan, isSelective(m.branch)
 	p.Version, p.Group, p.DependsOn = m.version, m.group, r.dependencies[m.projectEntry]
 	if name := m.settings.Workflow; name != nil {
 		if own, ok := r.file.workflows[*name]; ok {

@@ -3,6 +3,7 @@ package config
 import (
 	"cmp"
 	"net"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -13,6 +14,8 @@ import (
 type Rules struct {
 	// Served is false if "branch" does not match, and the pull request is to be ignored.
 	Served bool
+	// NamesBranch is set if "branch" picks out some branches, and so says that they are deployed.
+	NamesBranch bool
 	// Spread lets a job that has hooks use several nodes.
 	Spread bool
 
@@ -82,7 +85,7 @@ func (s *Server) merge(branch string, matches func(entry) bool) Rules {
 		// Only the last matching entry decides these two, even if it does not
 		// set them.
 		r.Served, m.ConfigFile = branch == "" || e.Branch == nil || e.Branch.MatchString(branch), e.ConfigFile
-		r.Spread = orValue(e.Spread, r.Spread)
+		r.NamesBranch, r.Spread = isSelective(e.Branch), orValue(e.Spread, r.Spread)
 		m.Settings, m.Placement = e.Settings.withDefaults(m.Settings), e.Placement.withDefaults(m.Placement)
 		m.AllowedOverrides = orList(e.AllowedOverrides, m.AllowedOverrides)
 		m.AllowedWorkflows = orList(e.AllowedWorkflows, m.AllowedWorkflows)
@@ -94,6 +97,11 @@ func (s *Server) merge(branch string, matches func(entry) bool) Rules {
 		}
 	}
 	return r
+}
+
+// isSelective reports whether a pattern for branches fails to match an arbitrary name.
+func isSelective(branch *regexp.Regexp) bool {
+	return branch != nil && !branch.MatchString("any-branch")
 }
 
 // PreHooks lists the hooks that run before a command, in order.

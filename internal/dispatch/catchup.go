@@ -58,8 +58,8 @@ func (d *dispatcher) catchUp(ctx context.Context) {
 	}
 }
 
-// catchUpOn polls one repository. That usually takes two calls: one for the open pull
-// requests, and one for the comments since the last round. All the times that it
+// catchUpOn polls one repository. That usually takes three calls: for the open pull
+// requests, and for the merges and the comments since the last round. All the times that it
 // compares come from the forge's clock.
 func (d *dispatcher) catchUpOn(ctx context.Context, repo fsm.Repo) error {
 	f, err := d.Forges.For(repo)
@@ -103,6 +103,15 @@ func (d *dispatcher) catchUpOn(ctx context.Context, repo fsm.Repo) error {
 		delete(records, p.ID)
 	}
 	events = append(events, missedCloses(records, now)...)
+	merged, err := f.MergedSince(ctx, repo, since)
+	if err != nil {
+		return err
+	}
+	for _, id := range merged { // it may have been opened, or reopened, without a webhook too
+		if record := records[id]; !record.State.Open && !record.State.Merged && d.store.Format() >= fsm.Format2 {
+			events = append(events, missedMerge(id))
+		}
+	}
 	comments, err := f.CommentsSince(ctx, repo, since)
 	if err != nil {
 		return err

@@ -286,6 +286,7 @@ var wordings = map[fsm.Cause]wording{
 	},
 	fsm.CauseAwaitsDependency: awaitsDependency,
 	fsm.CauseAppliesOnMerge:   appliesOnMerge,
+	fsm.CauseNotLeftByMerge:   notLeftByMerge,
 	fsm.CauseChangesDiffer:    changesDiffer,
 	fsm.CauseStateLocked:      stateLocked,
 	fsm.CauseStateChanged:     stateChanged,

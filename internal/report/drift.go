@@ -18,21 +18,15 @@ type findings struct {
 	projects []fsm.ProjectRecord
 }
 
-// hasDrifted stays true if a later check fails, since that check has not shown the drift to be gone.
-// It must change only when fsm raises the revision.
-func hasDrifted(p fsm.ProjectRecord) bool {
-	return p.State() == fsm.ProjectDrifted || p.Drifted && p.CheckFailed
-}
-
 func (f findings) where(test func(fsm.ProjectRecord) bool) []fsm.ProjectRecord {
 	return slices.DeleteFunc(slices.Clone(f.projects), func(p fsm.ProjectRecord) bool { return !test(p) })
 }
 
-func (f findings) drifted() []fsm.ProjectRecord { return f.where(hasDrifted) }
+func (f findings) drifted() []fsm.ProjectRecord { return f.where(fsm.ProjectRecord.HasDrifted) }
 
 // listed returns the projects that have drifted, and then the others whose check failed.
 func (f findings) listed() []fsm.ProjectRecord {
-	return append(f.drifted(), f.where(func(p fsm.ProjectRecord) bool { return p.CheckFailed && !hasDrifted(p) })...)
+	return append(f.drifted(), f.where(func(p fsm.ProjectRecord) bool { return p.CheckFailed && !p.HasDrifted() })...)
 }
 
 // followDrift calls send when a repository's findings are ahead of the revision that sent

@@ -100,7 +100,7 @@ func newDriftNotice(found findings) driftNotice {
 		ProjectsWithDrift: len(found.drifted()), TotalProjects: len(found.projects), Projects: []driftNoticeProject{},
 	}
 	for _, p := range found.projects {
-		out := driftNoticeProject{Name: p.Project.Name, Path: p.Project.Dir, Workspace: p.Project.Workspace, HasDrift: hasDrifted(p), Summary: describeCheck(p)}
+		out := driftNoticeProject{Name: p.Project.Name, Path: p.Project.Dir, Workspace: p.Project.Workspace, HasDrift: p.HasDrifted(), Summary: describeCheck(p)}
 		if s := p.Checked.Summary; p.CheckFailed {
 			out.Error = fmt.Sprintf("the check failed in run %d", p.Checked.Run)
 		} else if out.HasDrift {

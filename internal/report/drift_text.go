@@ -63,13 +63,13 @@ func (c Config) driftTable(projects []fsm.ProjectRecord, limit int) string {
 // describeCheck gives the result of a project that has been checked, in words that hold no user's text.
 func describeCheck(p fsm.ProjectRecord) string {
 	switch s := p.Checked.Summary; {
-	case p.CheckFailed && hasDrifted(p):
+	case p.CheckFailed && p.HasDrifted():
 		return "had drifted, and its last check failed"
 	case p.CheckFailed:
 		return "its check failed"
-	case hasDrifted(p) && s.Import > 0:
+	case p.HasDrifted() && s.Import > 0:
 		return fmt.Sprintf("%d to import, %d to add, %d to change, %d to destroy", s.Import, s.Add, s.Change, s.Destroy) + otherChanges(s)
-	case hasDrifted(p):
+	case p.HasDrifted():
 		return fmt.Sprintf("%d to add, %d to change, %d to destroy", s.Add, s.Change, s.Destroy) + otherChanges(s)
 	}
 	return strings.ReplaceAll(string(p.State()), "_", " ")

@@ -24,6 +24,12 @@ var appliesOnMerge = wording{
 	comment: fixed("This repository is applied on merge (`apply_on: merge`). Merge the pull request, and Atoll applies the changes that it has shown."),
 }
 
+var notLeftByMerge = wording{
+	brief:   fixed("not left unapplied by this merge"),
+	clause:  fixed("a merged pull request can apply only what its merge has left unapplied"),
+	comment: fixed("A merged pull request can apply only what its merge has left unapplied, and destroy only what it has deleted. Open a new pull request for this change."),
+}
+
 var changesDiffer = wording{
 	brief:   fixed("its changes differ"),
 	clause:  fixed("after its dependencies were applied, its plan makes other changes than before: plan again"),

@@ -73,8 +73,7 @@ func (a *attempt) discover(ctx context.Context, run fsm.Run) error {
 				break
 			}
 			if d.workspaces[ws.Project] = ws; ws.Plan != nil {
-				plan, _ := v.Run(ws.Plan.Run)
-				d.summaries[ws.Project] = plan.Output.Summary
+				d.summaries[ws.Project] = v.SummaryOf(ws.Plan.Run)
 			}
 		}
 		if pull, _ := v.Pull(run.Pull); d.job.Subject() == fsm.SubjectMerged {

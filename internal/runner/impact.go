@@ -79,7 +79,8 @@ func (d *discovery) findImpact(repo *config.Repo, changed []string) (*fsm.Impact
 		return nil, nil, fmt.Errorf("the pull request affects %d projects, which is over the limit of %d", len(now), fsm.MaxAffected)
 	}
 	for p, a := range now {
-		a.Project = p
+		current, _ := repo.Current(p)
+		a.Project, a.NamesBranch = p, current.NamesBranch
 		impact.Projects = append(impact.Projects, a)
 	}
 	if d.job.Verb == fsm.VerbPlan && d.job.ReplacesAll() {

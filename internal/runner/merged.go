@@ -65,6 +65,14 @@ func (d *discovery) isRepair(p config.Project) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	touched, err := d.requirements.repo.Touched(differing)(p, nil)
+	repo := d.requirements.repo
+	touched, err := repo.Reaches(differing, p)
+	if err != nil || touched || !slices.ContainsFunc(d.repoRules.ConfigFiles(), func(name string) bool { return slices.Contains(differing, name) }) {
+		return !touched, err
+	}
+	err = d.withConfigAt(applied.Head, func(before *config.Repo) error {
+		touched = !repo.RunsAlike(before, p)
+		return nil
+	})
 	return !touched, err
 }

@@ -200,7 +200,7 @@ func (d *discovery) automerge(repo *config.Repo, applying, affected []config.Pro
 
 func (d *discovery) dismissApprovals() error {
 	planning := slices.ContainsFunc(d.outcome.Targets, func(t fsm.Target) bool { return !t.Refusal.IsSet() })
-	if !d.DismissApprovals || d.job.Verb != fsm.VerbPlan || d.job.Trigger != fsm.EventComment || !planning {
+	if !d.DismissApprovals || d.job.Verb != fsm.VerbPlan || d.job.Trigger != fsm.EventComment || !planning || d.merge != nil {
 		return nil
 	}
 	err := d.retry(retryLimit, func(ctx context.Context) error { return d.forge.DismissApprovals(ctx, d.job.Pull) })

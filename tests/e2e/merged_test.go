@@ -4,7 +4,6 @@ import (
 	"os"
 	"strings"
 	"testing"
-	"time"
 
 	sdk "code.gitea.io/sdk/gitea"
 
@@ -30,6 +29,14 @@ func TestMergedWithoutAnApplyIsToldAndCanStillBeApplied(t *testing.T) {
 	equal(t, "journal", r.journal.Lines(), []string{"begin db 2", "end db 2"})
 	r.awaitProject(t, "db", "in_sync")
 	r.awaitNoLocks(t)
+
+	// Its approval is good for nothing else.
+	r.repo.Push(t, harness.MainBranch, joined(r.journal.Project("db", "3"), r.journal.Project("other", "1")))
+	for _, command := range []string{"plan -d other", "plan -d db", "destroy -d db"} {
+		pull.Ask(t, "atoll "+command, "| planned |")
+		pull.Ask(t, "atoll apply -d "+strings.Fields(command)[2], "can apply only what its merge has left unapplied")
+	}
+	equal(t, "journal", r.journal.Lines(), []string{"begin db 2", "end db 2"})
 
 	unapproved := r.planned(t, "unapproved", "net")
 	unapproved.Merge(t)
@@ -95,12 +102,42 @@ func TestMergesAreAppliedInTheirOrderThoughAWebhookIsLost(t *testing.T) {
 	first.Answer(t, 1, "| planned |")
 	second.Answer(t, 1, "| planned |")
 	r.withheld(t, func() { first.Merge(t) }, `"action": "closed"`)
-	merged := time.Now().Unix() // the forge orders merges by whole seconds
-	harness.Eventually(t, "the next second", func() bool { return time.Now().Unix() > merged })
+	nextSecond(t) // the forge orders merges by whole seconds
 	second.Merge(t)
 	r.awaitBegun(t, 2)
 	r.awaitProject(t, "db", "in_sync")
 	equal(t, "journal", r.journal.Lines(), []string{"begin a 1", "end a 1", "begin b 1", "end b 1"})
+}
+
+func TestMergeIsFoundWithoutAnyOfItsWebhooks(t *testing.T) {
+	long(t)
+	r := start(t, 1, "--catch-up-interval=5s")
+	r.planned(t, "first", "db")
+	var pull *harness.Pull
+	r.Nodes[0].Kill()
+	r.withheld(t, func() {
+		pull = r.open(t, "unseen", "net")
+		pull.Merge(t)
+	}, `"action": "closed"`)
+	harness.Start(t, r.Nodes[0])
+	pull.Answer(t, 1, "merged without being applied", "`net`")
+	equal(t, "projects", r.projectStates(t), map[string]string{"net": "unapplied"})
+}
+
+func TestMergeIntoAFeatureBranchAppliesNothing(t *testing.T) {
+	long(t)
+	r := startConfigured(t, 1, `repos: [{id: /.*/, branch: /.*/, apply_on: merge}]`)
+	lower := r.repo.OpenPull(t, "lower", map[string]string{"notes.md": "the bottom of a stack"})
+	upper := r.planned(t, "upper", "db")
+	upper.Retarget(t, "lower")
+	upper.Answer(t, 2, "| planned |")
+	upper.Merge(t)
+	upper.Answer(t, 3, "Locks and plans")
+	lower.Answer(t, 1, "| planned |")
+	equal(t, "journal", len(r.journal.Lines()), 0)
+	lower.Merge(t)
+	r.awaitProject(t, "db", "in_sync")
+	equal(t, "journal", r.journal.Lines(), []string{"begin db 1", "end db 1"})
 }
 
 func TestDriftIsFoundAndRepaired(t *testing.T) {
