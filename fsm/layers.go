@@ -199,7 +199,8 @@ func (tx *txn) chooseNext(job Job, all []Run) Rest {
 			}
 		}
 	}
-	wanted, ready := setOf(rest.Projects), map[Project]bool{}
+	wanted, ready, asApply := setOf(rest.Projects), map[Project]bool{}, job
+	asApply.Verb = VerbApply
 	isToCome := func(ws Workspace) bool { return wanted[ws.Project] && ws.awaitsApply() }
 	blocked := l.dependingOn(func(ws Workspace) bool { return !ws.done() }, isToCome)
 	for _, ws := range l {
@@ -207,7 +208,7 @@ func (tx *txn) chooseNext(job Job, all []Run) Rest {
 		if _, ok := blocked(ws); !ok && ws.State == WorkspaceAwaiting && ws.Run < all[0].ID {
 			rest.Next, rest.NextProjects = VerbPlan, append(rest.NextProjects, ws.Project)
 		}
-		ready[ws.Project] = isToCome(ws) && !tx.whyNotSelect(job, ws).IsSet()
+		ready[ws.Project] = isToCome(ws) && !tx.whyNotSelect(asApply, ws).IsSet()
 	}
 	if rest.Next != "" {
 		return rest

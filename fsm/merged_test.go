@@ -161,6 +161,7 @@ func (d *deployment) judge(s step) error {
 		if run := s.before.runs[op.Run]; s.result.Started && run.Kind == RunApply {
 			d.judgeApply(&v, s.before, run)
 		}
+		v.unless(s.after.runs[op.Run].Reason.Cause != CauseNotShown, "run %d was made for a plan that nobody has reviewed", op.Run)
 	}
 	for _, status := range s.after.due {
 		old, _ := s.before.status(status.StatusRef)

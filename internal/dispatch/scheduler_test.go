@@ -64,6 +64,31 @@ func TestSchedulerAssigns(t *testing.T) {
 	}
 }
 
+func TestChecksForDriftYield(t *testing.T) {
+	checks := readyRuns(1, 50, nil)
+	for i := range checks {
+		checks[i].run.Background = true
+	}
+	for want, others := range map[string][]candidate{
+		"100 101 102 103":                 nil,
+		"200 100":                         readyRuns(2, 1, nil),
+		"200 100 101 102 103":             readyRuns(2, 1, &fsm.Plan{}),
+		"200 201 202 203 204 205 206 207": readyRuns(2, 9, nil),
+	} {
+		s := newScheduler()
+		s.addNode(fsm.Node{ID: "a", MaxRuns: 8}, fsm.Available, true, false, true)
+		s.addJob(slices.Clone(checks))
+		s.addJob(others)
+		var got []string
+		for _, p := range s.assign() {
+			got = append(got, fmt.Sprint(p.Run))
+		}
+		if strings.Join(got, " ") != want {
+			t.Errorf("got %v, want %s", got, want)
+		}
+	}
+}
+
 func TestSchedulerWaitsOnlyForANodeThatCouldApply(t *testing.T) {
 	s := newScheduler()
 	s.addNode(fsm.Node{MaxRuns: 1}, fsm.Available, false, true, false)

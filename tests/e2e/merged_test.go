@@ -4,6 +4,7 @@ import (
 	"os"
 	"strings"
 	"testing"
+	"time"
 
 	sdk "code.gitea.io/sdk/gitea"
 
@@ -59,6 +60,7 @@ func TestWhatIsLeftAtACloseIsListed(t *testing.T) {
 	equal(t, "projects", r.projectStates(t), map[string]string{"db": "unmerged", "net": "unapplied"})
 
 	applied.Reopen(t)
+	applied.Ask(t, "atoll plan", "no changes")
 	applied.Merge(t)
 	r.awaitProject(t, "db", "in_sync")
 }
@@ -170,7 +172,7 @@ func TestDriftIsFoundAndRepaired(t *testing.T) {
 	repair := func() wire.Plan {
 		plan, err := r.Nodes[0].API.CreatePlan(t.Context(), wire.NewPlan{Repo: r.repo.FullName(), Ref: harness.MainBranch, Projects: []wire.Selector{{Dir: "db"}}, Apply: true})
 		for err == nil && plan.Busy() {
-			plan, err = r.Nodes[0].API.AwaitPlan(t.Context(), plan.ID, harness.Patience)
+			plan, err = r.Nodes[0].API.AwaitPlan(t.Context(), plan.ID, time.Minute)
 		}
 		must(t, err)
 		return plan

@@ -66,7 +66,10 @@ func TestApplyAtMostOnceWhenItsNodeIsLost(t *testing.T) {
 	r := start(t, 3, "--node-timeout", "2s")
 	// Without shared state, nothing but the guard stands between two applies.
 	stateless := func(version string) map[string]string {
-		return map[string]string{"db/main.tf": r.journal.Resource("db", version, "")}
+		return map[string]string{"db/main.tf": r.journal.Resource("db", version, "") + `
+terraform {
+  backend "local" { path = "` + r.journal.Path("state-"+version) + `" }
+}`}
 	}
 	pull, node, release := r.applying(t, stateless("1"))
 	node.Kill()
@@ -88,7 +91,7 @@ func TestApplyAtMostOnceWhenItsNodeIsLost(t *testing.T) {
 	release()
 	r.journal.Await(t, "end db 1")
 	harness.Start(t, node)
-	pull.Answer(t, 7, "true outcome", "| applied |", "atoll state download")
+	pull.Answer(t, 7, "true outcome", "| applied |")
 	equal(t, "state", r.runs(t, "apply")[0].State, "succeeded")
 	second.Ask(t, "atoll apply", "| applied |")
 	equal(t, "journal", r.journal.Lines(), []string{"begin db 1", "end db 1", "begin db 2", "end db 2"})
