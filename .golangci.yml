@@ -126,7 +126,7 @@ linters:
           files: ["!${base-path}/{tests,cmd,api,store,transport,internal/{cli,server,dispatch,report,maintenance,runner,identity,workflow,terraform,providers,checkout,config,inputs,comment,forge,proc}}/**"]
           deny: [{pkg: github.com/atoll/atoll/transport, desc: *up}]
         fsm:
-          files: ["!${base-path}/{tests,cmd,api,store,transport,fsm,internal/{cli,server,dispatch,report,maintenance,runner,identity,workflow,terraform,providers,checkout,config,inputs,comment,forge,proc}}/**"]
+          files: ["!${base-path}/{tests,cmd,api,store,transport,fsm,internal/{cli,server,dispatch,report,maintenance,runner,identity,workflow,terraform,providers,checkout,config,inputs,comment,forge,proc,tfstate}}/**"]
           deny: [{pkg: github.com/atoll/atoll/fsm, desc: *up}]
 
         # Of tests/, the rest of Atoll sees only the harness, and only in tests.

@@ -57,6 +57,7 @@ require (
 	github.com/Azure/azure-sdk-for-go/sdk/azidentity v1.15.0
 	github.com/aws/aws-sdk-go-v2/config v1.34.2
 	github.com/hashicorp/terraform-json v0.29.0
+	github.com/robfig/cron/v3 v3.0.1
 )
 
 require (
@@ -78,7 +79,6 @@ require (
 	github.com/aws/smithy-go v1.31.2 // indirect
 	github.com/kylelemons/godebug v1.1.0 // indirect
 	github.com/pkg/browser v0.0.0-20240102092130-5ac0b6a4141c // indirect
-	github.com/robfig/cron/v3 v3.0.1 // indirect
 )
 
 require (

@@ -166,7 +166,7 @@ type DriftReported struct {
 
 func (DriftReported) name() string { return "drift_reported" }
 
-func (op DriftReported) apply(tx *txn) Result {
+func (op DriftReported) apply(tx *txn) Result { //nolint:unparam // the signature is that of Op
 	d := tx.Drift(op.Repo)
 	if op.Notices {
 		d.Notified = op.Revision

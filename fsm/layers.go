@@ -162,8 +162,10 @@ func (tx *txn) outdateDependents(job Job, all []Run) {
 				tx.putAffected(job.Pull, Affected{Project: p, Head: job.State.Head})
 			}
 			if ws, _ := tx.Workspace(job.Pull, p); !ws.isFor(job.State) && job.Invalidated == "" {
-				tx.await(job, Workspace{Pull: job.Pull, Project: p, Commit: job.State.Head, BaseBranch: job.State.BaseBranch,
-					ProjectSettings: ProjectSettings{DependsOn: []Project{run.Project}}}, run.Project)
+				tx.await(job, Workspace{
+					Pull: job.Pull, Project: p, Commit: job.State.Head, BaseBranch: job.State.BaseBranch,
+					ProjectSettings: ProjectSettings{DependsOn: []Project{run.Project}},
+				}, run.Project)
 			}
 			tx.trackDependent(job, p)
 		}

@@ -57,13 +57,14 @@ func (tx *txn) noteMerge(op Admit) {
 	pull.ID, pull.State.Open, pull.Merge = op.Pull, true, &MergedPull{MergeFacts: *op.Merge, Options: op.MergeOptions}
 	tx.putPull(pull)
 	for _, ws := range tx.WorkspacesOf(op.Pull) {
-		if !ws.isFor(op.State) {
+		switch {
+		case !ws.isFor(op.State):
 			ws.Reviewed = nil
-		} else if ws.Plan != nil {
+		case ws.Plan != nil:
 			ws.Reviewed = tx.reviewOf(ws)
 			shown := ws.Plan.Shown != 0 || !ws.Plan.ShownAt.IsZero()
 			ws.Reviewed.Unreviewed = !shown || ws.Plan.MaybeApplied || ws.Updated.Add(op.Skew).After(op.Merge.At.Add(clockSlack))
-		} else if ws.Reviewed != nil {
+		case ws.Reviewed != nil:
 			ws.Reviewed.Done = false
 		}
 		tx.putWorkspace(ws)
@@ -129,7 +130,7 @@ func (tx *txn) trackMerge(pull Pull, projects []progress, complete bool) (unappl
 		switch {
 		case p.DeletedFrom != "" && p.done():
 			tx.forgetProject(pull.ID.Repo, p.project)
-		case !done && (!complete || p.Affected.Project != p.project): // or it was only planned with -d
+		case !done && (!complete || p.Project != p.project): // or it was only planned with -d
 		default:
 			tx.updateProject(pull.ID.Repo, p.project, func(r *ProjectRecord) {
 				if !slices.ContainsFunc(r.History, func(e ProjectEvent) bool { return e.Action == ProjectMerged && e.Pull == merged.Pull }) {

@@ -243,7 +243,7 @@ type RecordBackup struct{}
 
 func (RecordBackup) name() string { return "record_backup" }
 
-func (RecordBackup) apply(tx *txn) Result {
+func (RecordBackup) apply(tx *txn) Result { //nolint:unparam // the signature is that of Op
 	backupDueFrom.set(tx, uint64(max(tx.now.Unix(), 0)))
 	return Result{}
 }

@@ -21,6 +21,8 @@ const (
 	// maxUnavailableTimeouts is how long, in multiples of the node timeout, a run waits
 	// for a node that is up but cordoned or unschedulable.
 	maxUnavailableTimeouts = 10
+	// maxCheckPause is how long a check for drift stands still while people wait for plans.
+	maxCheckPause = 5 * time.Second
 )
 
 const onlyReserved = "every node that could take this run has --node-reserved, and the run has no node_selector. " +
@@ -89,6 +91,10 @@ func (d *dispatcher) schedule(v *fsm.View) (ops []fsm.Op, busy bool) {
 			losses[run.Node] = fsm.LossSilent
 		}
 	}
+	if s.background > 0 {
+		d.lastCheckRun = time.Now()
+	}
+	s.checksWaited = time.Since(d.lastCheckRun) > maxCheckPause
 	for node, loss := range losses {
 		op := fsm.LoseNode{Node: node, Loss: loss}
 		if n, _ := v.Node(node); runner.IsShortage(n.Unschedulable) && v.Format() >= fsm.Format2 {
@@ -141,7 +147,7 @@ func (s *scheduler) pickCandidates(v *fsm.View, runs iter.Seq[fsm.Run], declineB
 		case run.Created.Before(declineBefore):
 			ops = append(ops, fsm.FailUnplaceable{Run: run.ID, Reason: s.whyNoNode(v, run)})
 		}
-		if len(ready) >= s.free {
+		if len(ready) >= s.free || run.Background && (len(ready) > 0 || !s.hasRoomForCheck()) {
 			break
 		}
 	}

@@ -45,6 +45,8 @@ type dispatcher struct {
 	// unavailableSince records when each node that is now cordoned or unschedulable was
 	// first seen in that state. Only assignRuns uses it.
 	unavailableSince map[fsm.NodeID]time.Time
+	// lastCheckRun is when a run of a check for drift was last seen on a node. Only assignRuns uses it.
+	lastCheckRun time.Time
 }
 
 // Run dispatches until ctx ends. The caller cancels ctx when the leadership ends.

@@ -26,6 +26,10 @@ type scheduler struct {
 	// slots is how many runs the usable nodes take in all. Of the runs that they have, background counts
 	// those of checks for drift, and planning those that people wait for and that need the processor.
 	slots, background, planning int
+	// preparingCheck is set while a node prepares a run of a check, which its server does at full priority.
+	preparingCheck bool
+	// checksWaited is set once no run of a check has had a node for maxCheckPause.
+	checksWaited bool
 }
 
 // worker is a node as the scheduler sees it.
@@ -84,6 +88,7 @@ func (s *scheduler) addAssigned(run fsm.Run) {
 	}
 	if s.active[run.Job]++; run.Background {
 		s.background++
+		s.preparingCheck = s.preparingCheck || run.State != fsm.RunRunning
 	} else if !run.Kind.Mutates() {
 		s.planning++
 	}
@@ -195,6 +200,15 @@ func (s *scheduler) fullLimit(run fsm.Run) (full string) {
 	return full
 }
 
+// hasRoomForCheck gives checks for drift at most half of the slots, one at a time. While
+// people wait for plans they get one run now and then, so that they still end.
+func (s *scheduler) hasRoomForCheck() bool {
+	if s.planning > 0 {
+		return s.background == 0 && s.checksWaited
+	}
+	return s.background < max(s.slots/2, 1) && !s.preparingCheck
+}
+
 // choose returns the best node for a run, or nil and the reason why none can take
 // it now. It prefers the node that made an apply's plan, then the least loaded
 // node, and then the leader, which learns of its assignments first.
@@ -202,8 +216,7 @@ func (s *scheduler) choose(c candidate) (*worker, waitReason) {
 	if s.fullLimit(c.run) != "" {
 		return nil, waitLimit
 	}
-	// Checks take at most half of the slots. While people wait for plans they take one, so that they still end.
-	if c.run.Background && s.background > 0 && (s.background >= s.slots/2 || s.planning > 0) {
+	if c.run.Background && !s.hasRoomForCheck() {
 		return nil, waitCapacity
 	}
 	var eligible []*worker

@@ -69,22 +69,36 @@ func TestChecksForDriftYield(t *testing.T) {
 	for i := range checks {
 		checks[i].run.Background = true
 	}
-	for want, others := range map[string][]candidate{
-		"100 101 102 103":                 nil,
-		"200 100":                         readyRuns(2, 1, nil),
-		"200 100 101 102 103":             readyRuns(2, 1, &fsm.Plan{}),
-		"200 201 202 203 204 205 206 207": readyRuns(2, 9, nil),
+	for _, c := range []struct {
+		others []candidate
+		waited bool
+		// running counts the check's runs that have started.
+		running int
+		want    string
+	}{
+		{nil, false, 0, "100"},
+		{nil, false, 3, "100"},
+		{nil, false, 4, ""},
+		{readyRuns(2, 1, nil), false, 0, "200"},
+		{readyRuns(2, 1, nil), true, 0, "200 100"},
+		{readyRuns(2, 1, nil), true, 1, "200"},
+		{readyRuns(2, 1, &fsm.Plan{}), false, 0, "200 100"},
+		{readyRuns(2, 9, nil), true, 0, "200 201 202 203 204 205 206 207"},
 	} {
 		s := newScheduler()
+		s.checksWaited = c.waited
 		s.addNode(fsm.Node{ID: "a", MaxRuns: 8}, fsm.Available, true, false, true)
+		for range c.running {
+			s.addAssigned(fsm.Run{Job: 1, Node: "a", State: fsm.RunRunning, Background: true})
+		}
 		s.addJob(slices.Clone(checks))
-		s.addJob(others)
+		s.addJob(c.others)
 		var got []string
 		for _, p := range s.assign() {
 			got = append(got, fmt.Sprint(p.Run))
 		}
-		if strings.Join(got, " ") != want {
-			t.Errorf("got %v, want %s", got, want)
+		if strings.Join(got, " ") != c.want {
+			t.Errorf("got %v, want %s", got, c.want)
 		}
 	}
 }

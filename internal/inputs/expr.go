@@ -68,15 +68,16 @@ var commandAttribute = regexp.MustCompile(`^(program|execute|read)$`)
 
 // collect records the strings in the value of an attribute.
 func (f *file) collect(name string, e hclsyntax.Expression) {
-	if list, ok := e.(*hclsyntax.TupleConsExpr); ok {
+	switch list, isList := e.(*hclsyntax.TupleConsExpr); {
+	case isList:
 		for _, element := range list.Exprs {
 			f.collect(name, element)
 		}
-	} else if pathAttribute.MatchString(name) {
+	case pathAttribute.MatchString(name):
 		f.use(f.convert(e), asPath)
-	} else if commandAttribute.MatchString(name) {
+	case commandAttribute.MatchString(name):
 		f.use(f.convert(e), asCommand)
-	} else {
+	default:
 		f.use(f.convert(e), asText)
 	}
 }

@@ -53,3 +53,11 @@ func BeKilledFirst(repeatable bool) {
 	}
 	_ = os.WriteFile(file, []byte(strconv.Itoa(score)), 0)
 }
+
+// YieldCPU gives this process group and its future children the lowest priority. Linux may share
+// the CPU between sessions first, whatever their processes' priorities, so the session gets it too.
+func YieldCPU() {
+	const lowest = 19
+	_ = unix.Setpriority(unix.PRIO_PGRP, 0, lowest)
+	_ = os.WriteFile("/proc/self/autogroup", []byte(strconv.Itoa(lowest)), 0)
+}

@@ -119,6 +119,9 @@ func Supervise(dir string) error {
 		return err
 	}
 	proc.BeKilledFirst(rec.repeatable())
+	if rec.Stage.Background {
+		proc.YieldCPU()
+	}
 	deadline := os.Getenv(deadlineVariable)
 	_ = os.Unsetenv(deadlineVariable)
 	return proc.Dir(dir).Supervise(func(s *proc.Session) []byte {

@@ -73,13 +73,14 @@ func (d *discovery) checkRequirements(p config.Project) (fsm.Reason, error) {
 		}
 	}
 	if mustBeFresh {
-		if stale, err := d.baseHasChanged(p); err != nil {
+		switch stale, err := d.baseHasChanged(p); {
+		case err != nil:
 			return fsm.Reason{}, fmt.Errorf("cannot compare the plan with the base branch: %w", err)
-		} else if stale && d.runner.store.Format() < fsm.Format2 {
+		case stale && d.runner.store.Format() < fsm.Format2:
 			return fsm.Reason{Cause: fsm.CauseRequirement, Text: string(config.Undiverged)}, nil
-		} else if stale && d.merge != nil {
+		case stale && d.merge != nil:
 			return fsm.Reason{Cause: fsm.CauseStale, Commit: d.job.State.Head}, nil
-		} else if stale {
+		case stale:
 			return fsm.Reason{Cause: fsm.CauseStale, Commit: d.plannedBase(p)}, nil
 		}
 	}

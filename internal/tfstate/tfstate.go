@@ -201,7 +201,7 @@ func (l *limited) Read(p []byte) (int, error) {
 	if l.size += int64(n); l.size > MaxSize {
 		err = ErrTooLarge
 	}
-	if err != io.EOF { //nolint:errorlint // as io.Reader specifies
+	if err != io.EOF {
 		l.err = cmp.Or(l.err, err)
 	}
 	return n, err

@@ -44,8 +44,10 @@ func TestAddresses(t *testing.T) {
 
 func TestOnlyAWholeStateIsTaken(t *testing.T) {
 	const whole = `{"serial": 1, "lineage": "l", "resources": []}`
-	for _, text := range []string{"", "null", "[]", "{}", `{"serial": 1}`, `{"lineage": "l"}`, `{"serial": -1, "lineage": "l"}`, `{"serial": {}, "lineage": "l"}`,
-		whole[:len(whole)-1], whole + "}", whole + whole, "\uFEFF" + whole, strings.Replace(whole, "[]", `"secret"`, 1)} {
+	for _, text := range []string{
+		"", "null", "[]", "{}", `{"serial": 1}`, `{"lineage": "l"}`, `{"serial": -1, "lineage": "l"}`, `{"serial": {}, "lineage": "l"}`,
+		whole[:len(whole)-1], whole + "}", whole + whole, "\uFEFF" + whole, strings.Replace(whole, "[]", `"secret"`, 1),
+	} {
 		if _, err := Read(strings.NewReader(text), nil); !errors.Is(err, ErrInvalid) {
 			t.Errorf("%q gives %v", text, err)
 		}
