@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/netip"
 	"os"
 	"strings"
 	"sync"
@@ -52,6 +53,8 @@ func TestCrowdOfStalledWebhooks(t *testing.T) {
 			_, _ = beginWebhook(t, n, "application/json", crowd.size).Write(allButTheEnd)
 		}
 		expectTaken(t, n, good)
+		// While the crowd's bytes still arrive, this one may well be the costliest.
+		harness.Eventually(t, "the crowd to stall", func() bool { return !hasBytesUnderWay(t, n) })
 		expectTaken(t, n, r.Sign(good, append(bytes.Repeat([]byte(" "), 2<<20), good.Body...)))
 	}
 	expectPeakMemory(t, n, 200)
@@ -84,6 +87,21 @@ func TestCrowdOfLogReadersThatNeverRead(t *testing.T) {
 		}
 	}
 	t.Error("no reader was dropped")
+}
+
+// hasBytesUnderWay reports whether the kernel holds bytes of any open connection to the node's HTTP port.
+func hasBytesUnderWay(t *testing.T, n *harness.Node) bool {
+	t.Helper()
+	sockets, err := os.ReadFile("/proc/net/tcp")
+	must(t, err)
+	port := fmt.Sprintf(":%04X ", netip.MustParseAddrPort(strings.TrimPrefix(n.URL, "http://")).Port())
+	for line := range strings.Lines(string(sockets)) {
+		const established, emptyQueues = "01", "00000000:00000000"
+		if fields := strings.Fields(line); strings.Contains(line, port) && fields[3] == established && fields[4] != emptyQueues {
+			return true
+		}
+	}
+	return false
 }
 
 // beginRequest sends a request's header on a connection of its own.
