@@ -77,10 +77,10 @@ SEED ?= 0
 chaos: test-tools
 	$(TEST) -count=1 -parallel 4 -timeout 0 -v ./tests/chaos -skip TestUpgradesLoseNothing -duration $(DURATION) -seed $(SEED)
 
-# Shows that disk and memory stop growing.
+# Shows that disk and memory stop growing, and that a busy hour keeps to GitHub's limits.
 EVENTS ?= 120000
 soak: test-tools
-	$(TEST) -count=1 -timeout 0 -v ./tests/soak -events $(EVENTS)
+	$(TEST) -count=1 -timeout 0 -v ./tests/soak -events $(EVENTS) -minute 2s
 
 # Atoll against its baselines: docs/performance.md. SMALL=1 only shows that they work.
 BENCH ?= .

@@ -58,6 +58,9 @@ type Admit struct {
 	// Merge is set if the pull request is merged. MergeOptions are for any job that the merge begins.
 	Merge        *MergeFacts `json:"merge,omitempty" format:"2"`
 	MergeOptions JobOptions  `json:"merge_options,omitzero" format:"2"`
+	// Queue is set if the pull request is in a merge queue. Dequeued is why it last left one.
+	Queue    *QueuePlace `json:"queue,omitempty" format:"2"`
+	Dequeued string      `json:"dequeued,omitempty" format:"2"`
 }
 
 func (Admit) name() string { return "admit" }
@@ -80,6 +83,7 @@ func (op Admit) apply(tx *txn) Result {
 	}
 	tx.noteMerge(op)
 	pull := tx.updatePull(op.Pull, op.State)
+	tx.noteQueuePlace(op)
 
 	refusal := e.Request.Refusal
 	if op.Refusal.IsSet() {

@@ -188,6 +188,7 @@ func (tx *txn) expirePull(k key) {
 			tx.failPending(pull.ID, CauseClosed)
 		}
 		tx.replaceAffected(pull.ID, "", nil)
+		queuedPulls.delete(tx, k)
 		pulls.delete(tx, k)
 	}
 }

@@ -97,6 +97,10 @@ const (
 	CauseNotLeftByMerge Cause = "not_left_by_merge"
 	// CauseChangesDiffer: Atoll has planned the project again, and the changes are not those that were reviewed.
 	CauseChangesDiffer Cause = "changes_differ"
+	// CauseNotDone: Pull, which is in the same merge group, is not done.
+	CauseNotDone Cause = "not_done"
+	// CauseDequeued: the pull request has left the merge queue without being merged. Text may have the forge's reason.
+	CauseDequeued Cause = "dequeued"
 	// CausePartial: the project's last plan left some resources out.
 	CausePartial Cause = "partial"
 )

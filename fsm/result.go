@@ -108,6 +108,7 @@ func (tx *txn) attempt(c Command, term uint64) Result {
 		tx.audit(*c.Audit)
 	}
 	result := c.Op.apply(tx)
+	tx.refreshGroups()
 	if tx.refused != nil {
 		return Result{Refusal: tx.refused}
 	}

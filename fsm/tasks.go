@@ -121,6 +121,8 @@ type TaskDone struct {
 	Pull  PullID `json:"pull"`
 	ID    TaskID `json:"id"`
 	Error string `json:"error,omitempty"`
+	// Queued is set if the forge has put the pull request into a merge queue, instead of merging it.
+	Queued bool `json:"queued,omitempty" format:"2"`
 }
 
 func (TaskDone) name() string { return "errand_done" }
@@ -132,6 +134,8 @@ func (op TaskDone) apply(tx *txn) Result {
 	}
 	tx.dropTask(task)
 	switch {
+	case op.Queued:
+		tx.noteEnqueued(op.Pull)
 	case op.Error == "":
 	case task.Merge != nil:
 		request := Request{Verb: VerbMerge, Refusal: Reason{Cause: CauseError, Text: op.Error}}

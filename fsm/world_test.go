@@ -179,7 +179,7 @@ func (w *world) runTask(id PullID, failure string) {
 		} else {
 			w.printf("%s notice of %s, succeeded: %t", describePull(id), describeProject(e.Notice.Project), e.Notice.Succeeded)
 		}
-		w.propose(TaskDone{id, e.ID, failure})
+		w.propose(TaskDone{Pull: id, ID: e.ID, Error: failure})
 	}
 }
 

@@ -20,6 +20,10 @@ var ErrUnreachable = errors.New("the forge is unreachable")
 // can be refused for some seconds.
 func Denied(err error) bool { return errors.Is(err, errDenied) || errors.Is(err, errNoRepository) }
 
+// Missing reports whether a fetch failed because the forge lacks the commit. One that
+// was pushed to a fork reaches the base repository only after a while.
+func Missing(err error) bool { return errors.Is(err, errNoCommit) }
+
 var (
 	errNoCommit     = errors.New("the forge does not have the commit")
 	errNoRepository = errors.New("the forge has no such repository, or hides it from this credential")

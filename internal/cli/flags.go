@@ -16,7 +16,7 @@ var ownFlags = []string{
 	"addr", "node-name", "work-dir", "listen-addr", "atoll-url", "log-format", "join", "bootstrap-expect",
 	"cluster-key", "cluster-key-file", "cluster-port", "advertise-addr", "node-timeout", "snapshot-threshold",
 	"catch-up-interval", "run-slots", "node-label", "node-reserved", "min-free-disk", "janitor-interval", "clock-offset",
-	"require-write-access", "gitea-team-allowlist", "gh-ration-writes", "slack-api-url", "conftest-download-url", "provider-cache-size",
+	"require-write-access", "trusted-bots", "gitea-team-allowlist", "gh-ration-writes", "slack-api-url", "conftest-download-url", "provider-cache-size",
 	"sandbox", "sandbox-read", "sandbox-write",
 	"zone", "never-vote", "shutdown-delay", "dead-node-timeout", "drain-timeout", "maintenance-config", "fleetlock-token", "fleetlock-token-file", "fleetlock-id",
 	"identity-issuer", "identity-key-rotation",

@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 
@@ -51,6 +52,28 @@ func (s *settings) forges(cfg *server.Config) {
 		}
 	}
 	s.require(configured, "gh-token", "or --gh-app-id, --gitlab-token or --gitea-token is required: Atoll needs a forge")
+	cfg.Gate.TrustedBots = s.trustedBots(cfg.Forges)
+}
+
+// trustedBots never trusts a login on more than one forge, since on the others anyone might take it.
+func (s *settings) trustedBots(forges forge.Set) map[string][]string {
+	bots := map[string][]string{}
+	for _, entry := range commaList(s.String("trusted-bots")) {
+		host, login := path.Split(entry)
+		hosts := slices.DeleteFunc(slices.Clone(forges), func(f forge.Forge) bool {
+			if host == "" { // only GitHub's Apps have such names
+				return strings.HasSuffix(login, "[bot]") && len(forges) > 1 && f.Kind() != "github"
+			}
+			name, _, _ := strings.Cut(f.Host(), ":")
+			return !strings.EqualFold(host, f.Host()+"/") && !strings.EqualFold(host, name+"/")
+		})
+		if len(hosts) == 1 {
+			bots[hosts[0].Host()] = append(bots[hosts[0].Host()], strings.TrimPrefix(login, "@"))
+		} else if len(forges) > 0 {
+			s.require(false, "trusted-bots", fmt.Sprintf("must say which of the forges %q is on, as in %s/%s", entry, forges[0].Host(), login))
+		}
+	}
+	return bots
 }
 
 func (s *settings) login(flag string) string { return strings.TrimPrefix(s.String(flag), "@") }

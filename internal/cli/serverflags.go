@@ -127,6 +127,7 @@ func serverFlags() []cli.Flag {
 	s.text("executable-name", "", "the `WORD` that starts a comment command (default: atoll or atlantis)")
 	s.text("allow-commands", comment.DefaultAllowed, "comma-separated `COMMANDS`; there are also import, state and all")
 	s.toggle("require-write-access", true, "take commands only from people who may push")
+	s.text("trusted-bots", "", "comma-separated `LOGINS` that may give commands without write access; with several forges, write HOST/LOGIN")
 	s.toggle("enable-regexp-cmd", false, "read -p as a regular expression")
 	s.toggle("disable-apply-all", false, "refuse an apply that names no project")
 	s.toggle("disable-global-apply-lock", false, "refuse to set the global apply lock")

@@ -125,9 +125,11 @@ func (a *admitter) admitBatch(ctx context.Context, id fsm.PullID) (event fsm.Eve
 	var events []fsm.QueuedEvent
 	var stored fsm.Pull
 	var projects []fsm.Project
+	var wasQueued bool
 	err = a.store.View(func(v *fsm.View) {
 		events = v.Admissible(id, admitBatchSize)
 		stored, _ = v.Pull(id)
+		_, wasQueued = v.QueuedPull(id)
 		if slices.ContainsFunc(events, func(e fsm.QueuedEvent) bool { return e.Request.Selector.Pattern }) {
 			projects = v.ProjectsOf(id)
 		}
@@ -149,6 +151,9 @@ func (a *admitter) admitBatch(ctx context.Context, id fsm.PullID) (event fsm.Eve
 			}
 			op.State, op.Skew = pull.State, pull.Now.Sub(a.store.Now())
 			op.Retargeted = pull.State.Open && stored.State.BaseBranch != "" && stored.State.BaseBranch != pull.State.BaseBranch && a.store.Format() >= fsm.Format2
+			if a.store.Format() >= fsm.Format2 {
+				op.Queue, op.Dequeued = a.Gate.queuePlace(pull, wasQueued), pull.Dequeued
+			}
 			if err := a.decideEvent(ctx, &op, pullEvent{e, pull, stored, projects}); err != nil {
 				return event, err
 			}

@@ -67,12 +67,15 @@ func (d *dispatcher) catchUpOn(ctx context.Context, repo fsm.Repo) error {
 		return err
 	}
 	var known fsm.KnownRepo
-	records := map[fsm.PullID]fsm.Pull{}
+	records, queued := map[fsm.PullID]fsm.Pull{}, map[fsm.PullID]fsm.QueuedPull{}
 	err = d.store.View(func(v *fsm.View) {
 		known, _ = v.Repo(repo)
 		for _, p := range v.Pulls(repo) {
 			if p.ID.OnForge() {
 				records[p.ID] = p
+			}
+			if q, ok := v.QueuedPull(p.ID); ok {
+				queued[p.ID] = q
 			}
 		}
 	})
@@ -98,6 +101,11 @@ func (d *dispatcher) catchUpOn(ctx context.Context, repo fsm.Repo) error {
 		}
 		if missed {
 			key := fmt.Sprintf("head/%s/%d/%d/%.200s", p.State.Head, p.Updated.Unix(), records[p.ID].Closed.UnixNano(), p.State.BaseBranch)
+			events = append(events, fsm.Event{Kind: fsm.EventPullChanged, Pull: p.ID, Key: key, User: p.State.Author})
+		}
+		old, wasQueued := queued[p.ID]
+		if place := d.Gate.queuePlace(p, wasQueued); d.store.Format() >= fsm.Format2 && (place == nil && wasQueued || place != nil && place.Group != old.Group) {
+			key := fmt.Sprintf("queue/%d", now.Unix())
 			events = append(events, fsm.Event{Kind: fsm.EventPullChanged, Pull: p.ID, Key: key, User: p.State.Author})
 		}
 		delete(records, p.ID)

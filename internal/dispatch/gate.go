@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/atoll/atoll/fsm"
@@ -23,6 +24,8 @@ type Gate struct {
 	Repos *config.Server
 	// Teams are the allowlists, by forge host.
 	Teams map[string]config.TeamAllowlist
+	// TrustedBots are the accounts that need no write access, by forge host.
+	TrustedBots map[string][]string
 	// Env is the environment of the team_authz command.
 	Env []string
 
@@ -107,6 +110,18 @@ func (g Gate) jobOptions(e pullEvent, format fsm.Format) fsm.JobOptions {
 	return opts
 }
 
+// queuePlace returns a pull request's place in a merge queue, if that is of any concern:
+// if its group needs statuses, or Atoll has put it there.
+func (g Gate) queuePlace(pull forge.Pull, wasQueued bool) *fsm.QueuePlace {
+	rules := g.Repos.For(pull.ID.Repo, pull.State.BaseBranch)
+	if pull.Queue == nil || !rules.Served || pull.Queue.Group == "" && !wasQueued {
+		return nil
+	}
+	place := *pull.Queue
+	place.AppliesOnMerge, place.NoEmptyStatus = rules.AppliesOnMerge(), g.SilenceStatusNoPlans || g.SilenceStatusNoProjects
+	return &place
+}
+
 // checkCommand checks that the repository, the pull request and the user are allowed to
 // run what the event asks for, and that the command is recent enough. It returns the
 // reason to refuse the event, or the zero Reason if there is none.
@@ -133,7 +148,8 @@ func (a *admitter) checkCommand(ctx context.Context, f forge.Forge, e pullEvent)
 	case e.Kind != fsm.EventComment || e.Examined:
 		return fsm.Reason{}, nil
 	}
-	if !g.AllowReaders {
+	isAuthor := func(login string) bool { return strings.EqualFold(login, e.User) }
+	if !g.AllowReaders && !slices.ContainsFunc(g.TrustedBots[e.Pull.Repo.Host], isAuthor) {
 		if allowed, err := f.CanWrite(ctx, e.Pull.Repo, e.User, e.Access); !allowed {
 			return fsm.Reason{Cause: fsm.CauseNoAccess}, err
 		}

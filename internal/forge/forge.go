@@ -72,10 +72,12 @@ type Forge interface {
 	// Mergeable reports whether the forge would merge a pull request. It waits
 	// briefly if the forge is still computing that.
 	Mergeable(ctx context.Context, id fsm.PullID) (bool, error)
-	// Merge merges a pull request if head is still its head. It succeeds if the
-	// pull request is already merged. It fails with Broken if the pull request
-	// is not ready yet but may be soon.
-	Merge(ctx context.Context, id fsm.PullID, head fsm.Commit, options fsm.MergeOptions) error
+	// Merge merges a pull request if head is still its head, or adds it to the
+	// merge queue if its base has one. It succeeds if that is done already. It
+	// fails with Broken if the pull request is not ready yet but may be soon.
+	Merge(ctx context.Context, id fsm.PullID, head fsm.Commit, options fsm.MergeOptions) (queued bool, err error)
+	// Below lists the other pull requests that Merge would merge too.
+	Below(ctx context.Context, id fsm.PullID) ([]fsm.PullID, error)
 
 	// CommentsSince lists the comments on a repository's pull requests that
 	// were written at or after since, oldest first.
@@ -163,6 +165,10 @@ type Pull struct {
 	State fsm.PullState
 	// Merge is set by Pull if State.Merged, as far as the forge says.
 	Merge Merged
+	// Queue is set if it is in a merge queue. OpenPulls leaves out who is ahead.
+	Queue *fsm.QueuePlace
+	// Dequeued is set by Pull, if the forge says why it last left the queue.
+	Dequeued string
 	// Draft prevents the autoplan.
 	Draft  bool
 	Labels []string

@@ -97,8 +97,9 @@ func (w watched) DismissApprovals(ctx context.Context, id fsm.PullID) error {
 	return w.observe(ctx, id.Repo, "dismiss", w.Forge.DismissApprovals(ctx, id))
 }
 
-func (w watched) Merge(ctx context.Context, id fsm.PullID, head fsm.Commit, options fsm.MergeOptions) error {
-	return w.observe(ctx, id, "merge", w.Forge.Merge(ctx, id, head, options))
+func (w watched) Merge(ctx context.Context, id fsm.PullID, head fsm.Commit, options fsm.MergeOptions) (bool, error) {
+	queued, err := w.Forge.Merge(ctx, id, head, options)
+	return queued, w.observe(ctx, id, "merge", err)
 }
 
 func (w watched) PostComment(ctx context.Context, id fsm.PullID, body string) (fsm.CommentID, error) {

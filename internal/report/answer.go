@@ -99,8 +99,10 @@ func (a answer) refusal() string {
 	switch {
 	case why.Cause == fsm.CauseDeadlock:
 		title = "**Deadlock.**"
+	case why.Cause == fsm.CauseDequeued:
+		title = "**Not merged.**"
 	case a.job.Verb == fsm.VerbMerge:
-		title = "**Automerge failed.** Everything is applied, so please merge by hand."
+		title = "**Automerge failed.** This pull request is applied, so please merge it by hand."
 	case a.job.Verb.RunKind() != "":
 		title = a.nothingDone()
 	}

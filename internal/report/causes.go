@@ -129,7 +129,7 @@ var wordings = map[fsm.Cause]wording{
 			if r.Text != "" {
 				return paragraphs("Atoll cannot tell whether "+user+" may give this command. Please repeat it.", quote(r.Text))
 			}
-			return "Commands need write access to this repository, which " + user + " does not have."
+			return "Commands need write access to this repository, which " + user + " does not have. If it is a bot, an operator can add it to `--trusted-bots`."
 		},
 	},
 	fsm.CauseFork: {
@@ -255,6 +255,22 @@ var wordings = map[fsm.Cause]wording{
 		comment: func(r reason) string {
 			return "On " + code(r.answer.job.State.BaseBranch) + " the project now uses files that this pull request changes. Update the branch, and Atoll plans it. " +
 				"Or comment " + r.suggest(fsm.VerbUnlock) + " to merge without applying it."
+		},
+	},
+	fsm.CauseNotDone: {
+		brief:   func(r reason) string { return r.Pull.Short() + " is not done" },
+		clause:  func(r reason) string { return r.Pull.Short() + ", which is in the merge group, is not done" },
+		comment: func(r reason) string { return code(r.Pull.Short()) + ", which is in the merge group, is not done." },
+	},
+	fsm.CauseDequeued: {
+		brief:  fixed("no longer in the merge queue"),
+		clause: fixed("the pull request has left the merge queue without being merged"),
+		comment: func(r reason) string {
+			text := "This pull request has left the merge queue"
+			if r.Text != "" {
+				text += " (" + code(r.Text) + ")"
+			}
+			return text + ". It keeps its locks, and whatever it has applied stays applied. Add it to the queue again when it is ready."
 		},
 	},
 	fsm.CausePartial: {

@@ -2,7 +2,8 @@
 // automerges, and also apply notices. It reports drift in an issue and in notices. It runs on the leader.
 //
 // On each pull request, comments are sent in order and before any status, so a job's
-// answer appears before its final status. Pull requests never wait for each other.
+// answer appears before its final status, and pull requests never wait for each other.
+// Only a rate limit on comments changes that: they then wait in line, and statuses go ahead.
 package report
 
 import (
@@ -63,6 +64,8 @@ type reporter struct {
 	store  *store.Store
 	quiet  *slog.Logger
 
+	outbox   *workqueue.Queue[fsm.PullID]
+	lines    commentLines
 	failures workqueue.FailureCount[fsm.PullID]
 	// inherited holds the pull requests that had items in the outbox when this node
 	// became leader. The previous leader's writes to them may still be in flight until
@@ -85,41 +88,31 @@ func Run(ctx context.Context, leader *store.Leader, cfg Config) {
 	tasks.Go(func() { r.runTasks(ctx) })
 	tasks.Go(func() { r.keepDriftIssues(ctx) })
 	tasks.Go(func() { r.sendDriftNotices(ctx) })
-	q := workqueue.New(ctx, workers, r.process)
-	defer q.Wait()
+	r.outbox, r.lines.byOwner = workqueue.New(ctx, workers, r.process), map[fsm.Repo]*commentLine{}
+	defer r.outbox.Wait()
 	r.store.Follow(ctx, fsm.TopicOutbox, func(v *fsm.View) (changes []fsm.Change) {
 		for _, id := range v.PullsInOutbox() {
 			changes = append(changes, fsm.Change{Pull: id})
 		}
 		return changes
-	}, func(c fsm.Change) { q.Add(c.Pull) })
+	}, func(c fsm.Change) { r.outbox.Add(c.Pull) })
 }
 
 // process sends a pull request's pending comments, and then its pending statuses.
 func (r *reporter) process(ctx context.Context, id fsm.PullID, failures int) workqueue.Again {
 	f, err := r.Forges.For(id.Repo)
 	var again workqueue.Again
-	for pending := true; pending && err == nil; {
-		var m fsm.Message
-		var statuses []fsm.Status
-		err = r.store.View(func(v *fsm.View) {
-			if m, pending = v.NextMessage(id); !pending {
-				statuses = v.DueStatuses(id)
-			}
-		})
-		switch {
-		case err != nil:
-		case pending:
-			if err = r.deliver(ctx, f, m); err == nil {
-				failures = 0
-				r.failures.Clear(id)
-			}
-		case r.inherited[id] && time.Now().Before(r.inFlightUntil):
-			// Wait, or the previous leader's older status could overwrite this one.
-			again.After = time.Until(r.inFlightUntil) + time.Millisecond
-		default:
-			again.After, err = r.sendStatuses(ctx, f, statuses, r.failureCounter(id))
-		}
+	var held bool
+	if err == nil {
+		again.After, held, err = r.sendComments(ctx, f, id, func() { failures = 0; r.failures.Clear(id) })
+	}
+	// If it were sent earlier, the previous leader's older status could overwrite it.
+	next := time.Until(r.inFlightUntil) + time.Millisecond
+	if err == nil && (!r.inherited[id] || next <= 0) {
+		next, err = r.sendStatuses(ctx, f, id, held)
+	}
+	if next > 0 && (again.After == 0 || next < again.After) {
+		again.After = next
 	}
 	if err == nil || ctx.Err() != nil {
 		r.failures.Clear(id)
@@ -131,6 +124,35 @@ func (r *reporter) process(ctx context.Context, id fsm.PullID, failures int) wor
 		return workqueue.Again{After: forge.DenialPause(r.failures.Count(id))}
 	}
 	return workqueue.Retry(failures, pauseAfter(err))
+}
+
+// sendComments sends a pull request's comments, and calls sent after each. If a rate limit
+// holds one back, wait is as that of commentLines.join.
+func (r *reporter) sendComments(ctx context.Context, f forge.Forge, id fsm.PullID, sent func()) (wait time.Duration, held bool, err error) {
+	for {
+		var m fsm.Message
+		var pending bool
+		if err := r.store.View(func(v *fsm.View) { m, pending = v.NextMessage(id) }); err != nil {
+			return 0, false, err
+		}
+		if pending {
+			if wait, held = r.lines.join(id); held {
+				return wait, true, nil
+			}
+			if err = r.deliver(ctx, f, m); forge.Is(err, forge.RateLimited) {
+				r.quiet.Warn("comments wait for a rate limit", "repo", id.Repo.String(), "error", err)
+				r.lines.hold(id, max(forge.RetryAfter(err), 10*time.Millisecond))
+				continue
+			}
+		}
+		if next, ok := r.lines.leave(id); ok {
+			r.outbox.Add(next)
+		}
+		if err != nil || !pending {
+			return 0, false, err
+		}
+		sent()
+	}
 }
 
 // shouldGiveUp reports whether to stop retrying a call that failed. countFailure

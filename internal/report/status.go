@@ -13,8 +13,13 @@ import (
 )
 
 // sendStatuses sends the statuses that are due. It returns how long to wait before the
-// next one is, or 0 if none is left.
-func (r *reporter) sendStatuses(ctx context.Context, f forge.Forge, statuses []fsm.Status, countFailure func() int) (next time.Duration, err error) {
+// next one is, or 0 if none is left. It stops for a new answer, unless answers are held back.
+func (r *reporter) sendStatuses(ctx context.Context, f forge.Forge, id fsm.PullID, held bool) (next time.Duration, err error) {
+	var statuses []fsm.Status
+	if err := r.store.View(func(v *fsm.View) { statuses = v.DueStatuses(id) }); err != nil {
+		return 0, err
+	}
+	countFailure := r.failureCounter(id)
 	sending, cancel := withGracePeriod(ctx)
 	defer cancel()
 	var broken error
@@ -40,7 +45,7 @@ func (r *reporter) sendStatuses(ctx context.Context, f forge.Forge, statuses []f
 			newest, _ := v.Status(s.StatusRef)
 			replaced = newest.Revision != s.Revision
 		})
-		if err != nil || answerWaits || ctx.Err() != nil {
+		if err != nil || answerWaits && !held || ctx.Err() != nil {
 			return 0, err
 		}
 		if replaced {

@@ -3,7 +3,6 @@ package report
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"sync"
 
@@ -56,7 +55,7 @@ func (r *taskRunner) process(ctx context.Context, id fsm.PullID, failures int) (
 			continue
 		}
 		var err error
-		var final bool
+		var final, queued bool
 		switch {
 		case task.Notice != nil:
 			final, err = r.notify(ctx, task)
@@ -68,13 +67,14 @@ func (r *taskRunner) process(ctx context.Context, id fsm.PullID, failures int) (
 			// The merge does not wait for the statuses of single projects, which a rate
 			// limit can delay for a long time. If it is refused, one of them may have
 			// been required.
-			if final, err = r.merge(ctx, task); statusesPending && final && err != nil {
+			queued, err = r.merge(ctx, task)
+			if final = r.isFinal(ctx, task, err); statusesPending && final && err != nil {
 				r.refusedEarly.Store(task.ID, true)
 				continue
 			}
 		}
 		if err == nil || final {
-			err = r.finish(ctx, task, err)
+			err = r.finish(ctx, task, queued, err)
 		}
 		if err != nil && ctx.Err() == nil {
 			r.quiet.Warn("cannot merge or send a notice yet", "pull", id.String(), "error", err)
@@ -84,8 +84,8 @@ func (r *taskRunner) process(ctx context.Context, id fsm.PullID, failures int) (
 	return again
 }
 
-func (r *taskRunner) finish(ctx context.Context, task fsm.OutboxTask, failure error) error {
-	done := fsm.TaskDone{Pull: task.Pull, ID: task.ID}
+func (r *taskRunner) finish(ctx context.Context, task fsm.OutboxTask, queued bool, failure error) error {
+	done := fsm.TaskDone{Pull: task.Pull, ID: task.ID, Queued: queued && r.store.Format() >= fsm.Format2}
 	if failure != nil {
 		r.Log.Error("merge or notice given up", "pull", task.Pull.String(), "error", failure)
 		done.Error = failure.Error()
@@ -94,48 +94,6 @@ func (r *taskRunner) finish(ctx context.Context, task fsm.OutboxTask, failure er
 	r.notified.Delete(task.ID)
 	r.refusedEarly.Delete(task.ID)
 	return ignoreAlreadyDone(r.record(ctx, done))
-}
-
-func (r *taskRunner) merge(ctx context.Context, task fsm.OutboxTask) (final bool, err error) {
-	f, err := r.Forges.For(task.Pull.Repo)
-	if err != nil {
-		return true, err
-	}
-	// The forge itself refuses the merge if the head has changed. No forge can do that
-	// for the base branch, so check it here.
-	pull, err := f.Pull(ctx, task.Pull)
-	switch {
-	case err != nil:
-	case pull.State.Merged:
-		return true, nil
-	case !pull.State.Open || !pull.State.SameChange(task.State):
-		return true, errors.New("the pull request has changed since it was applied")
-	case pull.Labelled(r.NoAutomergeLabel):
-		return true, fmt.Errorf("the pull request has since been given the label %q", r.NoAutomergeLabel)
-	default:
-		if err := r.confirm(ctx, task); err != nil {
-			return false, err
-		}
-		err = f.Merge(ctx, task.Pull, task.State.Head, *task.Merge)
-	}
-	if err == nil {
-		r.Log.Info("pull request merged", "pull", task.Pull.String(), "head", task.State.Head)
-		return true, nil
-	}
-	fault := forge.ConfirmFault(ctx, f, err)
-	return fault == forge.Refused || fault == forge.Gone || fault == forge.Broken && r.failures.Add(task.ID) >= maxTaskFailures, err
-}
-
-// confirm fails if a cancel or a push has arrived since the task was read, which may be seconds ago.
-func (r *taskRunner) confirm(ctx context.Context, task fsm.OutboxTask) error {
-	wanted := false
-	err := r.store.Read(ctx, func(v *fsm.View) {
-		wanted = !v.HasUncheckedStop(task.Pull) && slices.ContainsFunc(v.Tasks(task.Pull), func(t fsm.OutboxTask) bool { return t.ID == task.ID })
-	})
-	if err == nil && !wanted {
-		err = errors.New("an event has arrived that may cancel the merge")
-	}
-	return err
 }
 
 func (r *taskRunner) notify(ctx context.Context, task fsm.OutboxTask) (final bool, err error) {

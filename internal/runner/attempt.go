@@ -45,6 +45,8 @@ type attempt struct {
 	// ranOutOf is set if a shortage has ended the run. killsBefore is how many processes the kernel had killed before it.
 	ranOutOf    atomic.Pointer[string]
 	killsBefore uint64
+	// fromFork is set if the head comes from a fork.
+	fromFork atomic.Bool
 	// committed is set once the outcome is committed.
 	committed bool
 }

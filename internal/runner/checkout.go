@@ -15,6 +15,7 @@ func (a *attempt) source(ctx context.Context, job fsm.Job, merge fsm.Merge) (che
 	if err != nil {
 		return checkout.Source{}, err
 	}
+	a.fromFork.Store(job.State.Fork)
 	remote, err := f.Remote(ctx, job.Pull.Repo)
 	src := checkout.Source{
 		Pull: job.Pull, Remote: remote, HeadRef: f.HeadRef(job.Pull.Number), Merge: merge, Blobs: a.runner.store.Blobs(),

@@ -31,11 +31,12 @@ func isTransient(err error) bool {
 
 // retry calls try until it succeeds, fails with a permanent error, or limit has passed.
 func (a *attempt) retry(limit time.Duration, try func(context.Context) error) error {
-	const maxBroken, maxDenied = 4, 8
+	const maxBroken, maxDenied, maxMissing = 4, 8, 20
 	deadline := time.Now().Add(limit)
 	for failures := 0; ; failures++ {
 		err := try(a.assigned)
-		again := isTransient(err) || forge.Is(err, forge.Broken) && failures < maxBroken || checkout.Denied(err) && failures < maxDenied
+		again := isTransient(err) || forge.Is(err, forge.Broken) && failures < maxBroken || checkout.Denied(err) && failures < maxDenied ||
+			checkout.Missing(err) && a.fromFork.Load() && failures < maxMissing
 		if !again || time.Now().After(deadline) {
 			return err
 		}

@@ -144,7 +144,7 @@ func TestGitHubNamesWhatATokenLacks(t *testing.T) {
 	d.hub.SetToken(d.Bot(), githubsite.Token{Permissions: least})
 	wantFindings(t, f, r)
 	get(t, f, p)
-	err := f.Merge(t.Context(), p.ID(), fsm.Commit(p.Head(t)), fsm.MergeOptions{})
+	err := errorOf(f.Merge(t.Context(), p.ID(), fsm.Commit(p.Head(t)), fsm.MergeOptions{}))
 	wantFault(t, err, forge.Refused)
 	wantText(t, err, "contents=write")
 

@@ -34,16 +34,16 @@ func TestGitHubLaggingHeadIsNeitherReportedNorMerged(t *testing.T) {
 	f, p := d.connect(t), d.newRepo(t).OpenPull(t, "topic", change)
 	old, head := fsm.Commit(p.Head(t)), fsm.Commit(p.Push(t, again))
 	equal(t, "head", get(t, f, p).State.Head, head)
-	wantFault(t, f.Merge(t.Context(), p.ID(), old, fsm.MergeOptions{}), forge.Refused)
-	wantFault(t, f.Merge(t.Context(), p.ID(), head, fsm.MergeOptions{}), forge.Broken)
+	wantFault(t, errorOf(f.Merge(t.Context(), p.ID(), old, fsm.MergeOptions{})), forge.Refused)
+	wantFault(t, errorOf(f.Merge(t.Context(), p.ID(), head, fsm.MergeOptions{})), forge.Broken)
 	d.hub.SetDelays(model.Delays{Verdict: time.Hour})
-	wantFault(t, f.Merge(t.Context(), p.ID(), head, fsm.MergeOptions{}), forge.Broken)
+	wantFault(t, errorOf(f.Merge(t.Context(), p.ID(), head, fsm.MergeOptions{})), forge.Broken)
 
 	d.hub.SetDelays(model.Delays{Verdict: 300 * time.Millisecond})
 	mergeable, err := f.Mergeable(t.Context(), p.ID())
 	must(t, err)
 	equal(t, "mergeable, once that is computed", mergeable, true)
-	must(t, f.Merge(t.Context(), p.ID(), head, fsm.MergeOptions{}))
+	must(t, errorOf(f.Merge(t.Context(), p.ID(), head, fsm.MergeOptions{})))
 }
 
 func wantText(t *testing.T, err error, text string) {
@@ -63,5 +63,5 @@ func TestGitHubMergeJustBeforeTheVerdictIsNotFinal(t *testing.T) {
 		}
 	})
 	p := d.newRepo(t).OpenPull(t, "topic", change)
-	wantFault(t, d.connect(t).Merge(t.Context(), p.ID(), fsm.Commit(p.Head(t)), fsm.MergeOptions{}), forge.Broken)
+	wantFault(t, errorOf(d.connect(t).Merge(t.Context(), p.ID(), fsm.Commit(p.Head(t)), fsm.MergeOptions{})), forge.Broken)
 }

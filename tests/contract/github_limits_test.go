@@ -22,19 +22,23 @@ func wantPause(t *testing.T, err error, about time.Duration) {
 	}
 }
 
-func TestGitHubPausesOnlyTheInstallationThatWasLimited(t *testing.T) {
+func TestGitHubPausesOnlyWhatWasLimited(t *testing.T) {
 	t.Parallel()
 	const window = 10 * time.Minute
 	read := func(f forge.Forge, p pull) error { return errorOf(f.Pull(t.Context(), p.ID())) }
 	write := func(f forge.Forge, p pull) error { return errorOf(f.PostComment(t.Context(), p.ID(), "text")) }
+	status := func(f forge.Forge, p pull) error {
+		return errorOf(f.SetStatus(t.Context(), p.ID(), forge.Status{Commit: fsm.Commit(p.Head(t)), Context: "plan", State: forge.Success}))
+	}
 	quota := standin.Quota{Count: 5, Window: window}
 	for name, test := range map[string]struct {
 		limits standin.RateLimits
 		call   func(forge.Forge, pull) error
+		others []func(forge.Forge, pull) error
 	}{
-		"primary, GraphQL": {standin.RateLimits{Calls: quota}, read},
-		"primary, REST":    {standin.RateLimits{Calls: quota}, write},
-		"secondary":        {standin.RateLimits{Writes: []standin.Quota{quota}}, write},
+		"GraphQL":  {standin.RateLimits{Calls: quota}, read, []func(forge.Forge, pull) error{write, status}},
+		"REST":     {standin.RateLimits{Calls: quota}, status, []func(forge.Forge, pull) error{read}},
+		"comments": {standin.RateLimits{Notifying: []standin.Quota{quota}}, write, []func(forge.Forge, pull) error{read, status}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			d := startGitHub(t, githubsite.StartWithApp)
@@ -44,19 +48,19 @@ func TestGitHubPausesOnlyTheInstallationThatWasLimited(t *testing.T) {
 				must(t, test.call(f, busy))
 			}
 			wantPause(t, test.call(f, busy), window)
-			equal(t, "calls during the pause", len(d.hub.CallsDuring(func() {
-				wantPause(t, read(f, busy), window)
-				wantPause(t, write(f, busy), window)
-			})), 0)
+			equal(t, "calls during the pause", len(d.hub.CallsDuring(func() { wantPause(t, test.call(f, busy), window) })), 0)
+			for _, other := range test.others {
+				must(t, other(f, busy))
+			}
 			must(t, test.call(f, idle))
 		})
 	}
 }
 
-func TestGitHubRationLeavesRoomForAnswers(t *testing.T) {
+func TestGitHubStatusesAndCommentsHaveTheirOwnBudgets(t *testing.T) {
 	t.Parallel()
 	d := startGitHub(t, githubsite.Start)
-	d.hub.SetRateLimits(githubsite.HostedLimits)
+	d.hub.SetRateLimits(githubsite.HostedLimits(time.Minute))
 	f, p := d.connect(t, func(c *github.Config) { c.LimitWrites = true }), d.newRepo(t).OpenPull(t, "topic", change)
 	answer, err := f.PostComment(t.Context(), p.ID(), "an answer")
 	must(t, err)
@@ -71,12 +75,11 @@ func TestGitHubRationLeavesRoomForAnswers(t *testing.T) {
 
 	status.Minor = false
 	must(t, errorOf(f.SetStatus(t.Context(), p.ID(), status)))
-	for range 10 {
+	for range 79 {
 		must(t, errorOf(f.PostComment(t.Context(), p.ID(), "another")))
 	}
-	for err = nil; err == nil; {
-		_, err = f.PostComment(t.Context(), p.ID(), "one too many")
-	}
+	wantPause(t, errorOf(f.PostComment(t.Context(), p.ID(), "one too many")), time.Minute)
+	must(t, errorOf(f.SetStatus(t.Context(), p.ID(), status)))
 	get(t, f, p)
 	for _, call := range d.hub.Calls() {
 		equal(t, "GitHub refused "+call.String(), call.Status >= 400, false)
@@ -87,9 +90,8 @@ func TestGitHubCallsAreFew(t *testing.T) {
 	t.Parallel()
 	for name, test := range map[string]struct {
 		start func(harness.T) *githubsite.Site
-		// first is what a node's first call costs on top.
-		first int
-	}{"token": {githubsite.Start, 0}, "App": {githubsite.StartWithApp, 1}} {
+		ping  int
+	}{"token": {githubsite.Start, 2}, "App": {githubsite.StartWithApp, 3}} {
 		t.Run(name, func(t *testing.T) {
 			d := startGitHub(t, test.start)
 			f, p := d.connect(t), d.newRepo(t).OpenPull(t, "topic", change)
@@ -100,8 +102,8 @@ func TestGitHubCallsAreFew(t *testing.T) {
 					t.Errorf("%s made the calls %v, want %d", what, calls, want)
 				}
 			}
-			costs("Ping", 1, func() error { return f.Ping(ctx) })
-			costs("Remote", test.first, func() error { return errorOf(f.Remote(ctx, id.Repo)) })
+			costs("Ping", test.ping, func() error { return f.Ping(ctx) })
+			costs("Remote", 0, func() error { return errorOf(f.Remote(ctx, id.Repo)) })
 			costs("Pull", 1, func() error { return errorOf(f.Pull(ctx, id)) })
 			costs("CanWrite", 1, func() error { return errorOf(f.CanWrite(ctx, id.Repo, d.Author().Name, fsm.AccessUnknown)) })
 			costs("Approved", 1, func() error { return errorOf(f.Approved(ctx, id, fsm.Commit(p.Head(t)))) })

@@ -35,7 +35,7 @@ func startGitHub(t *testing.T, start func(harness.T) *githubsite.Site) githubDri
 // lagging makes the stand-in as slow and as strict as the suite can bear.
 func (d githubDriver) lagging() githubDriver {
 	d.hub.SetDelays(model.Delays{Head: 200 * time.Millisecond, Verdict: 50 * time.Millisecond})
-	d.hub.SetRateLimits(githubsite.HostedLimits)
+	d.hub.SetRateLimits(githubsite.HostedLimits(time.Minute))
 	return d
 }
 

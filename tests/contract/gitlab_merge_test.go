@@ -48,7 +48,7 @@ func TestGitLabMergeableOverlooksOnlyWhatItShould(t *testing.T) {
 
 func TestGitLabMergeTellsNotYetFromNo(t *testing.T) {
 	s := newGitLabScene(t, gitlabsite.Options{}, gitlabsite.Project{OnlyMaintainersMerge: true})
-	merge := func() error { return s.f.Merge(t.Context(), s.id, s.head(), fsm.MergeOptions{}) }
+	merge := func() error { return errorOf(s.f.Merge(t.Context(), s.id, s.head(), fsm.MergeOptions{})) }
 	s.wantError(merge(), forge.Refused, "may not merge")
 	s.lab.Configure(s.r, gitlabsite.Project{PipelinesMustSucceed: true})
 	s.p.SetDraft(t, true)
@@ -95,4 +95,24 @@ func TestGitLabApprovals(t *testing.T) {
 
 	person := s.connect(t, func(c *gitlab.Config) { c.Token = s.Author().Token })
 	s.wantError(person.DismissApprovals(t.Context(), s.id), forge.Refused, "group's access token")
+}
+
+func TestGitLabMergesWithoutSquashingThoughTheBoxIsTicked(t *testing.T) {
+	s := newGitLabScene(t, gitlabsite.Options{}, gitlabsite.Project{})
+	s.lab.TickSquash(s.p)
+	must(t, errorOf(s.f.Merge(t.Context(), s.id, s.head(), fsm.MergeOptions{Method: fsm.MergeCommit})))
+	equal(t, "the method", lastMethod(s.lab.Site, s.r), model.MergeCommit)
+}
+
+func TestGitLabJoinsAnEnforcedMergeTrain(t *testing.T) {
+	s := newGitLabScene(t, gitlabsite.Options{}, gitlabsite.Project{MergeTrains: true})
+	isQueued := func() bool {
+		pull, err := s.f.Pull(t.Context(), s.id)
+		must(t, err)
+		return pull.Queue != nil
+	}
+	queued, err := s.f.Merge(t.Context(), s.id, s.head(), fsm.MergeOptions{})
+	must(t, err)
+	equal(t, "queued, seen to be, and merged", []bool{queued, isQueued(), s.p.Merged(t)}, []bool{true, true, false})
+	equal(t, "on the train, and then seen to be", []bool{s.lab.LeaveTrain(s.p), isQueued()}, []bool{true, false})
 }

@@ -47,7 +47,7 @@ func checkMerge(t *testing.T, d driver) {
 	merge := func(p pull, head string, order fsm.MergeOptions) (err error) {
 		t.Helper()
 		harness.Eventually(t, "the forge to be ready", func() bool {
-			err = f.Merge(t.Context(), p.ID(), fsm.Commit(head), order)
+			err = errorOf(f.Merge(t.Context(), p.ID(), fsm.Commit(head), order))
 			return !forge.Is(err, forge.Broken)
 		})
 		return err

@@ -1,11 +1,13 @@
 package contract
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/atoll/atoll/fsm"
 	"github.com/atoll/atoll/tests/harness"
 	"github.com/atoll/atoll/tests/standin"
+	"github.com/atoll/atoll/tests/standin/model"
 )
 
 // siteDriver is, for any stand-in, all of a driver but Traits and Connect.
@@ -50,3 +52,11 @@ type sitePull struct {
 func (p sitePull) ID() fsm.PullID         { return fsm.PullID{Repo: p.repo, Number: p.Number} }
 func (p sitePull) Link() string           { return p.URL }
 func (p sitePull) DeleteFork(t harness.T) { p.Source.Delete(t) }
+
+// lastMethod is how the main branch was last merged into.
+func lastMethod(site *standin.Site, r *standin.Repo) model.Method {
+	var subject string
+	site.Do(func() { subject, _ = r.Model.Git("log", "-1", "--format=%s", model.MainBranch) })
+	method, _, _ := strings.Cut(subject, " ")
+	return model.Method(method)
+}

@@ -42,7 +42,10 @@ func asApp(t *testing.T, site *githubsite.Site) hosted {
 }
 
 func onGitLab(t *testing.T, group string) hosted {
-	site := gitlabsite.Start(t, gitlabsite.Options{Prefix: "/gitlab"})
+	return onGitLabSite(t, gitlabsite.Start(t, gitlabsite.Options{Prefix: "/gitlab"}), group)
+}
+
+func onGitLabSite(t *testing.T, site *gitlabsite.Site, group string) hosted {
 	return hosted{site.Site, site.NewOrgRepo(t, group, nil), []string{
 		"ATLANTIS_GITLAB_HOSTNAME=" + site.URL, "ATLANTIS_GITLAB_TOKEN=" + site.Bot.Token, "ATLANTIS_GITLAB_WEBHOOK_SECRET=" + hookSecret,
 	}}
@@ -154,22 +157,22 @@ func TestAnswersGoBeforeProjectStatuses(t *testing.T) {
 	long(t)
 	r := configured(t, 1, "workflows: {default: {plan: {steps: []}}}", "--gh-ration-writes")
 	site := onGitHub(t)
-	site.SetRateLimits(githubsite.HostedLimits)
+	site.SetRateLimits(githubsite.HostedLimits(time.Minute))
 	r.serve(t, site)
 	files := map[string]string{}
-	for i := range 90 {
+	for i := range 170 {
 		files[fmt.Sprintf("env%d/main.tf", i)] = ""
 	}
 	large := site.repo.OpenPull(t, "large", files)
-	large.Answer(t, 1, "Ran Plan for 90 projects")
-	harness.Eventually(t, "project statuses to use up their share", func() bool { return len(large.Statuses(t, large.Head(t))) > 60 })
+	large.Answer(t, 1, "Ran Plan for 170 projects")
+	harness.Eventually(t, "project statuses to use up their share", func() bool { return len(large.Statuses(t, large.Head(t))) > 130 })
 
 	small := site.repo.OpenPull(t, "small", map[string]string{"db/main.tf": ""})
 	small.Answer(t, 1, "| planned, changes unknown |")
 	small.AwaitStatus(t, small.Head(t), "atlantis/plan", "success")
 	large.Ask(t, "atoll help", "`atoll plan`")
 	equal(t, "the large one's combined status", large.Statuses(t, large.Head(t))["atlantis/plan"].State, "success")
-	if sent := len(large.Statuses(t, large.Head(t))); sent > 90 {
+	if sent := len(large.Statuses(t, large.Head(t))); sent > 170 {
 		t.Errorf("the answers came after all %d statuses", sent)
 	}
 	if i := slices.IndexFunc(site.Calls(), func(c standin.Call) bool {

@@ -188,9 +188,7 @@ func diskUse(root string) (total int64) {
 }
 
 func startNode(t *testing.T) *node {
-	t.Setenv("PATH", filepath.Dir(harness.Tool(t, "tofu"))+string(os.PathListSeparator)+os.Getenv("PATH"))
-	port := harness.FreePort(t)
-	n := &node{url: fmt.Sprintf("http://127.0.0.1:%d", port), dir: t.TempDir()}
+	n := &node{}
 	n.forge = &standIn{remote: t.TempDir(), open: map[int64]*pull{}, now: func() time.Time { return time.Now().Add(time.Duration(n.shift.Load())) }}
 	commit := func(file, content string) fsm.Commit {
 		cmd := exec.Command("sh", "-ec", `git init -q -b main; printf %s "$1" > "$0"; git add .
@@ -204,19 +202,26 @@ func startNode(t *testing.T) *node {
 	}
 	n.base, n.notes = commit("README.md", "infra"), commit("notes.md", "notes")
 	n.project = commit("main.tf", harness.NewJournal(t, t.TempDir()).LocalState("root")+`resource "terraform_data" "x" { triggers_replace = plantimestamp() }`)
+	n.start(t, n.forge, n.forge.now, "")
+	return n
+}
 
+func (n *node) start(t *testing.T, f forge.Forge, now func() time.Time, reposYAML string) {
+	t.Setenv("PATH", filepath.Dir(harness.Tool(t, "tofu"))+string(os.PathListSeparator)+os.Getenv("PATH"))
+	port := harness.FreePort(t)
+	n.url, n.dir = fmt.Sprintf("http://127.0.0.1:%d", port), t.TempDir()
 	allowlist, _ := config.ParseAllowlist("*")
-	repos, _ := config.ParseServer("", nil, config.Defaults{})
+	repos, _ := config.ParseServer("repos.yaml", []byte(reposYAML), config.Defaults{})
 	n.api, _ = client.New([]string{n.url}, "secret")
 	ended := make(chan error)
 	go func() {
 		ended <- server.Run(t.Context(), server.Config{
 			NodeName: "soak", DataDir: n.dir, WorkDir: filepath.Join(n.dir, "work"), ListenAddr: "127.0.0.1", Port: port, APISecret: "secret",
-			Forges: forge.Set{n.forge}, Filter: dispatch.Filter{Allowlist: allowlist}, StatusName: "atlantis",
+			Forges: forge.Set{f}, Filter: dispatch.Filter{Allowlist: allowlist}, StatusName: "atlantis",
 			Gate: dispatch.Gate{Repos: repos}, Rules: runner.Rules{Repos: repos},
 			Distribution: fsm.OpenTofu, RunSlots: 4, RunEnv: os.Environ(),
 			NodeTimeout: time.Minute, CatchUpInterval: time.Hour, JanitorInterval: time.Second,
-			Now: n.forge.now, Log: slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelError})),
+			Now: now, Log: slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelError})),
 		})
 	}()
 	t.Cleanup(func() {
@@ -228,5 +233,4 @@ func startNode(t *testing.T) *node {
 		_, err := n.api.Runs(t.Context(), wire.RunQuery{})
 		return err == nil
 	})
-	return n
 }

@@ -75,6 +75,12 @@ func (p *Pull) Push(t harness.T, files map[string]string) string {
 	return p.Source.Push(t, p.Branch, files)
 }
 
+// ForcePush replaces its commits with one that has these files.
+func (p *Pull) ForcePush(t harness.T, files map[string]string) {
+	t.Helper()
+	p.site.try(t, "force-push", func() error { return p.Model.ForcePush(p.Model.Author, files) })
+}
+
 // Merge merges the pull request, whatever protects its base.
 func (p *Pull) Merge(t harness.T) {
 	t.Helper()

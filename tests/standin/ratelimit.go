@@ -1,9 +1,6 @@
 package standin
 
-import (
-	"slices"
-	"time"
-)
+import "time"
 
 // Quota allows Count requests in each Window. The zero value allows any number.
 type Quota struct {
@@ -15,8 +12,8 @@ type Quota struct {
 type RateLimits struct {
 	// Calls is over fixed windows, each of which begins with its first call.
 	Calls Quota
-	// Writes are over sliding windows.
-	Writes []Quota
+	// Writes and Notifying are over sliding windows. A write that notifies people counts only against the second.
+	Writes, Notifying []Quota
 }
 
 // Allowance is the rate limits' answer to a request.
@@ -30,6 +27,16 @@ type Allowance struct {
 	Wait time.Duration
 }
 
+// Cost says which of the RateLimits a request counts against, besides Calls.
+type Cost int
+
+// The costs.
+const (
+	Read Cost = iota
+	Write
+	Notify
+)
+
 type meter struct {
 	limits RateLimits
 	usage  map[string]*usage
@@ -38,14 +45,14 @@ type meter struct {
 type usage struct {
 	calls  int
 	reset  time.Time
-	writes []time.Time
+	writes [Notify + 1][]time.Time
 }
 
 // SetRateLimits sets the limits, and forgets what has been spent.
 func (s *Site) SetRateLimits(limits RateLimits) { s.Do(func() { s.meter = meter{limits: limits} }) }
 
 // Spend is for a Front: it counts a request against a credential, unless it refuses it.
-func (s *Site) Spend(credential string, write bool) (a Allowance) {
+func (s *Site) Spend(credential string, cost Cost) (a Allowance) {
 	m, now := &s.meter, time.Now()
 	if m.usage == nil {
 		m.usage = map[string]*usage{}
@@ -66,16 +73,14 @@ func (s *Site) Spend(credential string, write bool) (a Allowance) {
 		u.calls++
 		a.Remaining = quota.Count - u.calls
 	}
-	if !write {
-		return a
-	}
-	for _, quota := range m.limits.Writes {
-		if n := len(u.writes); quota.Count > 0 && n >= quota.Count {
-			a.Wait = max(a.Wait, u.writes[n-quota.Count].Add(quota.Window).Sub(now))
+	quotas, writes := map[Cost][]Quota{Write: m.limits.Writes, Notify: m.limits.Notifying}[cost], u.writes[cost]
+	for _, quota := range quotas {
+		if n := len(writes); n >= quota.Count {
+			a.Wait = max(a.Wait, writes[n-quota.Count].Add(quota.Window).Sub(now))
 		}
 	}
-	if a.Wait == 0 && slices.ContainsFunc(m.limits.Writes, func(q Quota) bool { return q.Count > 0 }) {
-		u.writes = append(u.writes, now)
+	if a.Wait == 0 && len(quotas) > 0 {
+		u.writes[cost] = append(writes, now)
 	}
 	return a
 }

@@ -110,7 +110,7 @@ func (s *Site) try(t harness.T, what string, f func() error) {
 func (s *Site) Fail(f harness.Fault) { s.fault.Store(&f) }
 
 // SetDelays sets how far the site lags behind itself.
-func (s *Site) SetDelays(d model.Delays) { s.Do(func() { s.World.Delays = d }) }
+func (s *Site) SetDelays(d model.Delays) { s.Do(func() { s.World.SetDelays(d) }) }
 
 // NewUser makes an account called name, or name-2 and so on if that is taken.
 func (s *Site) NewUser(_ harness.T, name string) (user harness.User) {

@@ -41,8 +41,15 @@ func (f *Forge) Mergeable(ctx context.Context, id fsm.PullID) (mergeable bool, e
 	return mergeable, err
 }
 
-// Merge implements forge.Forge.
-func (f *Forge) Merge(ctx context.Context, id fsm.PullID, head fsm.Commit, options fsm.MergeOptions) error {
+// Below implements forge.Forge. Gitea merges one pull request at a time.
+func (*Forge) Below(context.Context, fsm.PullID) ([]fsm.PullID, error) { return nil, nil }
+
+// Merge implements forge.Forge. Gitea has no merge queue.
+func (f *Forge) Merge(ctx context.Context, id fsm.PullID, head fsm.Commit, options fsm.MergeOptions) (bool, error) {
+	return false, f.merge(ctx, id, head, options)
+}
+
+func (f *Forge) merge(ctx context.Context, id fsm.PullID, head fsm.Commit, options fsm.MergeOptions) error {
 	const op = "merge the pull request"
 	at, err := f.locate(id.Repo)
 	if err = cmp.Or(err, forge.CheckCommit(string(head))); err != nil {

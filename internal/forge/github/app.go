@@ -1,6 +1,7 @@
 package github
 
 import (
+	"cmp"
 	"context"
 	"crypto/rsa"
 	"errors"
@@ -75,7 +76,14 @@ func (a *app) ping(ctx context.Context) error {
 			a.cacheInstallation(in.GetAccount().GetLogin(), in.GetID())
 		}
 	}
-	return c.outcome(resp, err)
+	if err != nil || len(listed) == 0 {
+		return c.outcome(resp, err)
+	}
+	// Only an installation may use GraphQL.
+	if c, err = a.credentialOf(cmp.Or(a.forge.config.InstallationID, listed[0].GetID())).begin(ctx, "try GraphQL"); err == nil {
+		_, _, err = c.viewer(ctx)
+	}
+	return outage(err)
 }
 
 func (a *app) list(ctx context.Context) ([]*sdk.Installation, error) {
@@ -101,12 +109,16 @@ func (a *app) installedOn(ctx context.Context, at repoPath) (*credential, error)
 		}
 		id = found.GetID()
 	}
+	return a.credentialOf(id), nil
+}
+
+func (a *app) credentialOf(id int64) *credential {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if a.installations[id] == nil {
 		a.installations[id] = a.forge.newCredential(newInstallation(a, id))
 	}
-	return a.installations[id], nil
+	return a.installations[id]
 }
 
 func (a *app) find(ctx context.Context, at repoPath) (*sdk.Installation, error) {

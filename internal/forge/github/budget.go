@@ -9,74 +9,92 @@ import (
 	"github.com/atoll/atoll/internal/forge"
 )
 
-// priority says which writes are delayed first when the budget runs low.
-type priority int
+// writeClass says which of GitHub's limits a write counts against, and how urgent it is.
+type writeClass int
 
 const (
-	// major writes are comments, combined statuses, merges and dismissals.
-	major priority = iota
+	// notifying writes are comments, merges, dismissals and new issues.
+	notifying writeClass = iota
+	// major writes are the combined statuses, and whatever else somebody waits for.
+	major
+	// minor writes may use only part of a limit, which leaves room for major ones.
 	minor
 )
 
-// quotas are GitHub's limits on writes. Minor writes may use only part of each
-// limit, which leaves room for major ones.
-var quotas = []struct {
-	window time.Duration
-	most   [2]int // by rank
-}{
-	{time.Minute, [2]int{major: 80, minor: 65}},
-	{time.Hour, [2]int{major: 500, minor: 380}},
+// quota allows so many writes in so many minutes.
+type quota struct{ writes, minutes int }
+
+// quotas are GitHub's limits. It allows 900 points a minute, of which a write takes five, and 5,000 calls an hour.
+var quotas = map[writeClass][]quota{
+	notifying: {{80, 1}, {500, 60}},
+	major:     {{170, 1}},
+	minor:     {{140, 1}, {3000, 60}},
 }
 
-var errOverBudget = errors.New("held back to stay within GitHub's 80 writes a minute and 500 an hour")
+var errOverBudget = errors.New("held back to stay within GitHub's limits on writes")
 
 // writeBudget keeps one credential's writes within GitHub's limits, since
-// exceeding them would pause all of its calls.
+// it may ban a caller that keeps exceeding them.
 type writeBudget struct {
+	minute time.Duration
+
 	mu sync.Mutex
-	// sent has the times of the last hour's writes, oldest first.
-	sent []time.Time
+	// notified and written have the times of the last hour's notifying and other writes, oldest first.
+	notified, written []time.Time
+}
+
+func (b *writeBudget) sentLocked(class writeClass) *[]time.Time {
+	if class == notifying {
+		return &b.notified
+	}
+	return &b.written
 }
 
 // take counts a write and returns its time, or else says how long it must wait.
-func (r *writeBudget) take(priority priority) (at time.Time, wait time.Duration) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	now := time.Now()
-	r.sent = slices.DeleteFunc(r.sent, func(at time.Time) bool { return now.Sub(at) >= time.Hour })
-	for _, quota := range quotas {
-		if over := len(r.sent) - quota.most[priority]; over >= 0 {
-			wait = max(wait, r.sent[over].Add(quota.window).Sub(now))
+func (b *writeBudget) take(class writeClass) (at time.Time, wait time.Duration) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	now, sent := time.Now(), b.sentLocked(class)
+	*sent = slices.DeleteFunc(*sent, func(at time.Time) bool { return now.Sub(at) >= 60*b.minute })
+	for _, q := range quotas[class] {
+		if over := len(*sent) - q.writes; over >= 0 {
+			wait = max(wait, (*sent)[over].Add(time.Duration(q.minutes)*b.minute).Sub(now))
 		}
 	}
 	if wait == 0 {
-		r.sent = append(r.sent, now)
+		*sent = append(*sent, now)
 	}
 	return now, wait
 }
 
-func (r *writeBudget) refund(at time.Time) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if i := slices.IndexFunc(r.sent, at.Equal); i >= 0 {
-		r.sent = slices.Delete(r.sent, i, i+1)
+// settle forgets a write that was taken at some time. If it counts, it is recorded
+// again as of now, since GitHub has counted it at some moment in between.
+func (b *writeBudget) settle(class writeClass, taken time.Time, counts bool) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	sent := b.sentLocked(class)
+	if i := slices.IndexFunc(*sent, taken.Equal); i >= 0 {
+		*sent = slices.Delete(*sent, i, i+1)
+	}
+	if counts {
+		*sent = append(*sent, time.Now())
 	}
 }
 
 // write calls send if the write budget allows it.
-func (c *call) write(priority priority, send func() error) error {
+func (c *call) write(class writeClass, send func() error) error {
+	c.notifying = class == notifying
+	defer func() { c.notifying = false }()
 	if c.budget == nil {
 		return send()
 	}
-	at, wait := c.budget.take(priority)
+	at, wait := c.budget.take(class)
 	if wait > 0 {
 		return &forge.Error{Op: c.op, Fault: forge.RateLimited, RetryAfter: wait, Err: errOverBudget}
 	}
 	err := send()
 	// Attempts during an outage or a rate limit must not use up the budget that
 	// is needed afterwards.
-	if forge.Is(err, forge.RateLimited) || forge.Is(err, forge.Unavailable) {
-		c.budget.refund(at)
-	}
+	c.budget.settle(class, at, !forge.Is(err, forge.RateLimited) && !forge.Is(err, forge.Unavailable))
 	return err
 }

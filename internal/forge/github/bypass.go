@@ -1,6 +1,7 @@
 package github
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -11,13 +12,17 @@ import (
 // blockedOnlyByApply reports whether all that keeps a pull request from being
 // merged is a status that only an apply can give. GitHub does not say why it
 // blocks, so this goes through the reasons that can be read.
-func (c *call) blockedOnlyByApply(ctx context.Context, number int64) (bool, error) {
-	d, err := c.requirements(ctx, number)
-	if err != nil || d.reviewDecision != "APPROVED" && (d.reviewDecision != "" || d.specificReviewers) {
+func (c *call) blockedOnlyByApply(ctx context.Context, number int64, v mergeability) (bool, error) {
+	stack, err := c.stack(ctx, number)
+	if err != nil {
 		return false, err
 	}
-	checks, err := c.checks(ctx, number)
-	if err != nil || !d.missingOnly(c.forge.exempt, checks) {
+	base := cmp.Or(stack.base, v.BaseRefName)
+	d, err := c.requirements(ctx, base)
+	if err != nil || v.ReviewDecision != "APPROVED" && (v.ReviewDecision != "" || d.specificReviewers) {
+		return false, err
+	}
+	if ok, err := c.lacksOnlyExemptChecks(ctx, number, base, d); !ok {
 		return false, err
 	}
 	if d.approvals > 0 {
@@ -39,29 +44,24 @@ func (f *Forge) exempt(name string) bool {
 	return strings.HasPrefix(name, f.config.StatusName+"/apply") || slices.Contains(f.config.IgnoreStatusNames, prefix)
 }
 
-// missingOnly reports whether some required checks have not passed, and all of
-// those are exempt. If all have passed, the pull request is blocked for an
-// unknown reason.
-func (d requirements) missingOnly(exempt func(name string) bool, checks []check) bool {
-	var lacking []string
-	for _, want := range d.checks {
-		if !allPassed(checks, func(k check) bool {
-			return k.Name == want.Context && (want.IntegrationID == 0 || k.app() == 0 || k.app() == want.IntegrationID)
-		}) {
-			lacking = append(lacking, want.Context)
+// lacksOnlyExemptChecks reports whether some required checks have not passed, and all of
+// those are exempt. If all have passed, the pull request is blocked for an unknown reason.
+func (c *call) lacksOnlyExemptChecks(ctx context.Context, number int64, base string, d requirements) (bool, error) {
+	protected, err := c.protectedChecks(ctx, base)
+	if err != nil {
+		return false, err
+	}
+	checks, err := c.checks(ctx, number)
+	if err != nil {
+		return false, err
+	}
+	for _, want := range d.workflows {
+		if passed, err := c.workflowPassed(ctx, want, checks); !passed {
+			return false, err
 		}
 	}
-	for _, k := range checks {
-		if k.IsRequired && !k.passed() {
-			lacking = append(lacking, k.Name)
-		}
-	}
-	for _, path := range d.workflows {
-		if !allPassed(checks, func(k check) bool { return k.workflow() == path }) {
-			return false
-		}
-	}
-	return len(lacking) > 0 && len(slices.DeleteFunc(lacking, exempt)) == 0
+	lacking := slices.DeleteFunc(append(protected, d.checks...), func(want requiredCheck) bool { return hasPassed(checks, want) })
+	return len(lacking) > 0 && !slices.ContainsFunc(lacking, func(want requiredCheck) bool { return !c.forge.exempt(want.Context) }), nil
 }
 
 // enoughApprovals counts approvals as a ruleset does. It ignores their commits,

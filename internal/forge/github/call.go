@@ -22,6 +22,8 @@ type call struct {
 	op    string
 	token string
 	api   *sdk.Client
+	// notifying is set during a write of that class.
+	notifying bool
 }
 
 // begin starts an operation on a repository, with the credential for it.
@@ -56,8 +58,14 @@ func (cr *credential) begin(ctx context.Context, op string) (*call, error) {
 	if err != nil {
 		return nil, err
 	}
-	api, err := sdk.NewClient(
-		sdk.WithHTTPClient(cr.http),
+	c := &call{credential: cr, op: op, token: token}
+	c.api, err = sdk.NewClient(
+		sdk.WithHTTPClient(&http.Client{
+			Timeout: forge.CallTimeout, Transport: c,
+			// GitHub redirects to a repository's new name. Following that would give
+			// one repository two names, and so two sets of locks.
+			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+		}),
 		sdk.WithURLs(&cr.forge.site.rest, nil),
 		sdk.WithAuthToken(token),
 		sdk.WithUserAgent("atoll"),
@@ -66,7 +74,18 @@ func (cr *credential) begin(ctx context.Context, op string) (*call, error) {
 	if err != nil {
 		return nil, forge.Refusal(op, err)
 	}
-	return &call{credential: cr, op: op, token: token, api: api}, nil
+	return c, nil
+}
+
+// RoundTrip sends a request under the rate limit that it counts against.
+func (c *call) RoundTrip(req *http.Request) (*http.Response, error) {
+	switch {
+	case c.notifying:
+		return c.notifyingCalls.RoundTrip(req)
+	case req.URL.String() == c.forge.site.graphql:
+		return c.graphqlCalls.RoundTrip(req)
+	}
+	return c.restCalls.RoundTrip(req)
 }
 
 // failed classifies an error of the SDK.

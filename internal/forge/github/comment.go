@@ -55,7 +55,7 @@ func (f *Forge) PostComment(ctx context.Context, id fsm.PullID, body string) (fs
 		return 0, err
 	}
 	var posted fsm.CommentID
-	err = c.write(major, func() error {
+	err = c.write(notifying, func() error {
 		made, resp, err := c.api.Issues.CreateComment(ctx, c.owner, c.name, int(id.Number), sdk.IssueCommentRequest{Body: body})
 		if posted = fsm.CommentID(made.GetID()); err == nil && posted <= 0 {
 			return forge.BadResponse(op, errors.New("the answer names no comment"))

@@ -1,11 +1,13 @@
 package github
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/http"
 	"os"
 	"strings"
+	"time"
 
 	"github.com/atoll/atoll/internal/forge"
 )
@@ -15,7 +17,8 @@ import (
 type credential struct {
 	forge  *Forge
 	source tokenSource
-	http   *http.Client
+	// Each of these keeps its own pause, since GitHub limits them apart.
+	restCalls, graphqlCalls, notifyingCalls http.RoundTripper
 	// budget is nil where writes are not limited.
 	budget *writeBudget
 }
@@ -30,15 +33,13 @@ type tokenSource interface {
 }
 
 func (f *Forge) newCredential(source tokenSource) *credential {
-	c := &credential{forge: f, source: source, http: &http.Client{
-		Timeout:   forge.CallTimeout,
-		Transport: forge.HonorRetryAfter(forge.Metered(&f.Meter, rateLimitTransport{f.transport})),
-		// GitHub redirects to a repository's new name. Following that would give
-		// one repository two names, and so two sets of locks.
-		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-	}}
+	next := forge.Metered(&f.Meter, rateLimitTransport{f.transport})
+	c := &credential{
+		forge: f, source: source,
+		restCalls: forge.HonorRetryAfter(next), graphqlCalls: forge.HonorRetryAfter(next), notifyingCalls: forge.HonorRetryAfter(next),
+	}
 	if f.site.hosted || f.config.LimitWrites {
-		c.budget = &writeBudget{}
+		c.budget = &writeBudget{minute: cmp.Or(f.config.Minute, time.Minute)}
 	}
 	return c
 }

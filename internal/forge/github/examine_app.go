@@ -78,6 +78,7 @@ func examineInstallation(in *sdk.Installation) forge.Finding {
 		{"Contents", has.GetContents(), "write", "automerge"},
 		{"Issues", has.GetIssues(), "write", "reactions"},
 		{"Members", has.GetMembers(), "read", "teams"},
+		{"Merge queues", has.GetMergeQueues(), "read", "a merge queue"},
 		{"Checks", has.GetChecks(), "read", "--gh-allow-mergeable-bypass-apply"},
 	} {
 		switch permission := fmt.Sprintf("%s (%s)", need.name, need.level); {

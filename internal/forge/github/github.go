@@ -56,6 +56,8 @@ type Config struct {
 	// LimitWrites applies github.com's limits on writes to an Enterprise Server
 	// too.
 	LimitWrites bool
+	// Minute is how long one lasts in those limits; 0 means a real one.
+	Minute time.Duration
 	// PageSize is how many items to ask for at once; 0 means 100.
 	PageSize int
 	// MissingFor is how long a pull request must have been missing before it
@@ -139,12 +141,27 @@ func (*Forge) Limits() forge.Limits {
 	return forge.Limits{Comment: 65_536, StatusDescription: maxDescription}
 }
 
-// Ping implements forge.Forge.
+// Ping implements forge.Forge. It tries both APIs, since either can be down alone.
 func (f *Forge) Ping(ctx context.Context) error {
 	if f.app != nil {
 		return f.app.ping(ctx)
 	}
-	_, _, err := f.viewer(ctx)
+	c, err := f.token.begin(ctx, "identify the token's account")
+	if err == nil {
+		_, _, err = c.viewer(ctx)
+	}
+	if err != nil {
+		return err
+	}
+	_, resp, err := c.api.RateLimit.Get(ctx)
+	return outage(c.outcome(resp, err))
+}
+
+// outage returns err unless it shows that GitHub is up.
+func outage(err error) error {
+	if forge.Is(err, forge.Refused) || forge.Is(err, forge.RateLimited) {
+		return nil
+	}
 	return err
 }
 

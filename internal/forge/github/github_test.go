@@ -106,7 +106,7 @@ func TestOddInputIsNeverSent(t *testing.T) {
 	wantFault(t, errorOf(f.SetStatus(t.Context(), id, forge.Status{Commit: commit, State: "green"})), forge.Refused)
 	wantFault(t, errorOf(f.PostComment(t.Context(), id, "")), forge.Refused)
 	wantFault(t, f.React(t.Context(), id, 1, "thumbsup"), forge.Refused)
-	wantFault(t, f.Merge(t.Context(), id, "", fsm.MergeOptions{}), forge.Refused)
+	wantFault(t, errorOf(f.Merge(t.Context(), id, "", fsm.MergeOptions{})), forge.Refused)
 }
 
 const identity = `"identity":{"nameWithOwner":"ops/infra"}`

@@ -27,12 +27,16 @@ func (v variables) with(more variables) variables {
 type graphqlError struct {
 	Type, Message string
 	// Path has the names of fields, and the indexes of items.
-	Path []any
+	Path       []any
+	Extensions struct{ Code string }
 }
 
+// errUnknownField means that an Enterprise Server is too old for a query.
+var errUnknownField = errors.New("this GitHub is too old")
+
 // optional are the fields that a credential may be denied without harm. They
-// belong to a private fork, to admins, or to Actions.
-var optional = []any{"headRef", "headRepository", "branchProtectionRule", "workflowRun"}
+// belong to a private fork, to admins, to Actions, or to somebody's private App.
+var optional = []any{"headRef", "headRepository", "branchProtectionRule", "refUpdateRule", "repositoryRuleset", "workflowRun", "app"}
 
 // harmless reports whether the rest of the response can be used. Anything that
 // was not found is null there, and the caller handles that.
@@ -74,6 +78,9 @@ func (c *call) denied(e graphqlError) *forge.Error {
 		text = fmt.Sprintf("the credential lacks the permission for %v: %s", e.Path[len(e.Path)-1], text)
 	}
 	err := errors.New(forge.SanitizeText(text, c.token))
+	if e.Extensions.Code == "undefinedField" {
+		return forge.BadResponse(c.op, fmt.Errorf("%w: %w", errUnknownField, err))
+	}
 	switch e.Type {
 	case "FORBIDDEN", "INSUFFICIENT_SCOPES":
 		c.invalidateToken()
@@ -139,8 +146,8 @@ func askPull[T any](ctx context.Context, c *call, number int64, s selection, var
 
 // mutate runs a mutation on the node with that id. It succeeds if the node no
 // longer exists.
-func (c *call) mutate(ctx context.Context, priority priority, mutation, id string) error {
-	return c.write(priority, func() error {
+func (c *call) mutate(ctx context.Context, class writeClass, mutation, id string) error {
+	return c.write(class, func() error {
 		_, err := c.graphql(ctx, mutation, variables{"id": id}, &struct{}{})
 		return err
 	})

@@ -43,7 +43,7 @@ func (f *Forge) OpenIssue(ctx context.Context, repo fsm.Repo, title, body string
 	if err != nil {
 		return 0, err
 	}
-	err = c.write(major, func() error {
+	err = c.write(notifying, func() error {
 		made, resp, err := c.api.Issues.Create(ctx, c.owner, c.name, sdk.CreateIssueRequest{Title: title, Body: &body})
 		if number = int64(made.GetNumber()); err == nil && number <= 0 {
 			return forge.BadResponse(c.op, errors.New("the answer names no issue"))

@@ -14,60 +14,92 @@ import (
 	"github.com/atoll/atoll/internal/forge"
 )
 
-// transientRefusal matches the reasons for refusing a merge that may go away
-// without any action.
-var transientRefusal = regexp.MustCompile(`(?i)base branch was modified|already in progress|(is|are) (expected|pending|queued|in progress)`)
+var (
+	transientRefusal = regexp.MustCompile(`(?i)base branch was modified|already in progress|(is|are) (expected|pending|queued|in progress)|have not succeeded`)
+	failedCheck      = regexp.MustCompile(`(?i)(is|are|\d) (failing|errored|cancell?ed)`)
+	refusedMethod    = regexp.MustCompile(`(?i)(merges?|commits) (are|is) not allowed|must not contain merge commits`)
+)
+
+// isTransient reports whether a reason for refusing a merge may go away without any action.
+func isTransient(reason string) bool {
+	return transientRefusal.MatchString(reason) && !failedCheck.MatchString(reason)
+}
+
+type pullToMerge struct {
+	pullHead
+	ID, BaseRefName string
+	IsInMergeQueue  bool
+}
 
 // Merge implements forge.Forge. The default method is the first that the
-// repository allows of merge, rebase and squash.
-func (f *Forge) Merge(ctx context.Context, id fsm.PullID, head fsm.Commit, options fsm.MergeOptions) error {
+// base allows of merge, rebase and squash.
+func (f *Forge) Merge(ctx context.Context, id fsm.PullID, head fsm.Commit, options fsm.MergeOptions) (queued bool, _ error) {
 	const op = "merge the pull request"
 	if err := forge.CheckCommit(string(head)); err != nil {
-		return forge.Refusal(op, err)
+		return false, forge.Refusal(op, err)
 	}
 	c, err := f.begin(ctx, op, id.Repo)
 	if err != nil {
-		return err
+		return false, err
 	}
-	pull, _, err := askPull[struct {
-		pullHead
-		Repository methods
-	}](ctx, c, id.Number, selection{name: "Merge", fields: headFields + "repository { mergeCommitAllowed rebaseMergeAllowed }"}, nil)
+	pull, _, err := askPull[pullToMerge](ctx, c, id.Number, selection{name: "Merge", fields: headFields + "id baseRefName isInMergeQueue"}, nil)
 	switch {
 	case err != nil:
 	case pull.merged():
 	case pull.head() != head: // GitHub's own check may not have seen a recent push yet
 		err = forge.Refusal(op, errors.New("it has a new head"))
+	case pull.IsInMergeQueue:
+		queued = true
 	default:
-		err = c.merge(ctx, id.Number, head, cmp.Or(options.Method, pull.Repository.first()))
+		queued, err = c.mergeAsAllowed(ctx, id.Number, pull, options.Method)
 	}
-	if err != nil || !options.DeleteBranch || pull.IsCrossRepository {
-		return err
+	if err != nil || queued || !options.DeleteBranch || pull.IsCrossRepository {
+		return queued, err
 	}
 	c.op = "delete the merged branch"
 	// A branch that is protected, or gone already, does not undo the merge.
 	if err := c.deleteBranch(ctx, pull.HeadRefName, head); !forge.Is(err, forge.Refused) {
-		return err
+		return false, err
 	}
-	return nil
+	return false, nil
 }
 
-// methods are the merge methods that a repository allows. It allows at least
-// one.
-type methods struct{ MergeCommitAllowed, RebaseMergeAllowed bool }
-
-func (m methods) first() fsm.MergeMethod {
-	switch {
-	case m.MergeCommitAllowed:
-		return fsm.MergeCommit
-	case m.RebaseMergeAllowed:
-		return fsm.MergeRebase
+// mergeAsAllowed merges in the way that the base's rules ask for.
+func (c *call) mergeAsAllowed(ctx context.Context, number int64, pull pullToMerge, method fsm.MergeMethod) (queued bool, _ error) {
+	stack, err := c.stack(ctx, number)
+	if err != nil {
+		return false, err
 	}
-	return fsm.MergeSquash
+	d, err := c.requirements(ctx, cmp.Or(stack.base, pull.BaseRefName))
+	switch {
+	case err != nil:
+		return false, err
+	case d.queue:
+		if queued, err = c.mergeAsync(ctx, number, pull.head(), ""); !errors.Is(err, errNoAsyncMerge) {
+			return queued, err
+		}
+		err = c.enqueue(ctx, pull.ID, pull.head())
+		return err == nil, err
+	case method != "" || len(d.methods) == 0: // GitHub says why if it does not allow it
+		d.methods = []fsm.MergeMethod{cmp.Or(method, fsm.MergeCommit)}
+	}
+	// A rule that this credential cannot see may still rule a method out.
+	for _, method := range d.methods {
+		if stack.base != "" {
+			_, err = c.mergeAsync(ctx, number, pull.head(), method)
+		}
+		if stack.base == "" || errors.Is(err, errNoAsyncMerge) {
+			err = c.merge(ctx, number, pull.head(), method)
+		}
+		if !forge.Is(err, forge.Refused) || !refusedMethod.MatchString(err.Error()) {
+			break
+		}
+	}
+	return false, err
 }
 
 func (c *call) merge(ctx context.Context, number int64, head fsm.Commit, method fsm.MergeMethod) error {
-	err := c.write(major, func() error {
+	err := c.write(notifying, func() error {
 		_, resp, err := c.api.PullRequests.Merge(ctx, c.owner, c.name, int(number), "", &sdk.PullRequestOptions{SHA: string(head), MergeMethod: string(method)})
 		return c.outcome(resp, err)
 	})
@@ -89,7 +121,7 @@ func (c *call) merge(ctx context.Context, number int64, head fsm.Commit, method 
 // refusal.
 func wasEarly(refusal *forge.Error, v mergeability) bool {
 	reason := refusal.Err.Error()
-	return refusal.Status == http.StatusConflict || transientRefusal.MatchString(reason) ||
+	return refusal.Status == http.StatusConflict || isTransient(reason) ||
 		v.Mergeable == "MERGEABLE" && strings.Contains(reason, "not mergeable")
 }
 

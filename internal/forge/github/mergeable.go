@@ -12,13 +12,16 @@ import (
 // mergeabilityTimeout is how long GitHub may take to compute mergeability.
 const mergeabilityTimeout = 20 * time.Second
 
-const mergeabilityFields = headFields + "isDraft mergeable mergeStateStatus"
+const mergeabilityFields = headFields + "isDraft mergeable mergeStateStatus baseRefName reviewDecision"
 
 // mergeability is what GitHub says about merging a pull request.
 type mergeability struct {
 	pullHead
 	IsDraft                     bool
 	Mergeable, MergeStateStatus string
+	BaseRefName                 string
+	// ReviewDecision is GitHub's own view of the reviews, or empty if it has none.
+	ReviewDecision string
 }
 
 // settled is false while mergeability is being computed, or refers to an older
@@ -51,7 +54,7 @@ func (f *Forge) Mergeable(ctx context.Context, id fsm.PullID) (bool, error) {
 	case !v.open() || v.IsDraft || v.Mergeable != "MERGEABLE":
 		return false, nil
 	case v.MergeStateStatus == "BLOCKED" && f.config.BypassApply:
-		return c.blockedOnlyByApply(ctx, id.Number)
+		return c.blockedOnlyByApply(ctx, id.Number, v)
 	}
 	return v.MergeStateStatus == "CLEAN" || v.MergeStateStatus == "UNSTABLE" || v.MergeStateStatus == "HAS_HOOKS", nil
 }

@@ -40,7 +40,7 @@ func (h pullHead) head() fsm.Commit {
 // GitHub allows a pull request a hundred labels.
 const pullFields = headFields + `number url title isDraft createdAt updatedAt author { __typename login }
 	headRepository { nameWithOwner } baseRefName baseRefOid baseRef { target { oid } }
-	mergedAt mergeCommit { oid } mergedBy { __typename login }
+	mergedAt mergeCommit { oid } mergedBy { __typename login } mergeQueueEntry { headCommit { oid } }
 	labels(first: 100) { nodes { name } }`
 
 type rawPull struct {
@@ -59,6 +59,9 @@ type rawPull struct {
 	MergeCommit struct{ OID fsm.Commit }
 	MergedBy    actor
 	Labels      connection[struct{ Name string }]
+
+	MergeQueueEntry *queueEntry
+	Removals        connection[struct{ Reason string }]
 }
 
 // Pull implements forge.Forge. The head is the branch's tip, which HeadRef
@@ -68,7 +71,7 @@ func (f *Forge) Pull(ctx context.Context, id fsm.PullID) (forge.Pull, error) {
 	if err != nil {
 		return forge.Pull{}, err
 	}
-	raw, now, err := askPull[rawPull](ctx, c, id.Number, selection{name: "Pull", fields: pullFields}, nil)
+	raw, now, err := askPull[rawPull](ctx, c, id.Number, selection{name: "Pull", fields: pullFields + removalFields}, nil)
 	if err != nil {
 		return forge.Pull{}, err
 	}
@@ -79,7 +82,13 @@ func (f *Forge) Pull(ctx context.Context, id fsm.PullID) (forge.Pull, error) {
 	if err != nil {
 		return forge.Pull{}, forge.BadResponse(c.op, err)
 	}
-	return pull, nil
+	if pull.Queue != nil && pull.Queue.Group != "" {
+		pull.Queue, err = c.queuePlace(ctx, id.Number, raw.BaseRefName)
+	}
+	for _, removal := range raw.Removals.items() {
+		noteRemoval(&pull, removal.Reason)
+	}
+	return pull, err
 }
 
 // OpenPulls implements forge.Forge.
@@ -157,6 +166,9 @@ func (p rawPull) toPull(repo fsm.Repo, now time.Time) (forge.Pull, error) {
 	}
 	for _, label := range p.Labels.items() {
 		pull.Labels = append(pull.Labels, label.Name)
+	}
+	if p.MergeQueueEntry != nil {
+		pull.Queue = &fsm.QueuePlace{Group: p.MergeQueueEntry.HeadCommit.OID}
 	}
 	if state.Merged {
 		pull.Merge = forge.Merged{Commit: p.MergeCommit.OID, Base: p.BaseRefOid, By: p.MergedBy.name(), At: p.MergedAt}

@@ -2,6 +2,8 @@ package github
 
 import (
 	"context"
+	"strings"
+	"time"
 
 	"github.com/atoll/atoll/fsm"
 	"github.com/atoll/atoll/internal/forge"
@@ -11,6 +13,7 @@ type review struct {
 	ID, State                 string
 	Author                    actor
 	AuthorCanPushToRepository bool
+	SubmittedAt               time.Time
 	Commit                    struct{ OID fsm.Commit }
 }
 
@@ -20,14 +23,15 @@ func (r review) approves() bool { return r.State == "APPROVED" }
 // ones, oldest first.
 func (c *call) reviews(ctx context.Context, number int64) ([]review, error) {
 	return listOfPull[review](ctx, c, number, "Reviews", `list: reviews(states: [APPROVED, CHANGES_REQUESTED, DISMISSED], `+pageArgs+`) {`+pageInfo+
-		`nodes { id state author { __typename login } authorCanPushToRepository commit { oid } } }`)
+		`nodes { id state author { __typename login } authorCanPushToRepository submittedAt commit { oid } } }`)
 }
 
 // reviewsByWriters returns the reviews by people with write access. GitHub does
-// not let authors approve or request changes on their own pull requests.
+// not let authors approve or request changes on their own pull requests. An App is
+// no person: a pull request's own workflow could have it approve.
 func reviewsByWriters(listed []review) (reviews []forge.Review) {
 	for _, r := range listed {
-		if r.AuthorCanPushToRepository && r.Author.Login != "" {
+		if r.AuthorCanPushToRepository && r.Author.Login != "" && !strings.HasSuffix(r.Author.name(), botSuffix) {
 			reviews = append(reviews, forge.Review{Author: r.Author.name(), Commit: r.Commit.OID, Approves: r.approves(), Dismissed: r.State == "DISMISSED"})
 		}
 	}
@@ -41,8 +45,25 @@ func (f *Forge) Approved(ctx context.Context, id fsm.PullID, head fsm.Commit) (b
 		return false, err
 	}
 	listed, err := c.reviews(ctx, id.Number)
-	return forge.Approves(reviewsByWriters(listed), head), err
+	if err != nil || !forge.Approves(reviewsByWriters(listed), head) {
+		return false, err
+	}
+	// After a force-push GitHub can give an older review the new head as its commit.
+	pull, _, err := askPull[struct {
+		TimelineItems connection[struct{ CreatedAt time.Time }]
+	}](ctx, c, id.Number, lastForcePush, nil)
+	for _, push := range pull.TimelineItems.items() {
+		for i, r := range listed {
+			if !r.SubmittedAt.After(push.CreatedAt) {
+				listed[i].Commit.OID = ""
+			}
+		}
+	}
+	return err == nil && forge.Approves(reviewsByWriters(listed), head), err
 }
+
+var lastForcePush = selection{name: "ForcePush", fields: `timelineItems(last: 1, itemTypes: [HEAD_REF_FORCE_PUSHED_EVENT]) {
+	nodes { ... on HeadRefForcePushedEvent { createdAt } } }`}
 
 const dismiss = `mutation Dismiss($id: ID!) {
 	dismissPullRequestReview(input: {pullRequestReviewId: $id, message: "A new plan needs a new approval."}) { clientMutationId }
@@ -57,7 +78,7 @@ func (f *Forge) DismissApprovals(ctx context.Context, id fsm.PullID) error {
 	listed, err := c.reviews(ctx, id.Number)
 	for _, r := range listed {
 		if r.approves() && err == nil {
-			err = c.mutate(ctx, major, dismiss, r.ID)
+			err = c.mutate(ctx, notifying, dismiss, r.ID)
 		}
 	}
 	return err

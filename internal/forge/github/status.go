@@ -34,11 +34,11 @@ func (f *Forge) SetStatus(ctx context.Context, id fsm.PullID, status forge.Statu
 	if status.URL != "" {
 		raw.TargetURL = &status.URL
 	}
-	priority := major
+	class := major
 	if status.Minor {
-		priority = minor
+		class = minor
 	}
-	err = c.write(priority, func() error {
+	err = c.write(class, func() error {
 		made, resp, err := c.api.Repositories.CreateStatus(ctx, c.owner, c.name, string(status.Commit), raw)
 		if err != nil && strings.Contains(errorMessage(err), "No commit found") {
 			return retryable(c.failed(resp, err))

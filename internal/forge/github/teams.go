@@ -4,14 +4,15 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/atoll/atoll/fsm"
 	"github.com/atoll/atoll/internal/forge"
 )
 
 // The query reads at most 100 ancestors, since no team is nested that deeply.
-var teamsOfUser = selection{"Teams", pageParams + ", $user: String!", `owner { __typename ... on Organization {
-	viewerIsAMember
+var teamsOfUser = selection{"Teams", pageParams + ", $user: String!, $isUser: Boolean!", `owner { __typename ... on Organization {
+	viewerIsAMember @include(if: $isUser)
 	visible: teams(first: 1) { totalCount }
 	teams(userLogins: [$user], ` + pageArgs + `) {` + pageInfo + `nodes { slug ancestors(first: 100) { nodes { slug } } } }
 } }`}
@@ -35,8 +36,10 @@ func (f *Forge) Teams(ctx context.Context, repo fsm.Repo, user string, _ []strin
 		Teams           connection[team]
 	}
 	var org owner
+	// An installation is no member of anything, and its token may also come from a file.
+	isUser := f.app == nil && !strings.HasPrefix(c.token, "ghs_")
 	teams, err := readAll(c, func(page variables) (connection[team], error) {
-		data, _, err := askRepo[struct{ Owner owner }](ctx, c, teamsOfUser, page.with(variables{"user": user}))
+		data, _, err := askRepo[struct{ Owner owner }](ctx, c, teamsOfUser, page.with(variables{"user": user, "isUser": isUser}))
 		org = data.Owner
 		return org.Teams, err
 	})
@@ -48,7 +51,7 @@ func (f *Forge) Teams(ctx context.Context, repo fsm.Repo, user string, _ []strin
 		return nil, forge.Refusal(c.op, fmt.Errorf("%w: a classic token needs the scope read:org, and any other credential must read the organisation's members", forge.ErrAccessUnknown))
 	case err != nil:
 		return nil, err
-	case f.app == nil && org.Kind == "Organization" && !org.ViewerIsAMember && org.Visible.TotalCount == 0:
+	case isUser && org.Kind == "Organization" && !org.ViewerIsAMember && org.Visible.TotalCount == 0:
 		return nil, forge.Refusal(c.op, fmt.Errorf("%w: it must be a member of %s to see its teams", forge.ErrAccessUnknown, c.owner))
 	}
 	for _, team := range teams {

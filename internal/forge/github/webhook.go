@@ -10,7 +10,9 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -31,6 +33,10 @@ type payload struct {
 	Changes struct {
 		Base *struct{} `json:"base"`
 	} `json:"changes"`
+
+	MergeGroup struct {
+		HeadRef string `json:"head_ref"`
+	} `json:"merge_group"`
 
 	// These fields are set in a comment's webhook.
 	Issue struct {
@@ -92,6 +98,8 @@ func (f *Forge) toDelivery(event string, body []byte) (forge.Delivery, error) {
 		read = f.pullDelivery
 	case "issue_comment":
 		read = f.commentDelivery
+	case "merge_group":
+		read = f.groupDelivery
 	case "":
 		return forge.Delivery{}, errors.New("the header X-GitHub-Event is missing")
 	default:
@@ -121,7 +129,7 @@ func (f *Forge) pullDelivery(p *payload) (forge.Delivery, error) {
 	switch p.Action {
 	case "opened":
 		kind = forge.Opened
-	case "synchronize", "closed", "reopened", "ready_for_review":
+	case "synchronize", "closed", "reopened", "ready_for_review", "dequeued":
 	case "edited":
 		if p.Changes.Base == nil {
 			return forge.Ignored("a new title or description"), nil
@@ -131,6 +139,19 @@ func (f *Forge) pullDelivery(p *payload) (forge.Delivery, error) {
 	}
 	id, err := f.pullID(p.Repository.FullName, p.Number)
 	return forge.Delivery{Kind: kind, Pull: id, Sender: p.Sender.Login}, err
+}
+
+// groupRef is the only place where a merge group's webhook names its pull request.
+var groupRef = regexp.MustCompile(`gh-readonly-queue/.+/pr-(\d{1,18})-[0-9a-f]+$`)
+
+func (f *Forge) groupDelivery(p *payload) (forge.Delivery, error) {
+	match := groupRef.FindStringSubmatch(p.MergeGroup.HeadRef)
+	if p.Action != "checks_requested" || match == nil {
+		return forge.Ignored("merge group %.64q on %.200q", p.Action, p.MergeGroup.HeadRef), nil
+	}
+	number, _ := strconv.ParseInt(match[1], 10, 64) // the pattern has checked it
+	id, err := f.pullID(p.Repository.FullName, number)
+	return forge.Delivery{Kind: forge.Changed, Pull: id, Sender: p.Sender.Login}, err
 }
 
 func (f *Forge) commentDelivery(p *payload) (forge.Delivery, error) {

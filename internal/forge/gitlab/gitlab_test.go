@@ -118,7 +118,8 @@ func TestNullsInAnswersCauseNoPanicAndAllowNothing(t *testing.T) {
 		mergeable, _ := f.Mergeable(ctx, id)
 		teams, _ := f.Teams(ctx, id.Repo, "someone", nil)
 		_, posted := f.PostComment(ctx, id, "text")
-		if writes || approved || mergeable || teams != nil || posted == nil || f.Merge(ctx, id, head, fsm.MergeOptions{}) == nil || f.Examine(ctx, nil)[0].Remedy == "" {
+		_, merged := f.Merge(ctx, id, head, fsm.MergeOptions{})
+		if writes || approved || mergeable || teams != nil || posted == nil || merged == nil || f.Examine(ctx, nil)[0].Remedy == "" {
 			t.Errorf("%s passes for a yes", body)
 		}
 	}

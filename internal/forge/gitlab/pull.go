@@ -166,6 +166,9 @@ func (t task) toPull(mr *sdk.BasicMergeRequest, now time.Time) (forge.Pull, erro
 		Updated: *mr.UpdatedAt,
 		Now:     now,
 	}
+	if mr.MergeWhenPipelineSucceeds || mr.State == "locked" { // a merge train needs no statuses of its own
+		pull.Queue = &fsm.QueuePlace{}
+	}
 	pull.Labels = append(pull.Labels, mr.Labels...)
 	return pull, nil
 }

@@ -47,6 +47,7 @@ func (g graph) mutation() object {
 		return fields[name]
 	}
 	return object{
+		"enqueuePullRequest": g.guard("contents=write", func(args arguments) any { return g.enqueuePull(input(args, "pullRequestId")) }),
 		"minimizeComment": g.guard("pull_requests=write", func(args arguments) any {
 			c := g.findComment(input(args, "subjectId"))
 			if c == nil {
@@ -104,6 +105,8 @@ func (g graph) repository(r *model.Repo) object {
 	return object{
 		"id": nodeID("R", r.ID), "nameWithOwner": r.FullName(), "isArchived": false, "viewerPermission": permission, "owner": g.owner(r),
 		"mergeCommitAllowed": slices.Contains(r.Methods, model.MergeCommit), "rebaseMergeAllowed": slices.Contains(r.Methods, model.Rebase),
+		"squashMergeAllowed": slices.Contains(r.Methods, model.Squash), "databaseId": r.ID,
+		"mergeQueue":       func(args arguments) any { return g.mergeQueue(r, args.text("branch")) },
 		"defaultBranchRef": g.ref(r, model.MainBranch),
 		"ref": func(args arguments) any {
 			return g.ref(r, strings.TrimPrefix(args.text("qualifiedName"), "refs/heads/"))
@@ -131,32 +134,15 @@ func (g graph) ref(r *model.Repo, branch string) any {
 		return nil
 	}
 	var protection any
-	if rule, ok := r.Protections[branch]; ok {
-		protection = object{"requiredStatusCheckContexts": rule.Contexts, "requiresConversationResolution": false}
+	// Nothing says that an installation is shown this, so here it is not.
+	if rule, ok := r.Protections[branch]; ok && g.caller.installation == nil {
+		protection = object{"requiresLinearHistory": rule.LinearHistory, "requiresConversationResolution": false}
 	}
 	return g.guard("contents=read", object{
 		"name": branch, "target": object{"oid": r.Branches[branch]},
 		"refUpdateRule": protection, "branchProtectionRule": g.guard("administration=read", nil),
-		"rules": listOf(ruleParameters(g.rulesets[r]), func(parameters object) object { return object{"parameters": parameters} }),
+		"rules": listOf(graphRules(g.rulesOf(r, branch)), itself),
 	})
-}
-
-func ruleParameters(rules Ruleset) []object {
-	checks, workflows := []any{}, []any{}
-	for _, name := range rules.Checks {
-		checks = append(checks, object{"context": name, "integrationId": nil})
-	}
-	for _, path := range rules.Workflows {
-		workflows = append(workflows, object{"path": path})
-	}
-	return []object{
-		{
-			"__typename": "PullRequestParameters", "requiredApprovingReviewCount": rules.Approvals, "requiredReviewThreadResolution": rules.ResolvedThreads,
-			"requireCodeOwnerReview": rules.CodeOwners, "requireLastPushApproval": false,
-		},
-		{"__typename": "WorkflowsParameters", "workflows": workflows},
-		{"__typename": "RequiredStatusChecksParameters", "requiredStatusChecks": checks},
-	}
 }
 
 // owner takes a repository's admins, and those in a team, for an organisation's members.
@@ -167,7 +153,9 @@ func (g graph) owner(r *model.Repo) object {
 		teams = nil
 	}
 	owner := actor(r.Owner)
-	owner["viewerIsAMember"] = member
+	if owner["viewerIsAMember"] = member; g.caller.installation != nil { // nothing says that it may ask
+		owner["viewerIsAMember"] = failure{"FORBIDDEN", g.inaccessible()}
+	}
 	owner["teams"] = g.guard("members=read", func(args arguments) any {
 		if g.Permissions == nil && !slices.Contains(g.Scopes, "read:org") {
 			return failure{"INSUFFICIENT_SCOPES", "Your token has not been granted the required scopes to execute this query."}

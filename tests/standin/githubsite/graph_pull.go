@@ -21,11 +21,13 @@ func pullState(p *model.Pull) string {
 }
 
 var timelineTypes = map[model.EventKind]struct{ filter, name string }{
-	model.Retargeted: {"BASE_REF_CHANGED_EVENT", "BaseRefChangedEvent"},
-	model.Reopened:   {"REOPENED_EVENT", "ReopenedEvent"},
-	model.Readied:    {"READY_FOR_REVIEW_EVENT", "ReadyForReviewEvent"},
-	model.Labelled:   {"LABELED_EVENT", "LabeledEvent"},
-	model.Commented:  {"ISSUE_COMMENT", "IssueComment"},
+	model.Retargeted:  {"BASE_REF_CHANGED_EVENT", "BaseRefChangedEvent"},
+	model.Reopened:    {"REOPENED_EVENT", "ReopenedEvent"},
+	model.Readied:     {"READY_FOR_REVIEW_EVENT", "ReadyForReviewEvent"},
+	model.Labelled:    {"LABELED_EVENT", "LabeledEvent"},
+	model.ForcePushed: {"HEAD_REF_FORCE_PUSHED_EVENT", "HeadRefForcePushedEvent"},
+	model.Dequeued:    {"REMOVED_FROM_MERGE_QUEUE_EVENT", "RemovedFromMergeQueueEvent"},
+	model.Commented:   {"ISSUE_COMMENT", "IssueComment"},
 }
 
 func (g graph) pullRequest(p *model.Pull) object {
@@ -37,7 +39,7 @@ func (g graph) pullRequest(p *model.Pull) object {
 	if p.Merged {
 		mergedAt, mergeCommit, mergedBy = stamp(p.MergedAt), object{"oid": p.MergeCommit}, actor(p.MergedBy)
 	}
-	return object{
+	o := object{
 		"mergedAt": mergedAt, "mergeCommit": mergeCommit, "mergedBy": mergedBy,
 		"id": nodeID("PR", p.ID), "number": p.Number, "url": g.PullURL(p), "title": p.Title, "state": pullState(p), "isDraft": p.Draft,
 		"author": actor(p.Author), "createdAt": stamp(p.Created), "updatedAt": stamp(p.Updated),
@@ -56,7 +58,7 @@ func (g graph) pullRequest(p *model.Pull) object {
 			listed := filter(p.Reviews, func(r *model.Review) bool { return args.admits("states", reviewState(r)) })
 			return connection(args, listed, func(r *model.Review) object {
 				return object{
-					"id": nodeID("PRR", r.ID), "state": reviewState(r), "commit": object{"oid": r.Commit},
+					"id": nodeID("PRR", r.ID), "state": reviewState(r), "commit": object{"oid": reviewedCommit(p, r)}, "submittedAt": stamp(r.Submitted),
 					"author": actor(r.Author), "authorCanPushToRepository": p.Repo.Right(r.Author) >= model.Write,
 				}
 			})
@@ -67,9 +69,21 @@ func (g graph) pullRequest(p *model.Pull) object {
 			return connection(args, filter(p.Timeline, func(e model.Event) bool {
 				kind, shown := timelineTypes[e.Kind]
 				return shown && args.admits("itemTypes", kind.filter) && !e.At.Before(since)
-			}), func(e model.Event) object { return object{"__typename": timelineTypes[e.Kind].name} })
+			}), func(e model.Event) object {
+				return object{"__typename": timelineTypes[e.Kind].name, "createdAt": stamp(e.At), "reason": e.Before}
+			})
 		},
 	}
+	g.addQueueFields(o, p)
+	return o
+}
+
+// reviewedCommit moves with a force-push.
+func reviewedCommit(p *model.Pull, r *model.Review) string {
+	if slices.ContainsFunc(p.Timeline, func(e model.Event) bool { return e.Kind == model.ForcePushed && e.At.After(r.Submitted) }) {
+		return p.Head
+	}
+	return r.Commit
 }
 
 func lastCommit(p *model.Pull) object {
@@ -113,21 +127,26 @@ const actionsAppID = 15368
 
 func (g graph) rollup(p *model.Pull) any {
 	var contexts []object
-	required, statuses := g.requiredChecks(p), p.Repo.NewestStatuses(p.Head)
+	required, statuses := slices.Concat(g.requiredChecks(p), g.rulesets[p.Repo].Evaluated), p.Repo.NewestStatuses(p.Head)
 	for _, name := range slices.Sorted(maps.Keys(statuses)) {
 		contexts = append(contexts, object{
 			"__typename": "StatusContext", "context": name, "state": strings.ToUpper(statuses[name].State), "isRequired": slices.Contains(required, name),
 		})
 	}
 	for _, run := range g.checkRuns[p.Head] {
-		var workflow any
-		if run.Workflow != "" {
-			workflow = g.guard("actions=read", object{"file": object{"path": run.Workflow}})
+		suite := object{"conclusion": orNull(run.suiteConclusion()), "app": object{"databaseId": actionsAppID}, "workflowRun": nil}
+		if w := run.Workflow; w.Repo != nil {
+			suite["workflowRun"] = g.guard("actions=read", object{"createdAt": stamp(run.started), "file": object{
+				"path": w.Path, "repositoryName": w.Repo.FullName(), "repositoryFileUrl": w.Repo.URL + "/blob/" + w.Commit + "/" + w.Path,
+			}})
+		}
+		if run.PrivateApp {
+			suite["app"] = failure{"FORBIDDEN", g.inaccessible()}
 		}
 		contexts = append(contexts, object{
 			"__typename": "CheckRun", "name": run.Name, "conclusion": orNull(run.Conclusion), "startedAt": stamp(run.started),
 			"isRequired": slices.Contains(required, run.Name),
-			"checkSuite": object{"app": object{"databaseId": actionsAppID}, "workflowRun": workflow},
+			"checkSuite": suite,
 		})
 	}
 	if contexts == nil {

@@ -3,11 +3,14 @@ package githubsite
 import (
 	"fmt"
 	"net/http"
+	"regexp"
 	"slices"
 	"strconv"
 
 	"github.com/vektah/gqlparser/v2/ast"
 	"github.com/vektah/gqlparser/v2/parser"
+
+	"github.com/atoll/atoll/tests/standin"
 )
 
 // field is a value that is worked out only when a query asks for it.
@@ -46,6 +49,8 @@ type execution struct {
 	errors    []object
 }
 
+var newerFields = regexp.MustCompile(`stackEntry|requiredReviewers|allowedMergeMethods`)
+
 func (h *hub) serveGraphQL(r *request) reply {
 	var body struct {
 		Query     string
@@ -62,11 +67,14 @@ func (h *hub) serveGraphQL(r *request) reply {
 		return reply{http.StatusOK, object{"errors": []object{{"message": fmt.Sprint("Parse error: ", err)}}}}
 	}
 	operation, g := doc.Operations[0], graph{h, r.caller}
-	root := g.query()
+	root, cost := g.query(), standin.Read
 	if operation.Operation == ast.Mutation {
-		root = g.mutation()
+		root, cost = g.mutation(), standin.Write
 	}
-	if allowance := h.spend(r, operation.Operation == ast.Mutation); allowance.Exhausted {
+	if field := newerFields.FindString(body.Query); h.old && field != "" {
+		return reply{http.StatusOK, object{"errors": []object{{"message": "Field '" + field + "' doesn't exist", "extensions": object{"code": "undefinedField"}}}}}
+	}
+	if allowance := h.spend(r, "graphql", cost); allowance.Exhausted {
 		return reply{http.StatusOK, object{"errors": []object{{"type": "RATE_LIMITED", "message": "API rate limit exceeded for " + r.name() + "."}}}}
 	} else if allowance.Wait > 0 {
 		return tooFast
@@ -106,6 +114,11 @@ func (x *execution) collect(result, o object, selections ast.SelectionSet, path 
 				x.collect(result, o, s.SelectionSet, path)
 			}
 		case *ast.Field:
+			if include := s.Directives.ForName("include"); include != nil {
+				if wanted, _ := include.Arguments[0].Value.Value(x.variables); wanted == false {
+					continue
+				}
+			}
 			value, served := o[s.Name]
 			if !served {
 				value = failure{"UNSERVED", "The stand-in does not serve the field " + s.Name}

@@ -5,34 +5,28 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/atoll/atoll/tests/standin"
 	"github.com/atoll/atoll/tests/standin/model"
 )
 
-// Ruleset holds for every branch of a repository, beside its model.Protection.
-type Ruleset struct {
-	// Checks are the names of statuses or check runs, and Workflows the paths of files.
-	Checks, Workflows []string
-	Approvals         int
-	ResolvedThreads   bool
-	// CodeOwners is only reported: the site has no code owners.
-	CodeOwners bool
-}
-
-// SetRuleset sets a repository's only ruleset.
-func (s *Site) SetRuleset(r *standin.Repo, rules Ruleset) {
-	s.Do(func() { s.hub.rulesets[r.Model] = rules })
-}
-
-// CheckRun is a job of Actions.
+// CheckRun is a job of Actions, or else a check of some private App.
 type CheckRun struct {
-	Name, Workflow string
+	Name     string
+	Workflow Workflow
 	// Conclusion is as in GraphQL, such as "SUCCESS", or empty while it runs.
 	Conclusion string
+	// Suite is that of its whole workflow, if it differs. "RUNNING" stands for none.
+	Suite      string
+	PrivateApp bool
 
 	started time.Time
+}
+
+func (run CheckRun) suiteConclusion() string {
+	return strings.TrimSuffix(cmp.Or(run.Suite, run.Conclusion), "RUNNING")
 }
 
 // AddCheckRun adds one to a pull request's head. It replaces any of its name.
@@ -49,11 +43,7 @@ func (s *Site) SetThreads(p *standin.Pull, resolved ...bool) {
 	s.Do(func() { s.hub.threads[p.Model] = resolved })
 }
 
-func (h *hub) requiredChecks(p *model.Pull) []string {
-	return slices.Concat(p.Repo.Protections[p.BaseBranch].Contexts, h.rulesets[p.Repo].Checks)
-}
-
-// results says, by name and by workflow, whether each check on the head has passed.
+// results says, by name, whether each check on the head has passed.
 func (h *hub) results(p *model.Pull) map[string]bool {
 	passed := map[string]bool{}
 	for name, s := range p.Repo.NewestStatuses(p.Head) {
@@ -61,29 +51,39 @@ func (h *hub) results(p *model.Pull) map[string]bool {
 	}
 	for _, run := range h.checkRuns[p.Head] {
 		passed[run.Name] = slices.Contains([]string{"SUCCESS", "SKIPPED", "NEUTRAL"}, run.Conclusion)
-		passed[cmp.Or(run.Workflow, run.Name)] = passed[run.Name]
 	}
 	return passed
 }
 
 // block is GitHub's reason not to merge, if the base's rules give one.
 func (h *hub) block(p *model.Pull) string {
-	rules, results := h.rulesets[p.Repo], h.results(p)
-	needed := max(rules.Approvals, p.Repo.Protections[p.BaseBranch].Approvals)
+	rules, results := h.rulesOf(p.Repo, h.rulesBranch(p)), h.results(p)
+	needed := max(rules.Approvals, p.Repo.Protections[h.rulesBranch(p)].Approvals)
 	if approvals, objections := p.Standing(); needed > 0 && (approvals < needed || objections > 0) {
 		return fmt.Sprintf("At least %d approving review is required by reviewers with write access.", needed)
 	}
 	if rules.ResolvedThreads && slices.Contains(h.threads[p], false) {
 		return "A conversation must be resolved before this pull request can be merged."
 	}
-	for _, name := range append(h.requiredChecks(p), rules.Workflows...) {
-		if passed, reported := results[name]; !reported {
-			return fmt.Sprintf("Required status check %q is expected.", name)
-		} else if !passed {
-			return fmt.Sprintf("Required status check %q is failing.", name)
+	for _, want := range rules.Workflows {
+		if !slices.ContainsFunc(h.checkRuns[p.Head], func(run CheckRun) bool {
+			return run.Workflow == Workflow{want.Repo, want.Path, cmp.Or(want.Commit, run.Workflow.Commit)} && run.suiteConclusion() == "SUCCESS"
+		}) {
+			return "Required workflow has not passed."
 		}
 	}
-	return ""
+	required := h.requiredChecks(p)
+	lacking := filter(required, func(name string) bool { return !results[name] })
+	failing := filter(lacking, func(name string) bool { _, reported := results[name]; return reported })
+	switch {
+	case len(lacking) == 0:
+		return ""
+	case len(required) == 1:
+		return fmt.Sprintf("Required status check %q is %s.", lacking[0], []string{"expected", "failing"}[len(failing)])
+	case len(failing) > 0:
+		return fmt.Sprintf("%d of %d required status checks have not succeeded: %d failing.", len(lacking), len(required), len(failing))
+	}
+	return fmt.Sprintf("%d of %d required status checks have not succeeded: %[1]d expected.", len(lacking), len(required))
 }
 
 // verdict is GraphQL's mergeable and mergeStateStatus.
@@ -104,6 +104,26 @@ func (h *hub) verdict(p *model.Pull) (mergeable, state string) {
 	return "MERGEABLE", "CLEAN"
 }
 
+// whyNotMerge takes the empty method for the merge queue's.
+func (h *hub) whyNotMerge(p *model.Pull, method model.Method) string {
+	rules := h.rulesOf(p.Repo, h.rulesBranch(p))
+	linear := rules.LinearHistory || p.Repo.Protections[h.rulesBranch(p)].LinearHistory
+	switch mergeable, state := h.verdict(p); {
+	case mergeable != "MERGEABLE":
+		return "Pull Request is not mergeable"
+	case p.Draft:
+		return "Pull Request is still a draft"
+	case state == "BLOCKED":
+		return h.block(p)
+	case method == "":
+	case method == model.MergeCommit && linear:
+		return "Merge commits are not allowed on this repository."
+	case !slices.Contains(p.Repo.Methods, method), rules.Methods != nil && !slices.Contains(rules.Methods, method):
+		return fmt.Sprintf("The method %s is not allowed on this repository.", method)
+	}
+	return ""
+}
+
 func (h *hub) merge(r *request) reply {
 	var body struct {
 		SHA    string
@@ -117,17 +137,15 @@ func (h *hub) merge(r *request) reply {
 		return notJSON
 	}
 	method := cmp.Or(body.Method, model.MergeCommit)
-	switch mergeable, state := h.verdict(p); {
+	switch reason := h.whyNotMerge(p, method); {
 	case body.SHA != "" && body.SHA != p.ShownHead():
 		return refusal(http.StatusConflict, "Head branch was modified. Review and try the merge again.")
-	case mergeable != "MERGEABLE":
-		return refusal(http.StatusMethodNotAllowed, "Pull Request is not mergeable")
-	case p.Draft:
-		return refusal(http.StatusMethodNotAllowed, "Pull Request is still a draft")
-	case state == "BLOCKED":
-		return refusal(http.StatusMethodNotAllowed, h.block(p))
-	case !slices.Contains(r.repo.Methods, method):
-		return refusal(http.StatusMethodNotAllowed, fmt.Sprintf("The method %s is not allowed on this repository.", method))
+	case h.stacks[p] != nil:
+		return refusal(http.StatusForbidden, "Merging stacked pull requests via this endpoint is not supported.")
+	case h.rulesOf(p.Repo, p.BaseBranch).MergeQueue:
+		return refusal(http.StatusMethodNotAllowed, "Changes must be made through the merge queue")
+	case reason != "":
+		return refusal(http.StatusMethodNotAllowed, reason)
 	}
 	if err := p.Merge(r.account, method); err != nil {
 		return refusal(http.StatusInternalServerError, err.Error())

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"net/http"
+	"regexp"
 	"strconv"
 	"strings"
 
@@ -32,6 +33,10 @@ var routes = []route{
 	{"GET /app/installations", needsJWT, (*hub).listInstallations},
 	{"POST /app/installations/{installation_id}/access_tokens", needsJWT, (*hub).createToken},
 	{"GET" + inRepo + "/installation", needsJWT, (*hub).getInstallation},
+	{"GET /rate_limit", "", (*hub).getRateLimit},
+	{"GET" + inRepo + "/branches/{branch}", "contents=read", (*hub).getBranch},
+	{"PUT" + inRepo + "/pulls/{pull_number}/merge-async", "contents=write", (*hub).mergeAsync},
+	{"GET" + inRepo + "/pulls/{pull_number}/merge-async/{uuid}", "contents=read", (*hub).getAsyncResult},
 	{"GET" + inRepo + "/activity", "contents=read", (*hub).listActivity},
 	{"GET" + inRepo + "/collaborators/{username}/permission", "", (*hub).getPermission},
 	{"DELETE" + inRepo + "/git/refs/{ref...}", "contents=write", (*hub).deleteRef},
@@ -126,8 +131,21 @@ func (h *hub) authenticated(serve func(*request) reply) http.HandlerFunc {
 	}
 }
 
+var notifies = regexp.MustCompile(`^(POST|PUT) .*/(issues|pulls|comments|merge|merge-async)$`)
+
+// getRateLimit answers as an Enterprise Server does by default.
+func (*hub) getRateLimit(*request) reply {
+	return refusal(http.StatusNotFound, "Rate limiting is not enabled.")
+}
+
 func (h *hub) serveREST(route route, r *request) reply {
-	if allowance := h.spend(r, r.Method != http.MethodGet && r.app == nil); allowance.Exhausted {
+	cost := standin.Read
+	if notifies.MatchString(route.pattern) {
+		cost = standin.Notify
+	} else if r.Method != http.MethodGet && r.app == nil {
+		cost = standin.Write
+	}
+	if allowance := h.spend(r, "core", cost); allowance.Exhausted {
 		return refusal(http.StatusForbidden, "API rate limit exceeded for "+r.name()+".")
 	} else if allowance.Wait > 0 {
 		return tooFast
@@ -164,9 +182,10 @@ func (h *hub) redirect(r *request, name string) reply {
 var tooFast = refusal(http.StatusForbidden, "You have exceeded a secondary rate limit. Please wait a few minutes before you try again.")
 
 // spend counts a request, and describes the limits in the reply's headers.
-func (h *hub) spend(r *request, write bool) standin.Allowance {
-	a := h.site.Spend(r.name(), write)
+func (h *hub) spend(r *request, resource string, cost standin.Cost) standin.Allowance {
+	a := h.site.Spend(resource+" "+r.name(), cost)
 	if a.Limit > 0 {
+		r.header.Set("X-RateLimit-Resource", resource)
 		r.header.Set("X-RateLimit-Limit", strconv.Itoa(a.Limit))
 		r.header.Set("X-RateLimit-Remaining", strconv.Itoa(a.Remaining))
 		r.header.Set("X-RateLimit-Reset", strconv.FormatInt(a.Reset.Unix(), 10))

@@ -53,6 +53,7 @@ func (h *hub) createStatus(r *request) reply {
 	s := r.repo.SetStatus(commit, model.Status{
 		Context: cmp.Or(body.Context, "default"), State: body.State, Description: body.Description, URL: body.URL, Creator: r.account,
 	})
+	h.advanceQueue(r.repo)
 	return reply{http.StatusCreated, identified("SC", s.ID, object{
 		"url": h.apiURL(r.repo, "statuses/"+commit), "avatar_url": nil, "creator": h.user(s.Creator),
 		"state": s.State, "context": s.Context, "description": orNull(s.Description), "target_url": orNull(s.URL),
@@ -91,6 +92,10 @@ func (h *hub) recordPushes() {
 			h.pushes[e.Repo] = append(h.pushes[e.Repo], push{e, h.world.NewID(), e.Repo.Branches[e.Branch]})
 		}
 		notify(e)
+		if e.Kind == model.Pushed && h.entryOf(e.Pull) != nil {
+			h.dequeue(h.entryOf(e.Pull), "manual")
+			h.makeGroups(e.Repo)
+		}
 	}
 }
 

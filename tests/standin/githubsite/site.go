@@ -19,10 +19,14 @@ const (
 	GraphQLPath = "/api/graphql"
 )
 
-// HostedLimits are github.com's, for SetRateLimits. A site starts with none.
-var HostedLimits = standin.RateLimits{
-	Calls:  standin.Quota{Count: 5000, Window: time.Hour},
-	Writes: []standin.Quota{{Count: 80, Window: time.Minute}, {Count: 500, Window: time.Hour}},
+// HostedLimits are github.com's, for SetRateLimits, if a minute lasts that long. A site starts with none.
+// REST and GraphQL each have their own Calls. A write takes 5 of a minute's 900 points.
+func HostedLimits(minute time.Duration) standin.RateLimits {
+	return standin.RateLimits{
+		Calls:     standin.Quota{Count: 5000, Window: 60 * minute},
+		Writes:    []standin.Quota{{Count: 180, Window: minute}},
+		Notifying: []standin.Quota{{Count: 80, Window: minute}, {Count: 500, Window: 60 * minute}},
+	}
 }
 
 // Site is a running GitHub.
@@ -47,6 +51,11 @@ type hub struct {
 	checkRuns map[string][]CheckRun // by commit
 	threads   map[*model.Pull][]bool
 	pushes    map[*model.Repo][]push
+
+	queues       map[*model.Repo][]*queueEntry
+	stacks       map[*model.Pull][]*model.Pull
+	asyncResults map[string]object
+	old          bool
 }
 
 // Start starts a GitHub on which Atoll uses Bot's token.
@@ -55,6 +64,7 @@ func Start(t harness.T) *Site {
 	h := &hub{
 		leases: map[string]lease{}, tokens: map[*model.Account]Token{}, rulesets: map[*model.Repo]Ruleset{},
 		checkRuns: map[string][]CheckRun{}, threads: map[*model.Pull][]bool{}, pushes: map[*model.Repo][]push{},
+		queues: map[*model.Repo][]*queueEntry{}, stacks: map[*model.Pull][]*model.Pull{}, asyncResults: map[string]object{},
 	}
 	return &Site{hub: h, Site: standin.Start(t, "", func(site *standin.Site) standin.Front {
 		h.site, h.world, h.mux = site, site.World, h.newMux()
@@ -72,6 +82,9 @@ func StartWithApp(t harness.T) *Site {
 	s.Bot = harness.User{Name: s.App.account.Name}
 	return s
 }
+
+// MakeOld takes away what an older Enterprise Server lacks: stacks, asynchronous merges, and some fields of rules.
+func (s *Site) MakeOld() { s.Do(func() { s.hub.old = true }) }
 
 // NewRepo is standin.Site.NewRepo.
 func (s *Site) NewRepo(t harness.T, files map[string]string) *standin.Repo {

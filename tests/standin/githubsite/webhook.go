@@ -27,6 +27,8 @@ var events = map[model.EventKind]struct{ name, action string }{
 	model.Drafted:        {"pull_request", "converted_to_draft"},
 	model.Readied:        {"pull_request", "ready_for_review"},
 	model.Reviewed:       {"pull_request_review", "submitted"},
+	model.GroupMade:      {"merge_group", "checks_requested"},
+	model.Dequeued:       {"pull_request", "dequeued"},
 	model.Commented:      {"issue_comment", "created"},
 	model.CommentEdited:  {"issue_comment", "edited"},
 	model.CommentDeleted: {"issue_comment", "deleted"},
@@ -34,6 +36,9 @@ var events = map[model.EventKind]struct{ name, action string }{
 
 // Webhook sends the fields that tell events apart, not all that GitHub does.
 func (h *hub) Webhook(hook model.Hook, e model.Event) (http.Header, []byte) {
+	if _, sent := events[e.Kind]; !sent {
+		return nil, nil
+	}
 	body, _ := json.Marshal(h.payload(e)) // plain data
 	header := http.Header{"Content-Type": {"application/json"}, "User-Agent": {"GitHub-Hookshot/standin"}}
 	if hook.Form {
@@ -62,6 +67,10 @@ func (h *hub) payload(e model.Event) object {
 		return o
 	}
 	o["action"] = events[e.Kind].action
+	if e.Kind == model.GroupMade {
+		o["merge_group"] = object{"head_ref": "refs/heads/" + e.Branch, "head_sha": h.entryOf(e.Pull).group, "base_ref": "refs/heads/" + model.MainBranch}
+		return o
+	}
 	if c := e.Comment; c != nil {
 		issue := object{"number": c.Number}
 		if c.Pull != nil {

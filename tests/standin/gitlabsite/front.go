@@ -23,6 +23,7 @@ type front struct {
 	lags       Lags
 	collisions int
 	projects   map[*model.Repo]Project
+	boxes      map[*model.Pull]checkBoxes
 	members    []membership
 	tokens     map[*model.Account]Token
 	pipelines  map[*model.Repo][]*pipeline
@@ -34,7 +35,7 @@ type front struct {
 func newFront(site *standin.Site, options Options) *front {
 	f := &front{
 		site: site, world: site.World, options: options, mux: http.NewServeMux(),
-		projects: map[*model.Repo]Project{}, tokens: map[*model.Account]Token{},
+		projects: map[*model.Repo]Project{}, boxes: map[*model.Pull]checkBoxes{}, tokens: map[*model.Account]Token{},
 		pipelines: map[*model.Repo][]*pipeline{}, heads: map[*model.Pull]*pipeline{}, placed: map[int64]bool{},
 	}
 	const (
@@ -67,6 +68,7 @@ func newFront(site *standin.Site, options Options) *front {
 		"GET" + pull + "/approvals":                 (*call).getApprovals,
 		"GET" + pull + "/reviewers":                 (*call).listReviewers,
 		"PUT" + pull + "/reset_approvals":           (*call).resetApprovals,
+		"PUT" + pull:                                (*call).updatePull,
 		"PUT" + pull + "/merge":                     (*call).merge,
 		"GET" + pull + "/notes":                     (*call).listNotes,
 		"POST" + pull + "/notes":                    (*call).postNote,
@@ -139,7 +141,11 @@ func (c *call) authenticate() bool {
 }
 
 func (c *call) ration() bool {
-	a, h := c.site.Spend(c.who.Name, c.r.Method == http.MethodPost && strings.HasSuffix(c.r.URL.Path, "/notes")), c.w.Header()
+	cost := standin.Read
+	if c.r.Method == http.MethodPost && strings.HasSuffix(c.r.URL.Path, "/notes") {
+		cost = standin.Write
+	}
+	a, h := c.site.Spend(c.who.Name, cost), c.w.Header()
 	if a.Limit > 0 {
 		h.Set("RateLimit-Limit", strconv.Itoa(a.Limit))
 		h.Set("RateLimit-Remaining", strconv.Itoa(a.Remaining))

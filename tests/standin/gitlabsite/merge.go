@@ -3,6 +3,7 @@ package gitlabsite
 import (
 	"net/http"
 
+	"github.com/atoll/atoll/tests/standin"
 	"github.com/atoll/atoll/tests/standin/model"
 )
 
@@ -39,23 +40,51 @@ func (f *front) verdict(p *model.Pull) string {
 	return "ci_must_pass"
 }
 
+// checkBoxes are a merge request's own choices.
+type checkBoxes struct{ squash, autoMerge bool }
+
+// TickSquash ticks a merge request's box for squashing.
+func (s *Site) TickSquash(p *standin.Pull) {
+	s.Do(func() { s.front.boxes[p.Model] = checkBoxes{squash: true} })
+}
+
+// LeaveTrain takes a merge request off its train, and reports whether it was on one.
+func (s *Site) LeaveTrain(p *standin.Pull) (was bool) {
+	s.Do(func() { was, s.front.boxes[p.Model] = s.front.boxes[p.Model].autoMerge, checkBoxes{} })
+	return was
+}
+
+func (c *call) updatePull() {
+	var change struct{ Squash *bool }
+	if c.read(&change) {
+		if change.Squash != nil {
+			c.boxes[c.pull] = checkBoxes{*change.Squash, c.boxes[c.pull].autoMerge}
+		}
+		c.getPull()
+	}
+}
+
 func (c *call) merge() {
 	var order struct {
 		SHA          string `json:"sha"`
 		Squash       bool   `json:"squash"`
+		AutoMerge    bool   `json:"auto_merge"`
 		RemoveSource bool   `json:"should_remove_source_branch"`
 	}
 	switch p := c.pull; {
 	case !c.read(&order):
 	case c.role < Developer, c.role < Maintainer && c.settings(c.repo).OnlyMaintainersMerge:
 		c.fail(http.StatusUnauthorized, "401 Unauthorized")
-	case c.verdict(p) != "mergeable":
+	case c.verdict(p) != "mergeable", c.settings(c.repo).MergeTrains && !order.AutoMerge:
 		c.fail(http.StatusMethodNotAllowed, "405 Method Not Allowed")
 	case order.SHA != "" && order.SHA != p.Head:
 		c.fail(http.StatusConflict, "SHA does not match HEAD of source branch: "+p.Head)
+	case c.settings(c.repo).MergeTrains:
+		c.boxes[p] = checkBoxes{squash: c.boxes[p].squash || order.Squash, autoMerge: true}
+		c.getPull()
 	default:
 		method := model.MergeCommit
-		if order.Squash {
+		if order.Squash || c.boxes[p].squash {
 			method = model.Squash
 		}
 		err := p.Merge(c.who, method)

@@ -26,6 +26,7 @@ func (c *call) getProject() {
 		"default_branch": model.MainBranch, "visibility": "private", "archived": false,
 		"merge_method": "merge", "merge_requests_access_level": "enabled",
 		"only_allow_merge_if_pipeline_succeeds": settings.PipelinesMustSucceed,
+		"merge_trains_enabled":                  settings.MergeTrains,
 		"allow_merge_on_skipped_pipeline":       settings.SkippedSucceeds,
 	})
 }

@@ -47,6 +47,7 @@ func (f *front) basicPull(p *model.Pull) object {
 		"title": title(p.Title, p.Draft), "description": nil, "draft": p.Draft, "state": state(p), "labels": append([]string{}, p.Labels...),
 		"source_branch": p.Branch, "target_branch": p.BaseBranch, "sha": nil, "author": user(p.Author), "web_url": f.PullURL(p),
 		"created_at": stamp(p.Created), "updated_at": stamp(updated(p)), "detailed_merge_status": "unchecked",
+		"squash": f.boxes[p].squash, "merge_when_pipeline_succeeds": f.boxes[p].autoMerge && p.Open,
 		"blocking_discussions_resolved": !f.settings(p.Repo).UnresolvedThreads,
 	}
 	if !p.Source.Deleted {

@@ -77,6 +77,8 @@ type Project struct {
 	OnlyMaintainersMerge bool
 	// UnresolvedThreads holds back all its merge requests.
 	UnresolvedThreads bool
+	// MergeTrains are enforced. A merge request stays on its train until the test merges it, or calls LeaveTrain.
+	MergeTrains bool
 }
 
 // Configure replaces a project's settings.

@@ -27,6 +27,11 @@ const (
 	Commented
 	CommentEdited
 	CommentDeleted
+	// ForcePushed follows the Pushed of a head that lacks the old one.
+	ForcePushed
+	// GroupMade has the merge group's Branch, and Dequeued its reason in Before.
+	GroupMade
+	Dequeued
 )
 
 // Event is something that a forge may send a webhook about.

@@ -72,7 +72,13 @@ func (p *Pull) Merge(by *Account, method Method) error {
 			return err
 		}
 	}
-	if _, err := r.Git("update-ref", "refs/heads/"+p.BaseBranch, tip, base); err != nil {
+	return p.MergeAs(by, tip)
+}
+
+// MergeAs merges the pull request by moving its base to tip.
+func (p *Pull) MergeAs(by *Account, tip string) error {
+	r := p.Repo
+	if _, err := r.Git("update-ref", "refs/heads/"+p.BaseBranch, tip); err != nil {
 		return err
 	}
 	p.Open, p.Merged, p.MergeCommit, p.MergedBy, p.MergedAt = false, true, tip, by, time.Now()

@@ -71,7 +71,7 @@ func (p *Pull) happen(kind EventKind, by *Account, before string) {
 func (p *Pull) setHeadRef() (err error) {
 	if ref := p.Repo.world.HeadRef(p.Number); p.Source == p.Repo {
 		_, err = p.Repo.Git("update-ref", ref, p.Head)
-	} else {
+	} else if !p.Repo.world.Delays.ForkCommits {
 		_, err = p.Repo.Git("fetch", "--quiet", p.Source.Dir, "+"+p.Head+":"+ref)
 	}
 	return err
@@ -89,6 +89,30 @@ func (p *Pull) follow(by *Account) error {
 	}
 	p.happen(Pushed, by, p.formerHead)
 	return nil
+}
+
+// ForcePush replaces the branch with one commit on top of MainBranch.
+func (p *Pull) ForcePush(by *Account, files map[string]string) error {
+	delete(p.Source.Branches, p.Branch)
+	_, err := p.Source.Git("update-ref", "-d", "refs/heads/"+p.Branch)
+	if err == nil {
+		_, err = p.Source.Commit(by, p.Branch, files, nil)
+	}
+	p.happen(ForcePushed, by, "")
+	return err
+}
+
+// SetDelays changes the delays. Commits that were held back in forks may then arrive.
+func (w *World) SetDelays(d Delays) {
+	arrive := w.Delays.ForkCommits && !d.ForkCommits
+	w.Delays = d
+	for _, r := range w.Repos {
+		for _, p := range r.Pulls {
+			if arrive {
+				_ = p.setHeadRef() // its fork may be gone
+			}
+		}
+	}
 }
 
 // Close closes the pull request without merging it.

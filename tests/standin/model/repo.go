@@ -59,6 +59,8 @@ type Protection struct {
 	// Contexts must have succeeded on the head.
 	Contexts  []string
 	Approvals int
+	// LinearHistory rules out merge commits.
+	LinearHistory bool
 }
 
 // Status is a commit status.

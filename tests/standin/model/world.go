@@ -39,6 +39,8 @@ type Delays struct {
 	Head time.Duration
 	// Verdict is how long mergeability takes to compute, once it is asked for.
 	Verdict time.Duration
+	// ForkCommits keeps a fork's commits from reaching the repository of its pull request.
+	ForkCommits bool
 }
 
 // NewID returns an id that is greater than all before it, and needs more than 32 bits.
