@@ -28,6 +28,9 @@ func (f *Forge) CanWrite(ctx context.Context, repo fsm.Repo, user string, hint f
 		}
 		return hint == fsm.AccessWrite, nil
 	}
+	if !writes && err == nil {
+		err = t.checkSeesAllMembers(ctx)
+	}
 	return writes, err
 }
 

@@ -31,6 +31,10 @@ func (f *Forge) Examine(ctx context.Context, repos []fsm.Repo) []forge.Finding {
 		return []forge.Finding{{Check: "token", Seen: err.Error(), Remedy: remedy}}
 	}
 	findings := []forge.Finding{{Check: "token", Seen: "it is " + user.Username + "'s", Now: now}}
+	if f.projectToken.Load() {
+		// The token cannot find out whether there is such a group, so this is no fault.
+		findings = append(findings, forge.Finding{Check: "token kind", Seen: projectTokenGap})
+	}
 	findings = append(findings, f.examineToken(ctx, now)...)
 	for _, repo := range repos {
 		finding := forge.Finding{Check: "access to " + repo.Name}

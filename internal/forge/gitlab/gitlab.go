@@ -48,6 +48,8 @@ type Forge struct {
 
 	// account is the id of the token's account, or 0 until GitLab has told us.
 	account atomic.Int64
+	// projectToken says whether that is a project access token's. It is set before account.
+	projectToken atomic.Bool
 	// statusTargets caches where the statuses of each commit go.
 	statusTargets cache[pullCommit, statusTarget]
 	// missing records since when each merge request that may be new has been
@@ -127,6 +129,7 @@ func (f *Forge) identify(ctx context.Context) (*sdk.User, time.Time, error) {
 	if user == nil || user.ID <= 0 {
 		return nil, time.Time{}, t.broken("the answer names no account")
 	}
+	f.projectToken.Store(user.Bot && projectBot.MatchString(user.Username))
 	f.account.Store(user.ID)
 	return user, forge.ServerTime(resp.Header), nil
 }

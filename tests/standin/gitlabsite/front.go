@@ -24,6 +24,7 @@ type front struct {
 	collisions int
 	projects   map[*model.Repo]Project
 	members    []membership
+	invited    []invitation
 	tokens     map[*model.Account]Token
 	pipelines  map[*model.Repo][]*pipeline
 	heads      map[*model.Pull]*pipeline

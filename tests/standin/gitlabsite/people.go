@@ -21,8 +21,13 @@ func within(path, group string) bool {
 	return strings.HasPrefix(strings.ToLower(path)+"/", strings.ToLower(group)+"/")
 }
 
-// groupRole includes what is inherited. A team's parent has invited it.
-func (f *front) groupRole(group string, who *model.Account) (role Role) {
+// groupRole includes what is inherited, and what comes by invitation.
+func (f *front) groupRole(group string, who *model.Account) Role {
+	return max(f.ownRole(group, who), f.invitedRole(group, who, who))
+}
+
+// ownRole leaves out Site.Invite. A team's parent has invited it.
+func (f *front) ownRole(group string, who *model.Account) (role Role) {
 	for _, m := range f.members {
 		if m.who == who && within(group, m.group) {
 			role = max(role, m.role)
@@ -91,12 +96,15 @@ func (c *call) listDescendants() {
 
 func (c *call) listGroupMembers() {
 	if group, ok := c.group(); ok {
-		c.listMembers(func(a *model.Account) Role { return c.groupRole(group, a) })
+		c.listMembers(func(a *model.Account) Role { return max(c.ownRole(group, a), c.invitedRole(group, a, c.who)) })
 	}
 }
 
 func (c *call) listProjectMembers() {
-	c.listMembers(func(a *model.Account) Role { return c.projectRole(c.repo, a) })
+	group := c.repo.Owner.Name
+	c.listMembers(func(a *model.Account) Role {
+		return max(roles[c.repo.Right(a)], c.ownRole(group, a), c.invitedRole(group, a, c.who))
+	})
 }
 
 // listMembers takes the query as part of a name.
@@ -112,7 +120,9 @@ func (c *call) listMembers(roleOf func(*model.Account) Role) {
 	c.page(items)
 }
 
-func (c *call) isBot() bool { return c.who.Name == c.site.Bot.Name }
+func (c *call) isBot() bool {
+	return c.who.Name == c.site.Bot.Name || strings.HasPrefix(c.who.Name, "project_")
+}
 
 func (c *call) getUser() {
 	self := user(c.who)
