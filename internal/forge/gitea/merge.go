@@ -72,9 +72,10 @@ func (f *Forge) Merge(ctx context.Context, id fsm.PullID, head fsm.Commit, optio
 }
 
 type mergeOption struct {
-	Style        sdk.MergeStyle `json:"Do"`
-	Head         fsm.Commit     `json:"head_commit_id"`
-	DeleteBranch bool           `json:"delete_branch_after_merge"`
+	Style sdk.MergeStyle `json:"Do"`
+	Head  fsm.Commit     `json:"head_commit_id"`
+	// DeleteBranch is left out unless it is set, since false would override the repository's default.
+	DeleteBranch bool `json:"delete_branch_after_merge,omitempty"`
 }
 
 // postMerge bypasses the SDK, which drops Gitea's reason for refusing.
