@@ -56,7 +56,7 @@ func (f *Forge) OwnComments(ctx context.Context, id fsm.PullID) ([]forge.Comment
 	if err != nil {
 		return nil, forge.Refusal(op, err)
 	}
-	self, err := f.self(ctx)
+	self, err := f.self(ctx, at)
 	if err != nil {
 		return nil, err
 	}

@@ -2,6 +2,7 @@ package gitea
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 
@@ -13,41 +14,45 @@ import (
 
 // Examine implements forge.Forge.
 func (f *Forge) Examine(ctx context.Context, repos []fsm.Repo) []forge.Finding {
-	token := forge.Finding{Check: "token"}
-	user, resp, err := f.api(ctx).GetMyUserInfo()
+	user, now, err := f.askUser(ctx)
 	if err != nil {
-		failure := f.failed("identify the token's account", resp, err)
-		token.Seen, token.Remedy = failure.Error(), "Make a token with the scopes read:user, write:issue and write:repository, and give it to --gitea-token."
-		if failure.Status != http.StatusUnauthorized && failure.Status != http.StatusForbidden {
-			token.Remedy = "Check that --gitea-base-url is Gitea's front page, and that this machine can reach it."
+		remedy := "Check that --gitea-base-url is Gitea's front page, and that this machine can reach it."
+		if e, ok := errors.AsType[*forge.Error](err); ok && (e.Status == http.StatusUnauthorized || e.Status == http.StatusForbidden) {
+			remedy = "Make a token with the scopes read:user, write:issue and write:repository, and give it to --gitea-token."
 		}
-		return []forge.Finding{token}
+		return []forge.Finding{{Check: "token", Seen: err.Error(), Remedy: remedy}}
 	}
-	token.Seen, token.Now = "it is "+user.UserName+"'s", forge.ServerTime(resp.Header)
-	findings := []forge.Finding{token}
+	name, seen := "the token's account", "it is valid and lacks read:user, so --gitea-user must name its account"
+	if user != nil {
+		name, seen = user.UserName, "it is "+user.UserName+"'s"
+	}
+	findings := []forge.Finding{{Check: "token", Seen: seen, Now: now}}
 	for _, repo := range repos {
 		finding := forge.Finding{Check: "access to " + repo.Name, Seen: "it may write"}
-		if err := f.examineRepo(ctx, repo); err != nil {
+		at, err := f.locate(repo)
+		if err == nil {
+			err = f.examineRepo(ctx, at)
+		}
+		if err != nil {
 			finding.Seen = err.Error()
-			finding.Remedy = fmt.Sprintf("Give %s write access to the repository, and the token the scopes write:issue and write:repository.", user.UserName)
+			finding.Remedy = fmt.Sprintf("Give %s write access to the repository, and the token the scopes write:issue and write:repository.", name)
+		} else if _, err := f.self(ctx, at); err != nil {
+			finding.Seen = err.Error()
+			finding.Remedy = "Give the token the scope read:user. Or else set --gitea-user to its account, which must not be an admin of the repository."
 		}
 		findings = append(findings, finding)
 	}
 	return findings
 }
 
-func (f *Forge) examineRepo(ctx context.Context, repo fsm.Repo) error {
+func (f *Forge) examineRepo(ctx context.Context, at repoPath) error {
 	const op = "read the repository"
-	at, err := f.locate(repo)
-	if err != nil {
-		return err
-	}
 	raw, resp, err := f.api(ctx).GetRepo(at.owner, at.name)
 	if err != nil {
 		return f.failed(op, resp, err)
 	}
 	if raw.Permissions == nil || !raw.Permissions.Push {
-		return fmt.Errorf("the account may only read %s", repo.Name)
+		return fmt.Errorf("the account may only read %s/%s", at.owner, at.name)
 	}
 	// A token's scopes cannot be read. But Gitea checks the scope before it
 	// looks up the target, so a write to something that cannot exist reveals a

@@ -1,7 +1,8 @@
 // Package gitea adapts Gitea to forge.Forge.
 //
-// The token needs the scopes read:user, write:issue and write:repository, and
-// its account needs write access to the repositories, but not admin.
+// The token needs the scopes write:issue and write:repository, and its account
+// needs write access to the repositories, but not admin. Without read:user too,
+// Config.User must name that account.
 package gitea
 
 import (
@@ -26,7 +27,7 @@ type Config struct {
 	// BaseURL is Gitea's front page, which may lie below a path.
 	BaseURL string
 	// User is the name by which comments address Atoll. It need not be the
-	// token's account.
+	// token's account if the token has the scope read:user.
 	User          string
 	Token         string
 	WebhookSecret string
@@ -95,30 +96,6 @@ func (f *Forge) Login() string { return f.config.User }
 // Limits implements forge.Forge.
 func (*Forge) Limits() forge.Limits {
 	return forge.Limits{Comment: 1_000_000, StatusDescription: 255}
-}
-
-// Ping implements forge.Forge.
-func (f *Forge) Ping(ctx context.Context) error {
-	const op = "identify the token's account"
-	user, resp, err := f.api(ctx).GetMyUserInfo()
-	if err != nil {
-		return f.failed(op, resp, err)
-	}
-	if user.ID <= 0 {
-		return forge.BadResponse(op, errors.New("the answer names no account"))
-	}
-	f.account.Store(user.ID)
-	return nil
-}
-
-// self returns the id of the token's account, which survives a rename.
-func (f *Forge) self(ctx context.Context) (int64, error) {
-	if f.account.Load() == 0 {
-		if err := f.Ping(ctx); err != nil {
-			return 0, err
-		}
-	}
-	return f.account.Load(), nil
 }
 
 // Remote implements forge.Forge.

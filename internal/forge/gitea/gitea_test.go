@@ -76,12 +76,6 @@ func TestOddInputIsNeverSent(t *testing.T) {
 func TestPing(t *testing.T) {
 	t.Parallel()
 	g := server()
-	err := connect(t, g.URL, g.NewToken(t, g.Bot, "write:issue", "write:repository")).Ping(t.Context())
-	wantFault(t, err, forge.Refused)
-	if !strings.Contains(fmt.Sprint(err), "read:user") {
-		t.Errorf("%v does not name the missing scope", err)
-	}
-
 	target, err := url.Parse(g.URL)
 	must(t, err)
 	proxy := httptest.NewServer(http.StripPrefix("/gitea", httputil.NewSingleHostReverseProxy(target)))

@@ -18,9 +18,9 @@ func (f *Forge) OwnIssues(ctx context.Context, repo fsm.Repo) (issues []forge.Is
 		return nil, forge.Refusal(op, err)
 	}
 	// The filter takes a name, and the configured one need not be the token's.
-	self, resp, err := f.api(ctx).GetMyUserInfo()
+	self, err := f.identify(ctx, at)
 	if err != nil {
-		return nil, f.failed(op, resp, err)
+		return nil, err
 	}
 	listed, _, err := listAll(f, op,
 		func(i *sdk.Issue) int64 { return i.Index },
