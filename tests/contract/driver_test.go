@@ -41,8 +41,6 @@ const (
 
 // traits are the ways in which forges may differ within the contract.
 type traits struct {
-	// Drafts is set if Pull.Draft is ever set, and pull.SetDraft works.
-	Drafts bool
 	// NoObjections is set if a review cannot be model.RequestChanges.
 	NoObjections bool
 	// ListsNoBase is set if OpenPulls leaves State.Base empty.

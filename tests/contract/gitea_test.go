@@ -101,9 +101,19 @@ type giteaPull struct {
 	r giteaRepo
 }
 
-func (p giteaPull) ID() fsm.PullID             { return fsm.PullID{Repo: p.r.ID(), Number: p.Number} }
-func (p giteaPull) Link() string               { return p.URL }
-func (giteaPull) SetDraft(t harness.T, _ bool) { t.Fatalf("Gitea's drafts mean nothing to Atoll") }
+func (p giteaPull) ID() fsm.PullID { return fsm.PullID{Repo: p.r.ID(), Number: p.Number} }
+func (p giteaPull) Link() string   { return p.URL }
+
+func (p giteaPull) SetDraft(t harness.T, draft bool) {
+	t.Helper()
+	now, _, err := p.r.api().GetPullRequest(p.r.Owner, p.r.Name, p.Number)
+	must(t, err)
+	title := strings.TrimPrefix(now.Title, "WIP: ")
+	if draft {
+		title = "WIP: " + title
+	}
+	p.Retitle(t, title)
+}
 
 func (p giteaPull) DeleteFork(t harness.T) {
 	t.Helper()

@@ -39,7 +39,7 @@ func (d githubDriver) lagging() githubDriver {
 	return d
 }
 
-func (githubDriver) Traits() traits { return traits{Drafts: true} }
+func (githubDriver) Traits() traits { return traits{} }
 
 func (d githubDriver) NewRepo(t *testing.T) repo { return d.newRepo(t) }
 

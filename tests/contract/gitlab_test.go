@@ -39,7 +39,7 @@ func startGitLab(t *testing.T, options gitlabsite.Options) gitlabDriver {
 }
 
 func (gitlabDriver) Traits() traits {
-	return traits{Drafts: true, ListsNoBase: true, HidesForks: true, TeamPaths: true}
+	return traits{ListsNoBase: true, HidesForks: true, TeamPaths: true}
 }
 
 func (d gitlabDriver) Connect(t *testing.T, as credential) forge.Forge {

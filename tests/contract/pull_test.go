@@ -49,11 +49,9 @@ func checkPull(t *testing.T, d driver) {
 
 	p.Label(t, "urgent")
 	equal(t, "labels", get(t, f, p).Labels, []string{"urgent"})
-	if d.Traits().Drafts {
-		for _, draft := range []bool{true, false} {
-			p.SetDraft(t, draft)
-			equal(t, "draft", get(t, f, p).Draft, draft)
-		}
+	for _, draft := range []bool{true, false} {
+		p.SetDraft(t, draft)
+		equal(t, "draft", get(t, f, p).Draft, draft)
 	}
 
 	p.Close(t)

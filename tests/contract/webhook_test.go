@@ -104,11 +104,9 @@ func checkWebhooks(t *testing.T, d driver) {
 
 	p.Retarget(t, "release")
 	expect("a new base", changed)
-	if d.Traits().Drafts {
-		p.SetDraft(t, true)
-		p.SetDraft(t, false)
-		expect("leaving draft", changed)
-	}
+	p.SetDraft(t, true)
+	p.SetDraft(t, false)
+	expect("leaving draft", changed)
 	p.Close(t)
 	expect("closing", changed)
 	p.Reopen(t)

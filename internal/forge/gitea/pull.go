@@ -116,7 +116,8 @@ func (f *Forge) MergedSince(ctx context.Context, repo fsm.Repo, since time.Time)
 	}
 }
 
-// ChangedSince implements forge.Forge.
+// ChangedSince implements forge.Forge. Leaving draft counts too, since that
+// starts the autoplan.
 func (f *Forge) ChangedSince(ctx context.Context, id fsm.PullID, since time.Time) (bool, error) {
 	const op = "read the pull request's timeline"
 	at, err := f.locate(id.Repo)
@@ -133,7 +134,8 @@ func (f *Forge) ChangedSince(ctx context.Context, id fsm.PullID, since time.Time
 			return false, f.failed(op, resp, err)
 		}
 		changed := slices.ContainsFunc(entries, func(e *sdk.TimelineComment) bool {
-			return e != nil && !e.Created.Before(since) && slices.Contains([]string{"pull_push", "change_target_branch", "reopen"}, e.Type)
+			return e != nil && !e.Created.Before(since) &&
+				(slices.Contains([]string{"pull_push", "change_target_branch", "reopen"}, e.Type) || e.Type == "change_title" && endsDraft(e.OldTitle, e.NewTitle))
 		})
 		if changed || len(entries) == 0 {
 			return changed, nil
@@ -170,9 +172,8 @@ func toPull(repo fsm.Repo, raw *sdk.PullRequest, now time.Time) (forge.Pull, err
 	if raw.HasMerged && raw.Merged != nil && raw.MergedCommitID != nil {
 		merge = forge.Merged{Commit: fsm.Commit(*raw.MergedCommitID), Base: fsm.Commit(raw.MergeBase), By: login(raw.MergedBy), At: *raw.Merged}
 	}
-	// Draft stays unset, because teams on Gitea expect drafts to be
-	// autoplanned.
 	return forge.Pull{
+		Draft:  raw.Draft,
 		Labels: labels,
 		Merge:  merge,
 		ID:     fsm.PullID{Repo: repo, Number: raw.Index},

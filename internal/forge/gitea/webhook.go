@@ -31,11 +31,16 @@ type payload struct {
 	} `json:"sender"`
 
 	// These fields are set in a pull request's webhook.
-	Number  int64 `json:"number"`
+	Number int64 `json:"number"`
+	Pull   struct {
+		Title string `json:"title"`
+	} `json:"pull_request"`
 	Changes struct {
-		Title *struct{} `json:"title"`
-		Body  *struct{} `json:"body"`
-		Ref   *struct{} `json:"ref"`
+		Title *struct {
+			From string `json:"from"`
+		} `json:"title"`
+		Body *struct{} `json:"body"`
+		Ref  *struct{} `json:"ref"`
 	} `json:"changes"`
 
 	// These fields are set in a comment's webhook.
@@ -129,7 +134,9 @@ func (f *Forge) pullDelivery(p *payload) (forge.Delivery, error) {
 		kind = forge.Opened
 	case "synchronized", "closed", "reopened", "deleted":
 	case "edited":
-		if c := p.Changes; c.Ref == nil && (c.Title != nil || c.Body != nil) {
+		c := p.Changes
+		readied := c.Title != nil && endsDraft(c.Title.From, p.Pull.Title)
+		if !readied && c.Ref == nil && (c.Title != nil || c.Body != nil) {
 			return forge.Ignored("a new title or description"), nil
 		}
 	default:
