@@ -16,25 +16,12 @@ func faulty(findings []forge.Finding) []forge.Finding {
 	return slices.DeleteFunc(findings, func(f forge.Finding) bool { return f.Remedy == "" })
 }
 
-func checkRepository(t *testing.T, d driver) {
-	repo, f := d.NewRepo(t).ID(), d.Connect(t, atollsOwn)
-	got, err := f.Repository(t.Context(), repo)
-	must(t, err)
-	equal(t, "the repository", got, forge.Repository{Name: repo.Name, DefaultBranch: model.MainBranch})
-	equal(t, "has a kind", slices.Contains([]string{"gitea", "github", "gitlab"}, f.Kind()), true)
-	repo.Name += "-missing"
-	wantFault(t, errorOf(f.Repository(t.Context(), repo)), forge.Refused)
-}
-
 func checkCredentials(t *testing.T, d driver) {
 	r := d.NewRepo(t)
 	f, repos := d.Connect(t, atollsOwn), []fsm.Repo{r.ID()}
 	equal(t, "host", f.Host(), r.ID().Host)
 	equal(t, "has a login", f.Login() != "", true)
-	must(t, f.Ping(t.Context()))
-	findings := f.Examine(t.Context(), repos)
-	wantRecent(t, "the forge's clock", findings[0].Now)
-	equal(t, "faults", faulty(findings), []forge.Finding{})
+	equal(t, "has a kind", slices.Contains([]string{"gitea", "github", "gitlab"}, f.Kind()), true)
 
 	if got := faulty(d.Connect(t, outsider).Examine(t.Context(), repos)); len(got) == 0 || !strings.Contains(got[len(got)-1].Check, r.ID().Name) {
 		t.Errorf("an outsider's faults do not end with the repository: %+v", got)

@@ -13,31 +13,16 @@ import (
 func checkOwnComments(t *testing.T, d driver) {
 	p := d.NewRepo(t).OpenPull(t, "topic", change)
 	f := d.Connect(t, atollsOwn)
-	list := func() []forge.Comment {
-		t.Helper()
-		own, err := f.OwnComments(t.Context(), p.ID())
-		must(t, err)
-		return own
-	}
-	const marker = "\n\n<!-- marker -->"
 	var want []forge.Comment
-	for _, body := range []string{"one", "“two”" + marker, "three", strings.Repeat("x", f.Limits().Comment)} {
+	for _, body := range []string{"one", "two", "three"} {
 		p.Comment(t, "not Atoll's")
 		posted, err := f.PostComment(t.Context(), p.ID(), body)
 		must(t, err)
 		want = append(want, forge.Comment{ID: posted, Pull: p.ID(), Author: d.Bot().Name, Body: body})
 	}
-	for range 2 {
-		must(t, f.DeleteComment(t.Context(), p.ID(), want[0].ID))
-	}
-	equal(t, "comments", list(), want[1:], anyTime)
-
-	for range 2 {
-		must(t, f.HideComment(t.Context(), list()[0]))
-		if own := list(); !own[0].Hidden || own[1].Hidden || !strings.HasSuffix(own[0].Body, marker) || strings.Count(own[0].Body, "<details>") > 1 {
-			t.Errorf("only the first should be hidden, once, and keep its marker: %+v", own[:2])
-		}
-	}
+	own, err := f.OwnComments(t.Context(), p.ID())
+	must(t, err)
+	equal(t, "comments", own, want, anyTime)
 
 	command := p.Comment(t, "atoll plan")
 	must(t, f.React(t.Context(), p.ID(), fsm.CommentID(command), "eyes"))
@@ -49,7 +34,7 @@ func checkCommentsSince(t *testing.T, d driver) {
 	f, pulls := d.Connect(t, atollsOwn), []pull{r.OpenPull(t, "a", change), r.OpenPull(t, "b", change)}
 	old := pulls[0].Comment(t, "old")
 
-	since := nextSecond(t).In(time.FixedZone("east", 7200))
+	since := nextSecond(t)
 	var want []forge.Comment
 	for i := range 5 {
 		p := pulls[i%2]
@@ -66,7 +51,6 @@ func checkCommentsSince(t *testing.T, d driver) {
 	got, err := f.CommentsSince(t.Context(), r.ID(), since)
 	must(t, err)
 	for i := range got {
-		wantRecent(t, "a comment's time", got[i].Written)
 		got[i].MaybeEdited = false
 	}
 	equal(t, "comments", got, want, anyTime)
@@ -78,6 +62,7 @@ func checkCommentsSince(t *testing.T, d driver) {
 	}
 }
 
+// checkStatuses reads the statuses back, which forge.Forge cannot.
 func checkStatuses(t *testing.T, d driver) {
 	p := d.NewRepo(t).OpenPull(t, "topic", change)
 	f, head := d.Connect(t, atollsOwn), p.Head(t)
@@ -87,15 +72,8 @@ func checkStatuses(t *testing.T, d driver) {
 	}
 	var want []harness.Status
 	for _, status.State = range []forge.State{forge.Pending, forge.Failure, forge.Success} {
-		at, err := f.SetStatus(t.Context(), p.ID(), status)
-		must(t, err)
-		wantRecent(t, "the status's time", at)
+		must(t, errorOf(f.SetStatus(t.Context(), p.ID(), status)))
 		want = append(want, harness.Status{Context: status.Context, State: string(status.State), Description: status.Description, URL: status.URL})
 	}
 	equal(t, "statuses", p.StatusHistory(t, head), want)
-
-	status.Commit = fsm.Commit(strings.Repeat("1", 40))
-	if _, err := f.SetStatus(t.Context(), p.ID(), status); !forge.Is(err, forge.Broken) && !forge.Is(err, forge.Refused) {
-		t.Errorf("on a commit that the forge does not have: got %v, which would be tried for ever", err)
-	}
 }

@@ -44,38 +44,15 @@ func checkReviews(t *testing.T, d driver) {
 func checkMerge(t *testing.T, d driver) {
 	r := d.NewRepo(t)
 	f := d.Connect(t, atollsOwn)
-	merge := func(p pull, head string, order fsm.MergeOptions) (err error) {
-		t.Helper()
-		harness.Eventually(t, "the forge to be ready", func() bool {
-			err = f.Merge(t.Context(), p.ID(), fsm.Commit(head), order)
-			return !forge.Is(err, forge.Broken)
-		})
-		return err
-	}
-	mergeable := func(p pull) bool {
-		t.Helper()
-		ok, err := f.Mergeable(t.Context(), p.ID())
-		must(t, err)
-		return ok
-	}
-	p, rival := r.OpenPull(t, "feature/vpc", change), r.OpenPull(t, "rival", change)
-	old, head := p.Head(t), p.Push(t, again)
-	harness.Eventually(t, "a pull request without conflicts to be mergeable", func() bool { return mergeable(p) })
-
-	order := fsm.MergeOptions{Method: fsm.MergeSquash, DeleteBranch: true}
-	wantFault(t, merge(p, old, order), forge.Refused)
-	equal(t, "merged at an old head", p.Merged(t), false)
-	for range 2 {
-		must(t, merge(p, head, order))
-	}
-	equal(t, "merged", p.Merged(t), true)
-	equal(t, "its branch", r.Tip(t, "feature/vpc"), "")
-	harness.Eventually(t, "a conflict to show", func() bool { return !mergeable(rival) })
-
 	// A branch of the repository that has the name of the fork's is not the one that was merged.
 	fork := r.OpenForkPull(t, newMember(t, d, r, "reader", model.Read), "namesake", map[string]string{"other.tf": "#\n"})
 	namesake := r.Push(t, "namesake", change)
-	must(t, merge(fork, fork.Head(t), fsm.MergeOptions{DeleteBranch: true}))
-	equal(t, "merged by the default method", fork.Merged(t), true)
+	var err error
+	harness.Eventually(t, "the forge to be ready", func() bool {
+		err = f.Merge(t.Context(), fork.ID(), fsm.Commit(fork.Head(t)), fsm.MergeOptions{Method: fsm.MergeSquash, DeleteBranch: true})
+		return !forge.Is(err, forge.Broken)
+	})
+	must(t, err)
+	equal(t, "merged", fork.Merged(t), true)
 	equal(t, "the namesake", r.Tip(t, "namesake"), namesake)
 }

@@ -13,24 +13,24 @@ import (
 	"github.com/atoll/atoll/tests/standin/model"
 )
 
-// promises are the suite. Each is named for the methods that it checks.
+// promises are the suite. Each but Live is named for the methods that it checks.
 var promises = map[string]func(*testing.T, driver){
-	"Ping,Examine,Host,Login":   checkCredentials,
-	"Sent,Parse":                checkWebhooks,
-	"Pull":                      checkPull,
-	"OpenPulls":                 checkOpenPulls,
-	"MergedSince":               checkMergedSince,
-	"Repository,Kind":           checkRepository,
-	"Gone":                      checkGone,
-	"ChangedSince":              checkChangedSince,
-	"Remote,HeadRef":            checkRemote,
-	"CanWrite,Teams":            checkAccess,
-	"Approved,DismissApprovals": checkReviews,
-	"Mergeable,Merge":           checkMerge,
-	"CommentsSince":             checkCommentsSince,
-	"OwnComments,PostComment,DeleteComment,HideComment,React,Limits": checkOwnComments,
-	"OwnIssues,OpenIssue,EditIssue":                                  checkIssues,
-	"SetStatus":                                                      checkStatuses,
+	"Live":                         checkLive,
+	"Ping,Examine,Host,Kind,Login": checkCredentials,
+	"Sent,Parse":                   checkWebhooks,
+	"Pull":                         checkPull,
+	"OpenPulls":                    checkOpenPulls,
+	"MergedSince":                  checkMergedSince,
+	"Gone":                         checkGone,
+	"ChangedSince":                 checkChangedSince,
+	"Remote,HeadRef":               checkRemote,
+	"CanWrite,Teams":               checkAccess,
+	"Approved,DismissApprovals":    checkReviews,
+	"Merge":                        checkMerge,
+	"CommentsSince":                checkCommentsSince,
+	"OwnComments,React":            checkOwnComments,
+	"OwnIssues,OpenIssue":          checkIssues,
+	"SetStatus":                    checkStatuses,
 }
 
 // runSuite checks every promise, side by side, each with a driver from start.

@@ -45,6 +45,7 @@ var routes = []route{
 	{"POST" + inRepo + "/issues/{issue_number}/comments", "pull_requests=write", (*hub).createComment},
 	{"PUT" + inRepo + "/pulls/{pull_number}/merge", "contents=write", (*hub).merge},
 	{"POST" + inRepo + "/statuses/{sha}", "statuses=write", (*hub).createStatus},
+	openPullRoute, closePullRoute,
 }
 
 // Patterns lists the REST operations that a Site serves below RESTPrefix, in

@@ -60,8 +60,10 @@ func newFront(site *standin.Site, options Options) *front {
 		"POST" + project + "/issues":                           (*call).postIssue,
 		"PUT" + project + "/issues/{issue}":                    (*call).editIssue,
 		"GET" + project + "/merge_requests":                    (*call).listPulls,
+		"POST" + project + "/merge_requests":                   (*call).openPull,
 
 		"GET" + pull:                                (*call).getPull,
+		"PUT" + pull:                                (*call).editPull,
 		"GET" + pull + "/versions":                  (*call).listVersions,
 		"GET" + pull + "/pipelines":                 (*call).listPipelines,
 		"GET" + pull + "/resource_state_events":     (*call).listStateEvents,

@@ -35,16 +35,22 @@ type Pull struct {
 
 // OpenPull opens a pull request from a branch of source to MainBranch.
 func (r *Repo) OpenPull(by *Account, source *Repo, branch string, draft bool) (*Pull, error) {
-	p := &Pull{
-		ID: r.world.NewID(), Number: r.NewNumber(), Repo: r, Source: source, Branch: branch, BaseBranch: MainBranch,
-		Head: source.Branches[branch], FirstBase: r.Branches[MainBranch],
-		Author: by, Title: branch, Open: true, Draft: draft, Created: time.Now(),
-	}
+	return r.open(&Pull{Source: source, Branch: branch, BaseBranch: MainBranch, Author: by, Title: branch, Draft: draft})
+}
+
+// OpenPullInto opens a pull request between two of the repository's branches.
+func (r *Repo) OpenPullInto(by *Account, branch, base, title string) (*Pull, error) {
+	return r.open(&Pull{Source: r, Branch: branch, BaseBranch: base, Author: by, Title: title})
+}
+
+func (r *Repo) open(p *Pull) (*Pull, error) {
+	p.ID, p.Number, p.Repo, p.Open, p.Created = r.world.NewID(), r.NewNumber(), r, true, time.Now()
+	p.Head, p.FirstBase = p.Source.Branches[p.Branch], r.Branches[p.BaseBranch]
 	if err := p.setHeadRef(); err != nil {
 		return nil, err
 	}
 	r.Pulls = append(r.Pulls, p)
-	p.happen(Opened, by, "")
+	p.happen(Opened, p.Author, "")
 	return p, nil
 }
 
