@@ -21,11 +21,23 @@ func doctorCommand() *cli.Command {
 		Description: "It takes the flags, variables and --config of `atoll server`.",
 		Flags: append(serverFlags(), &cli.StringSliceFlag{
 			Name: "repo", Usage: "a `HOST/OWNER/NAME` on which to check the forge's rights (default: those that the allowlist names without a wildcard)",
+		}, &cli.StringFlag{
+			Name: "live", Usage: "in place of the other checks, try the forge's calls on this scratch `HOST/OWNER/NAME`, with real pull requests",
+		}, &cli.StringFlag{
+			Name: "confirm", Usage: "the `HOST/OWNER/NAME` of --live again, in place of the question",
 		}),
 		Action: func(c *cli.Context) error {
 			cfg, err := serverConfig(c)
 			if err != nil {
 				return err
+			}
+			switch live := c.IsSet("live"); {
+			case live && c.IsSet("repo"):
+				return usagef("--live checks only its own repository, so leave out --repo")
+			case live:
+				return doctorLive(c, cfg)
+			case c.IsSet("confirm"):
+				return usagef("--confirm goes with --live")
 			}
 			repos, err := reposToExamine(c, cfg)
 			if err != nil {
@@ -60,17 +72,25 @@ func reposToExamine(c *cli.Context, cfg server.Config) (repos []fsm.Repo, err er
 		names = slices.DeleteFunc(commaList(c.String("repo-allowlist")), func(rule string) bool { return strings.ContainsAny(rule, "*!") })
 	}
 	for _, name := range names {
-		host, path, _ := strings.Cut(strings.TrimSuffix(name, ".git"), "/")
-		if !strings.Contains(path, "/") || strings.Contains(name, "://") {
-			return nil, usagef("%q is not a repository such as github.com/ops/infra", name)
-		}
-		repo := fsm.Repo{Host: strings.ToLower(host), Name: path}
-		for _, f := range cfg.Forges {
-			if strings.HasPrefix(f.Host(), repo.Host+":") { // as in the allowlist, the port may be left out
-				repo.Host = f.Host()
-			}
+		repo, err := parseForgeRepo(name, cfg)
+		if err != nil {
+			return nil, err
 		}
 		repos = append(repos, repo)
 	}
 	return repos, nil
+}
+
+func parseForgeRepo(name string, cfg server.Config) (fsm.Repo, error) {
+	host, path, _ := strings.Cut(strings.TrimSuffix(name, ".git"), "/")
+	if !strings.Contains(path, "/") || strings.Contains(name, "://") {
+		return fsm.Repo{}, usagef("%q is not a repository such as github.com/ops/infra", name)
+	}
+	repo := fsm.Repo{Host: strings.ToLower(host), Name: path}
+	for _, f := range cfg.Forges {
+		if strings.HasPrefix(f.Host(), repo.Host+":") { // as in the allowlist, the port may be left out
+			repo.Host = f.Host()
+		}
+	}
+	return repo, nil
 }

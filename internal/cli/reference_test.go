@@ -88,7 +88,7 @@ func describeCommands(page *strings.Builder, parent string, commands []*cli.Comm
 		}
 		var flags []string
 		for _, f := range c.VisibleFlags() {
-			if name := f.Names()[0]; c.Name != "server" && c.Name != "doctor" && name != "addr" && !strings.HasPrefix(name, "api-secret") {
+			if name := f.Names()[0]; !isServerFlag(c, name) && name != "addr" && !strings.HasPrefix(name, "api-secret") {
 				text := flagNames(f) + ": " + flagUsage(f)
 				if value := flagDefault(f); value != "" {
 					text += " (" + value + ")"
@@ -136,4 +136,9 @@ func TestNoSecretFlagReachesRuns(t *testing.T) {
 			t.Errorf("--%s is a secret, and secretFlags lacks it", name)
 		}
 	}
+}
+
+// isServerFlag reports whether a command's flag is in the table of the server's.
+func isServerFlag(c *cli.Command, name string) bool {
+	return c.Name == "server" || c.Name == "doctor" && slices.ContainsFunc(serverFlags(), func(f cli.Flag) bool { return f.Names()[0] == name })
 }

@@ -88,7 +88,7 @@ func serverFlags() []cli.Flag {
 	s.section = "Gitea"
 	s.text("gitea-base-url", "", "Gitea's `URL` (default: https://gitea.com, if --repo-allowlist names that host)")
 	s.text("gitea-user", "", "the `LOGIN` of the token's account")
-	s.secret("gitea-token", "a `TOKEN` with the scopes read:user, write:issue and write:repository")
+	s.secret("gitea-token", "a `TOKEN` with the scopes write:issue and write:repository, and read:user unless --gitea-user is its account")
 	s.secret("gitea-webhook-secret", "the `SECRET` that signs webhooks")
 	s.number("gitea-page-size", 50, "the `NUMBER` of items asked for at once")
 	s.text("gitea-team-allowlist", "", "`PAIRS` such as sre:*,*:plan, of a team and a command that it may give")

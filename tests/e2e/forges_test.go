@@ -27,8 +27,9 @@ type hosted struct {
 	env  []string
 }
 
-func onGitHub(t *testing.T) hosted {
-	site := githubsite.Start(t)
+func onGitHub(t *testing.T) hosted { return withToken(t, githubsite.Start(t)) }
+
+func withToken(t *testing.T, site *githubsite.Site) hosted {
 	return hosted{site.Site, site.NewOrgRepo(t, "ops", nil), []string{
 		"ATLANTIS_GH_HOSTNAME=" + site.URL, "ATLANTIS_GH_TOKEN=" + site.Bot.Token, "ATLANTIS_GH_WEBHOOK_SECRET=" + hookSecret,
 	}}
@@ -42,7 +43,10 @@ func asApp(t *testing.T, site *githubsite.Site) hosted {
 }
 
 func onGitLab(t *testing.T, group string) hosted {
-	site := gitlabsite.Start(t, gitlabsite.Options{Prefix: "/gitlab"})
+	return inGroup(t, gitlabsite.Start(t, gitlabsite.Options{Prefix: "/gitlab"}), group)
+}
+
+func inGroup(t *testing.T, site *gitlabsite.Site, group string) hosted {
 	return hosted{site.Site, site.NewOrgRepo(t, group, nil), []string{
 		"ATLANTIS_GITLAB_HOSTNAME=" + site.URL, "ATLANTIS_GITLAB_TOKEN=" + site.Bot.Token, "ATLANTIS_GITLAB_WEBHOOK_SECRET=" + hookSecret,
 	}}

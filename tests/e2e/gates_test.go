@@ -97,6 +97,19 @@ func TestRequirements(t *testing.T) {
 	pull.Answer(t, 7, "Nothing was planned", "allowed_overrides")
 }
 
+func TestDraftOnGiteaIsPlannedOnceItIsReady(t *testing.T) {
+	long(t)
+	r := prepare(t, harness.ClusterConfig{Size: 1})
+	harness.Start(t, r.Nodes...)
+	pull := r.repo.OpenDraft(t, "feature", r.journal.Project("db", "1"))
+	pull.Ask(t, "atoll help", "atoll plan")
+	r.AwaitIdle(t)
+	equal(t, "runs of a draft", len(r.Runs(t)), 0)
+	equal(t, "locks of a draft", r.Locks(t), nil)
+	pull.Retitle(t, "Add a database")
+	pull.Answer(t, 2, "| planned |")
+}
+
 func TestAutomergeAndNotices(t *testing.T) {
 	long(t)
 	notices := make(chan string, 16)

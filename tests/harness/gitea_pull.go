@@ -18,7 +18,7 @@ type Pull struct {
 // OpenPull pushes files to branch, and opens a pull request from it to MainBranch.
 func (r *Repo) OpenPull(t T, branch string, files map[string]string) *Pull {
 	t.Helper()
-	return r.openPull(t, r, branch, files)
+	return r.openPull(t, r, branch, branch, files)
 }
 
 // OpenForkPull is OpenPull from a new fork of user's, who must be able to read r.
@@ -26,10 +26,16 @@ func (r *Repo) OpenForkPull(t T, user User, branch string, files map[string]stri
 	t.Helper()
 	fork, _, err := r.gitea.Client(user).CreateFork(r.Owner, r.Name, sdk.CreateForkOption{})
 	check(t, err, "fork %s", r.FullName())
-	return r.openPull(t, r.gitea.repo(fork, user), branch, files)
+	return r.openPull(t, r.gitea.repo(fork, user), branch, branch, files)
 }
 
-func (r *Repo) openPull(t T, source *Repo, branch string, files map[string]string) *Pull {
+// OpenDraft is OpenPull with a title that starts with "WIP:".
+func (r *Repo) OpenDraft(t T, branch string, files map[string]string) *Pull {
+	t.Helper()
+	return r.openPull(t, r, branch, "WIP: "+branch, files)
+}
+
+func (r *Repo) openPull(t T, source *Repo, branch, title string, files map[string]string) *Pull {
 	t.Helper()
 	source.Push(t, branch, files)
 	head := branch
@@ -37,7 +43,7 @@ func (r *Repo) openPull(t T, source *Repo, branch string, files map[string]strin
 		head = source.Owner + ":" + branch
 	}
 	made, _, err := source.client().CreatePullRequest(r.Owner, r.Name, sdk.CreatePullRequestOption{
-		Title: branch, Head: head, Base: MainBranch,
+		Title: title, Head: head, Base: MainBranch,
 	})
 	check(t, err, "open a pull request from %s in %s", head, r.FullName())
 	return &Pull{Number: made.Index, URL: made.HTMLURL, Branch: branch, Repo: r, Source: source}

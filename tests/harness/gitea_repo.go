@@ -182,4 +182,15 @@ func (c *Checkout) Git(t T, args ...string) string {
 	return run(t, cmd)
 }
 
+// OpenTitles lists the titles of the first page of open issues and pull requests.
+func (r *Repo) OpenTitles(t T) (titles []string) {
+	t.Helper()
+	open, _, err := r.client().ListRepoIssues(r.Owner, r.Name, sdk.ListIssueOption{State: sdk.StateOpen})
+	check(t, err, "list what is open in %s", r.FullName())
+	for _, issue := range open {
+		titles = append(titles, issue.Title)
+	}
+	return titles
+}
+
 func notFound(resp *sdk.Response) bool { return resp != nil && resp.StatusCode == http.StatusNotFound }
