@@ -27,8 +27,9 @@ type hosted struct {
 	env  []string
 }
 
-func onGitHub(t *testing.T) hosted {
-	site := githubsite.Start(t)
+func onGitHub(t *testing.T) hosted { return withToken(t, githubsite.Start(t)) }
+
+func withToken(t *testing.T, site *githubsite.Site) hosted {
 	return hosted{site.Site, site.NewOrgRepo(t, "ops", nil), []string{
 		"ATLANTIS_GH_HOSTNAME=" + site.URL, "ATLANTIS_GH_TOKEN=" + site.Bot.Token, "ATLANTIS_GH_WEBHOOK_SECRET=" + hookSecret,
 	}}
@@ -42,10 +43,10 @@ func asApp(t *testing.T, site *githubsite.Site) hosted {
 }
 
 func onGitLab(t *testing.T, group string) hosted {
-	return onGitLabSite(t, gitlabsite.Start(t, gitlabsite.Options{Prefix: "/gitlab"}), group)
+	return inGroup(t, gitlabsite.Start(t, gitlabsite.Options{Prefix: "/gitlab"}), group)
 }
 
-func onGitLabSite(t *testing.T, site *gitlabsite.Site, group string) hosted {
+func inGroup(t *testing.T, site *gitlabsite.Site, group string) hosted {
 	return hosted{site.Site, site.NewOrgRepo(t, group, nil), []string{
 		"ATLANTIS_GITLAB_HOSTNAME=" + site.URL, "ATLANTIS_GITLAB_TOKEN=" + site.Bot.Token, "ATLANTIS_GITLAB_WEBHOOK_SECRET=" + hookSecret,
 	}}

@@ -129,7 +129,7 @@ func TestAutomergeTakesNoUnappliedPullRequestOfAStackWithIt(t *testing.T) {
 func TestMergeRequestThatFallsOffItsTrainIsTold(t *testing.T) {
 	r := configured(t, 1, "", "--automerge", "--catch-up-interval", "1s")
 	lab := gitlabsite.Start(t, gitlabsite.Options{})
-	site := onGitLabSite(t, lab, "ops")
+	site := inGroup(t, lab, "ops")
 	lab.Configure(site.repo, gitlabsite.Project{MergeTrains: true})
 	r.serve(t, site)
 	r.awaitNewestFormat(t)

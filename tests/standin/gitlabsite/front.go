@@ -25,6 +25,7 @@ type front struct {
 	projects   map[*model.Repo]Project
 	boxes      map[*model.Pull]checkBoxes
 	members    []membership
+	invited    []invitation
 	tokens     map[*model.Account]Token
 	pipelines  map[*model.Repo][]*pipeline
 	heads      map[*model.Pull]*pipeline
@@ -60,15 +61,16 @@ func newFront(site *standin.Site, options Options) *front {
 		"POST" + project + "/issues":                           (*call).postIssue,
 		"PUT" + project + "/issues/{issue}":                    (*call).editIssue,
 		"GET" + project + "/merge_requests":                    (*call).listPulls,
+		"POST" + project + "/merge_requests":                   (*call).openPull,
 
 		"GET" + pull:                                (*call).getPull,
+		"PUT" + pull:                                (*call).editPull,
 		"GET" + pull + "/versions":                  (*call).listVersions,
 		"GET" + pull + "/pipelines":                 (*call).listPipelines,
 		"GET" + pull + "/resource_state_events":     (*call).listStateEvents,
 		"GET" + pull + "/approvals":                 (*call).getApprovals,
 		"GET" + pull + "/reviewers":                 (*call).listReviewers,
 		"PUT" + pull + "/reset_approvals":           (*call).resetApprovals,
-		"PUT" + pull:                                (*call).updatePull,
 		"PUT" + pull + "/merge":                     (*call).merge,
 		"GET" + pull + "/notes":                     (*call).listNotes,
 		"POST" + pull + "/notes":                    (*call).postNote,

@@ -54,16 +54,6 @@ func (s *Site) LeaveTrain(p *standin.Pull) (was bool) {
 	return was
 }
 
-func (c *call) updatePull() {
-	var change struct{ Squash *bool }
-	if c.read(&change) {
-		if change.Squash != nil {
-			c.boxes[c.pull] = checkBoxes{*change.Squash, c.boxes[c.pull].autoMerge}
-		}
-		c.getPull()
-	}
-}
-
 func (c *call) merge() {
 	var order struct {
 		SHA          string `json:"sha"`
