@@ -54,7 +54,7 @@ func (careless) CanWrite(context.Context, fsm.Repo, string, fsm.Access) (bool, e
 
 func (careless) ChangedSince(context.Context, fsm.PullID, time.Time) (bool, error) { return true, nil }
 
-func (f careless) Merge(ctx context.Context, id fsm.PullID, _ fsm.Commit, options fsm.MergeOptions) error {
+func (f careless) Merge(ctx context.Context, id fsm.PullID, _ fsm.Commit, options fsm.MergeOptions) (bool, error) {
 	pull, _ := f.Pull(ctx, id)
 	return f.Forge.Merge(ctx, id, pull.State.Head, options)
 }

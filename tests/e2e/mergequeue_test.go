@@ -47,7 +47,7 @@ func (q queueRig) awaitGroup(t *testing.T, pull *standin.Pull, context, state st
 }
 
 func TestMergeQueueFromEnqueueToMerge(t *testing.T) {
-	q := withMergeQueue(t, configured(t, 3, "", "--automerge", "--node-timeout", "2s"), "atlantis/plan", "atlantis/apply")
+	q := withMergeQueue(t, configured(t, 3, "repos: []", "--automerge", "--node-timeout", "2s"), "atlantis/plan", "atlantis/apply")
 	first, second := q.planned(t, "db"), q.planned(t, "web")
 	first.Ask(t, "atoll apply", "| applied |")
 	q.awaitGroup(t, first, "atlantis/apply", "success")
@@ -88,7 +88,7 @@ func TestMergeQueueFromEnqueueToMerge(t *testing.T) {
 }
 
 func TestMergeGroupIsGreenOnlyIfAllItsPullRequestsAreDone(t *testing.T) {
-	q := withMergeQueue(t, configured(t, 1, ""))
+	q := withMergeQueue(t, configured(t, 1, "repos: []"))
 	ahead, behind := q.planned(t, "db"), q.planned(t, "web")
 	behind.Ask(t, "atoll apply", "| applied |")
 	q.hub.Enqueue(ahead)
@@ -116,7 +116,7 @@ func TestMergeGroupThatAppliesOnMergeIsGreenWhileItsPlansStand(t *testing.T) {
 }
 
 func TestAutomergeTakesNoUnappliedPullRequestOfAStackWithIt(t *testing.T) {
-	q := withMergeQueue(t, configured(t, 1, "", "--automerge"))
+	q := withMergeQueue(t, configured(t, 1, "repos: []", "--automerge"))
 	q.hub.SetRuleset(q.repo, githubsite.Ruleset{})
 	lower, upper := q.planned(t, "db"), q.planned(t, "web")
 	q.hub.Stack(lower, upper)
@@ -127,7 +127,7 @@ func TestAutomergeTakesNoUnappliedPullRequestOfAStackWithIt(t *testing.T) {
 }
 
 func TestMergeRequestThatFallsOffItsTrainIsTold(t *testing.T) {
-	r := configured(t, 1, "", "--automerge", "--catch-up-interval", "1s")
+	r := configured(t, 1, "repos: []", "--automerge", "--catch-up-interval", "1s")
 	lab := gitlabsite.Start(t, gitlabsite.Options{})
 	site := inGroup(t, lab, "ops")
 	lab.Configure(site.repo, gitlabsite.Project{MergeTrains: true})
@@ -141,7 +141,7 @@ func TestMergeRequestThatFallsOffItsTrainIsTold(t *testing.T) {
 }
 
 func TestTrustedBotMayGiveCommands(t *testing.T) {
-	r := configured(t, 1, "", "--trusted-bots", "renovate[bot]")
+	r := configured(t, 1, "repos: []", "--trusted-bots", "renovate[bot]")
 	hub := githubsite.StartWithApp(t)
 	site := asApp(t, hub)
 	r.serve(t, site)
@@ -156,7 +156,7 @@ func TestTrustedBotMayGiveCommands(t *testing.T) {
 }
 
 func TestPlanWaitsForAForksCommitToArrive(t *testing.T) {
-	r := configured(t, 1, "", "--allow-fork-prs")
+	r := configured(t, 1, "repos: []", "--allow-fork-prs")
 	site := onGitHub(t)
 	r.serve(t, site)
 	site.SetDelays(model.Delays{ForkCommits: true})
