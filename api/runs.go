@@ -67,7 +67,8 @@ func (s *server) listRuns(v *fsm.View, q *wire.RunQuery) (wire.List[wire.Run], e
 		read = v.OpenRuns
 	}
 	return listOf(s, v, q.Query, read, func(scope fsm.Scope, r fsm.Run) bool {
-		return within(scope, r.Pull) && matches(q.Kind, string(r.Kind)) && matches(q.Node, r.NodeName) &&
+		isRoutine := r.Kind == fsm.RunDiscover && r.State == fsm.RunSucceeded
+		return (!q.Quiet || !isRoutine) && within(scope, r.Pull) && matches(q.Kind, string(r.Kind)) && matches(q.Node, r.NodeName) &&
 			(matches(q.State, stateOf(r)) || q.State == "open" && !r.State.Ended())
 	}, runToWire)
 }

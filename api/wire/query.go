@@ -27,6 +27,8 @@ type RunQuery struct {
 	State string `query:"state" enum:"open,queued,running,succeeded,failed,cancelled,interrupted" doc:"open is queued or running."`
 	Kind  string `query:"kind" enum:"resolve,plan,apply,import,state_rm,force_unlock,version,post_hooks"`
 	Node  string `query:"node"`
+	// Quiet keeps the list to what people asked for.
+	Quiet bool `query:"quiet" doc:"Leave out the runs that only found projects, unless they failed."`
 }
 
 // PullQuery is the query of the list of pull requests.
