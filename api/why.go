@@ -11,6 +11,7 @@ import (
 
 	"github.com/atoll/atoll/api/wire"
 	"github.com/atoll/atoll/fsm"
+	"github.com/atoll/atoll/internal/comment"
 	"github.com/atoll/atoll/internal/dispatch"
 	"github.com/atoll/atoll/internal/report"
 	"github.com/atoll/atoll/internal/runner"
@@ -26,7 +27,7 @@ func (s *server) why(ctx context.Context, q *wire.Scope) (out wire.Why, err erro
 	if err := s.Store.Diverged(); err != nil {
 		return out, problem(http.StatusServiceUnavailable, "%v: ask another node", err)
 	}
-	d := &diagnosis{}
+	d := &diagnosis{grammar: s.Filter.Grammar}
 	if err := s.read(ctx, func(*fsm.View) {}); errors.Is(err, store.ErrUnavailable) {
 		d.add("The cluster has no quorum, so nothing new starts: %s. What follows may be out of date.", cmp.Or(s.Store.WhyNoLeader(), "the leader does not answer"))
 	} else if err != nil {
@@ -49,6 +50,7 @@ func (s *server) why(ctx context.Context, q *wire.Scope) (out wire.Why, err erro
 type diagnosis struct {
 	*fsm.View
 	pull    fsm.PullID
+	grammar comment.Parser
 	members []store.Member
 	reasons []string
 }
@@ -65,9 +67,12 @@ func (d *diagnosis) examine(allowed bool) {
 	}
 	before := len(d.reasons)
 	d.outbox()
+	if _, queued := d.QueuedPull(d.pull); queued {
+		d.add("It is in the forge's merge queue, and keeps its locks until it is merged.")
+	}
 	d.events(pull)
 	d.runs(pull.Job)
-	d.workspaces(pull)
+	d.workspaces()
 	switch _, repoKnown := d.Repo(d.pull.Repo); {
 	case len(d.reasons) > before:
 	case !allowed:
@@ -75,7 +80,7 @@ func (d *diagnosis) examine(allowed bool) {
 	case !repoKnown:
 		d.add("No webhook of %s has ever been accepted. Check the name, and on the forge the webhook's URL, secret and recent deliveries.", d.pull.Repo)
 	case !known:
-		d.add("Atoll has not heard of it, or it was closed over a week ago. A missed webhook is found within --catch-up-interval, or comment `atoll plan`.")
+		d.add("Atoll has not heard of it, or it was closed over a week ago. A missed webhook is found within --catch-up-interval, or comment %s.", d.planComment())
 	case !pull.State.Open:
 		d.add("Nothing: it is closed.")
 	default:
@@ -98,7 +103,7 @@ func (d *diagnosis) forgeErrors() string {
 
 func (d *diagnosis) outbox() {
 	if m, pending := d.NextMessage(d.pull); pending {
-		d.add("The answer to job %d is ready, and the forge has not accepted it yet.%s", m.Job, d.forgeErrors())
+		d.add("The answer to job %d is ready, and the forge has not accepted it yet, or a rate limit holds it back.%s", m.Job, d.forgeErrors())
 	} else if len(d.Tasks(d.pull)) > 0 {
 		d.add("A merge or a notice is in the outbox.%s", d.forgeErrors())
 	}
@@ -191,39 +196,17 @@ func (d *diagnosis) describeRun(run fsm.Run) string {
 	return dispatch.WhyWaiting(d.View, d.members, run)
 }
 
-func (d *diagnosis) workspaces(pull fsm.Pull) {
+func (d *diagnosis) workspaces() {
 	var g projectGroups
-	for _, ws := range d.WorkspacesOf(d.pull) {
-		if what := d.describeWorkspace(ws); what != "" && (pull.Job == 0 || ws.State == fsm.WorkspaceWaiting) {
-			g.add(what, ws.Project.String())
-		}
-	}
-	if pull.Job == 0 && pull.State.Open {
-		for _, s := range d.Outstanding(d.pull, pull.State) {
-			g.add(d.describe(s.Reason), s.Project.String())
-		}
+	for _, s := range report.Standings(d.View, d.grammar, d.pull) {
+		g.add(s.Text, s.Project.String())
 	}
 	g.addTo(d)
 }
 
-func (d *diagnosis) describeWorkspace(ws fsm.Workspace) string {
-	if why := d.Blocker(ws); why.IsSet() {
-		return d.describe(why)
-	}
-	switch ws.State {
-	case fsm.WorkspacePlanned:
-		if ws.Stale {
-			return "planned, but waits for its branch to be updated from " + ws.BaseBranch
-		}
-		return "planned, and waits for someone to comment `atoll apply`"
-	case fsm.WorkspaceBehind:
-		return "waits for its branch to be updated from " + ws.BaseBranch
-	case fsm.WorkspacePlanFailed, fsm.WorkspaceApplyFailed, fsm.WorkspaceInterrupted, fsm.WorkspaceOutdated, fsm.WorkspaceDiscarded:
-		return strings.ReplaceAll(string(ws.State), "_", " ") + ", and waits for a push or for `atoll plan`"
-	case fsm.WorkspaceApplied:
-		return "applied, and keeps its lock until the merge"
-	}
-	return ""
+// planComment is the comment that asks for a plan.
+func (d *diagnosis) planComment() string {
+	return "`" + d.grammar.Format(fsm.Request{Verb: fsm.VerbPlan}) + "`"
 }
 
 func (d *diagnosis) describe(why fsm.Reason) string {
@@ -237,7 +220,7 @@ func (d *diagnosis) describe(why fsm.Reason) string {
 func (d *diagnosis) lastJob(pull fsm.Pull) {
 	jobs := d.Jobs(fsm.Page{Limit: 1, Reverse: true, Scope: fsm.Scope(d.pull)}).Items
 	if len(jobs) == 0 || jobs[0].State.Head != pull.State.Head {
-		d.add("Nothing was planned for %s: autoplan is off for it, or it is a draft, a fork or on a branch that is not served. Comment `atoll plan` to learn which.", pull.State.Head.Short())
+		d.add("Nothing was planned for %s: autoplan is off for it, or it is a draft, a fork or on a branch that is not served. Comment %s to learn which.", pull.State.Head.Short(), d.planComment())
 		return
 	}
 	job := jobs[0]

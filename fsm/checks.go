@@ -203,13 +203,19 @@ func earlierGroupsAreDone(_ *txn, c checkInput) Reason {
 
 func dependenciesAreApplied(tx *txn, c checkInput) Reason {
 	for _, p := range c.run.DependsOn {
-		a, isAffected := affected.get(&tx.View, pullKey(c.job.Pull).project(p))
-		unplanned := isAffected && c.job.Track && c.job.Rules().Unmerged && a.DeletedFrom == "" && a.GivenUpBy == ""
-		if ws, ok := tx.Workspace(c.job.Pull, p); ok && (!ws.done() || !ws.isFor(c.job.State)) || !ok && unplanned {
+		if tx.isUnappliedDependency(c.job, p) {
 			return Reason{Cause: CauseDependency, Text: p.String()}
 		}
 	}
 	return Reason{}
+}
+
+func (v *View) isUnappliedDependency(job Job, p Project) bool {
+	if ws, ok := v.Workspace(job.Pull, p); ok {
+		return !ws.done() || !ws.isFor(job.State)
+	}
+	a, isAffected := affected.get(v, pullKey(job.Pull).project(p))
+	return isAffected && job.Track && job.Rules().Unmerged && a.DeletedFrom == "" && a.GivenUpBy == ""
 }
 
 func planIsStillTheSelectedOne(_ *txn, c checkInput) Reason {
@@ -221,13 +227,4 @@ func lockIsFree(tx *txn, c checkInput) Reason {
 		return Reason{}
 	}
 	return tx.lockedOut(c.claim)
-}
-
-// Blocker says what, other than the plan itself, would stop an apply now. It is only for display.
-func (v *View) Blocker(ws Workspace) Reason {
-	if why := cmp.Or(v.blockedByGuard(ws.claim()), v.lockHeldByOther(ws), ws.whyAwaiting()); why.IsSet() || ws.Plan == nil {
-		return why
-	}
-	set := blockingPolicy(ws.Verdicts)
-	return cmp.Or(refuseIf(set != "", Reason{Cause: CausePolicy, Text: set}), v.applyLocked())
 }

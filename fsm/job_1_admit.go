@@ -80,6 +80,8 @@ func (op Admit) apply(tx *txn) Result {
 	tx.noteRepo(e, op.Skew)
 	if old, _ := tx.Pull(op.Pull); op.Retargeted && old.State.Head == op.State.Head && old.State.BaseBranch != op.State.BaseBranch {
 		tx.withdrawStatuses(old)
+		old.Discovered = ""
+		tx.putPull(old)
 	}
 	tx.noteMerge(op)
 	pull := tx.updatePull(op.Pull, op.State)
@@ -196,16 +198,29 @@ func (tx *txn) beginPlan(job Job) {
 	}
 }
 
-// beginApply selects an apply job's plans: those that the command selects, and
-// that were shown before it was written. An apply that names no project is refused
-// as a whole while some project of the pull request lacks a plan.
+// beginApply binds an apply job to its plans, and begins it unless it has none.
 func (tx *txn) beginApply(job Job) {
+	workspaces := slices.DeleteFunc(tx.WorkspacesOf(job.Pull), func(ws Workspace) bool { return !job.selects(ws.Project) })
+	if len(workspaces) == 0 && job.QuietIfEmpty {
+		tx.finishJob(job)
+		return
+	}
+	job = selectPlans(job, workspaces, func(ws Workspace) Reason { return tx.whyNotSelect(job, ws) })
+	if len(job.Projects) == 0 || job.Refusal.IsSet() {
+		job.Projects = nil
+		tx.finishAndComment(job)
+		return
+	}
+	tx.beginDiscovery(job)
+	tx.setApplyStatus(job.status(StageApply, StatusPending))
+}
+
+// selectPlans sorts the workspaces that an apply names into those that it applies and those that it
+// skips. An apply that names no project is refused as a whole while some project lacks a plan.
+func selectPlans(job Job, workspaces []Workspace, whyNot func(Workspace) Reason) Job {
 	incomplete := false
-	for _, ws := range tx.WorkspacesOf(job.Pull) {
-		if !job.selects(ws.Project) {
-			continue
-		}
-		if why := tx.whyNotSelect(job, ws); why.IsSet() {
+	for _, ws := range workspaces {
+		if why := whyNot(ws); why.IsSet() {
 			if why.Cause == CauseAwaitsDependency {
 				job.Rest.Projects = append(job.Rest.Projects, ws.Project)
 			}
@@ -216,21 +231,12 @@ func (tx *txn) beginApply(job Job) {
 		}
 	}
 	switch n := len(job.Projects) + len(job.Skipped); {
-	case n == 0 && job.QuietIfEmpty:
-		tx.finishJob(job)
-		return
 	case n == 0:
 		job.Refusal = Reason{Cause: CauseNoPlan}
-	case n > 1 && !job.Selector.All() && !job.Selector.Pattern:
+	case n > 1 && !job.Selector.All() && !job.IsMatched():
 		job.Refusal, job.Skipped = Reason{Cause: CauseAmbiguous}, nil
 	case len(job.Projects) > 0 && incomplete && job.Selector.All():
 		job.Refusal = Reason{Cause: CauseIncomplete}
 	}
-	if len(job.Projects) == 0 || job.Refusal.IsSet() {
-		job.Projects = nil
-		tx.finishAndComment(job)
-		return
-	}
-	tx.beginDiscovery(job)
-	tx.setApplyStatus(job.status(StageApply, StatusPending))
+	return job
 }

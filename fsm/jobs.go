@@ -97,7 +97,7 @@ func (j Job) selects(p Project) bool {
 	switch want := j.Selector.Project(); {
 	case j.Selector.All():
 		return true
-	case j.Selector.Pattern:
+	case j.IsMatched():
 		return slices.Contains(j.Matches, p)
 	case j.Selector.Name != "":
 		return p.Name == j.Selector.Name

@@ -51,7 +51,8 @@ func (tx *txn) noteQueuePlace(op Admit) {
 	if !wasQueued && !isQueued || op.State.Open && op.Event < old.Since {
 		return
 	}
-	if old.Group != "" && (!isQueued || op.Queue.Group != old.Group) {
+	// Once it is merged, the group is the merge commit, and has the statuses of that.
+	if old.Group != "" && !op.State.Merged && (!isQueued || op.Queue.Group != old.Group) {
 		for _, stage := range groupStages {
 			s, _ := tx.Status(StatusRef{Pull: op.Pull, Commit: old.Group, Stage: stage})
 			tx.failIfPending(s, CauseDequeued)
@@ -62,7 +63,7 @@ func (tx *txn) noteQueuePlace(op Admit) {
 		return
 	}
 	queuedPulls.delete(tx, pullKey(op.Pull))
-	if op.State.Open && len(tx.AffectedBy(op.Pull)) > 0 {
+	if pull, _ := tx.Pull(op.Pull); op.State.Open && (len(tx.AffectedBy(op.Pull)) > 0 || pull.Discovered == "") {
 		request := Request{Verb: VerbMerge, Refusal: Reason{Cause: CauseDequeued, Text: op.Dequeued}}
 		tx.finishAndComment(tx.newJob(QueuedEvent{Event: Event{Kind: EventPullChanged, Pull: op.Pull, Request: request}}))
 	}
@@ -86,6 +87,8 @@ func (v *View) Readiness(id PullID, head Commit, appliesOnMerge bool) (r Readine
 	}
 	_, hasEvents := queue.first(v, pullKey(id), nil)
 	_, unposted := v.NextMessage(id)
+	// Where comments are silenced, a plan is shown by its status.
+	unposted = unposted || appliesOnMerge && slices.ContainsFunc(v.DueStatuses(id), func(s Status) bool { return s.Project != Project{} })
 	r.Known = pull.State.Open && pull.State.Head == head && pull.Discovered == head
 	if r.Busy = pull.Job != 0 || hasEvents || unposted; !r.Known {
 		return r
@@ -145,12 +148,18 @@ func (tx *txn) setGroupStatuses(q QueuedPull) {
 	for i, stage := range groupStages {
 		s := Status{StatusRef: StatusRef{Pull: q.ID, Commit: q.Group, Stage: stage}, State: StatusSuccess, Counts: &Counts{}}
 		for place, r := range members {
+			if q.AppliesOnMerge { // only the plan's status can be required then
+				r.Plan = r.Apply
+			}
 			counts := []Counts{r.Plan, r.Policy, r.Apply}[i]
 			if r.Known && counts.Done == counts.Total {
 				s.Counts.Total, s.Counts.Done = s.Counts.Total+counts.Total, s.Counts.Done+counts.Done
 				continue
 			}
 			s.State, s.Counts, s.Reason = StatusPending, nil, Reason{Cause: CauseNotDone, Pull: q.ID}
+			if !r.Known {
+				s.Reason.Cause = CauseNotPlanned
+			}
 			if place > 0 {
 				s.Reason.Pull.Number = q.Ahead[place-1].Number
 			} else if !r.Busy {

@@ -57,6 +57,8 @@ func (e Event) Valid() bool {
 type Request struct {
 	Verb     Verb     `json:"verb,omitempty"`
 	Selector Selector `json:"selector,omitzero"`
+	// More are the selectors after the first, if the comment gives -d or -p several times.
+	More []Selector `json:"more,omitempty" format:"2"`
 	// Args are the words after "--", and Operands those of import and state rm.
 	Args     []string `json:"args,omitempty"`
 	Operands []string `json:"operands,omitempty"`
@@ -73,9 +75,15 @@ type Request struct {
 	Refusal Reason `json:"refusal,omitzero"`
 }
 
+// Selections lists all the request's selectors.
+func (r Request) Selections() []Selector { return append([]Selector{r.Selector}, r.More...) }
+
+// IsMatched reports whether it is the leader who finds the projects that the request selects: see JobOptions.Matches.
+func (r Request) IsMatched() bool { return r.Selector.Pattern || len(r.More) > 0 }
+
 // Format is the format that the cluster needs to carry out the request.
 func (r Request) Format() Format {
-	if r.Destroy || r.Verb == VerbForceUnlock {
+	if r.Destroy || len(r.More) > 0 || r.Verb == VerbForceUnlock {
 		return Format2
 	}
 	return Format1

@@ -115,6 +115,14 @@ const (
 	CauseStateUnconfirmed Cause = "state_unconfirmed"
 )
 
+// Causes that are never stored. An Outlook puts them in the place of less exact ones.
+const (
+	// CauseApplied: Run has applied the plan.
+	CauseApplied Cause = "applied"
+	// CauseNeverShown: the plan's comment was set aside.
+	CauseNeverShown Cause = "never_shown"
+)
+
 // Causes for stopping work.
 const (
 	// CauseCancelled: the user named in Text asked.

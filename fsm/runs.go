@@ -145,6 +145,8 @@ type Output struct {
 	Changes BlobID `json:"changes,omitempty" format:"2"`
 	// NewState is set on the first plan of a project whose state the cluster is going to keep.
 	NewState StateName `json:"new_state,omitempty" format:"2"`
+	// NewWorkspace is set if the run found no Terraform workspace of the project's, and made one.
+	NewWorkspace bool `json:"new_workspace,omitempty" format:"2"`
 }
 
 // Destroyed is a resource that a plan destroys.

@@ -161,6 +161,7 @@ func (op StatusSent) apply(tx *txn) Result {
 		} else if ws, _ := tx.Workspace(s.Pull, s.Project); ws.Silent && s.Stage == StagePlan && ws.Plan != nil && ws.Plan.Run == s.Run && ws.Plan.ShownAt.IsZero() {
 			ws.Plan.ShownAt = op.At
 			tx.putWorkspace(ws)
+			tx.changed(Change{Topic: TopicOutbox, Pull: s.Pull}) // its merge group may have waited for this
 		}
 	}
 	return Result{}

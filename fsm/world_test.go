@@ -51,6 +51,7 @@ type forgePull struct {
 	statuses map[StatusRef]Status
 	// replaced is the last status that another took the place of.
 	replaced Status
+	queue    *QueuePlace
 }
 
 var (
@@ -162,7 +163,7 @@ func (w *world) admit(id PullID, refusal Reason) {
 		config := w.pull(id).config
 		options := JobOptions{QuietIfEmpty: config.has("quiet"), NoEmptyStatus: config.has("quiet"), OwnedPolicySets: []string{e.User[:min(len(e.User), 1)]}}
 		op := Admit{
-			Pull: id, Event: e.ID, State: w.pull(id).PullState, Refusal: refusal, Options: options,
+			Pull: id, Event: e.ID, State: w.pull(id).PullState, Refusal: refusal, Options: options, Queue: w.pull(id).queue,
 			Ignore: e.Kind == EventPullChanged && (config.has("no-autoplan") || refusal.Cause == CauseForbidden),
 		}
 		if w.deployment != nil {

@@ -25,7 +25,7 @@ func (p Parser) checkAddressee(words []string) error {
 
 	switch {
 	case p.hasName(trigger):
-		if _, near := nearest(verb, verbNames()); near || isVerb(verb) || !sentence {
+		if _, near := Nearest(verb, verbNames()); near || isVerb(verb) || !sentence {
 			return nil
 		}
 	// The login may be a person's, since people first try Atoll with their own token.
@@ -53,12 +53,12 @@ func (p Parser) suggestName(word string) (string, bool) {
 	if slices.Contains(tools, word) {
 		return p.Name(), true
 	}
-	name, ok := nearest(word, defaultNames)
+	name, ok := Nearest(word, defaultNames)
 	return name, ok && p.hasName(name)
 }
 
-// nearest finds the choice closest to word, at most two edits away.
-func nearest(word string, choices []string) (best string, ok bool) {
+// Nearest finds the choice closest to word, at most two edits away.
+func Nearest(word string, choices []string) (best string, ok bool) {
 	bound := 3
 	for _, choice := range choices {
 		if d := levenshtein.Distance(word, choice, nil); d < bound {

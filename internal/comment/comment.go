@@ -110,15 +110,16 @@ func (p Parser) Format(c fsm.Request) string {
 			words = append(words, flag)
 		}
 	}
-	sel := c.Selector
-	if !sel.Pattern {
-		if sel.Dir = escapeGlob(sel.Dir); p.Regexp {
-			sel.Name = regexp.QuoteMeta(sel.Name)
+	for _, sel := range c.Selections() {
+		if !sel.Pattern {
+			if sel.Dir = escapeGlob(sel.Dir); p.Regexp {
+				sel.Name = regexp.QuoteMeta(sel.Name)
+			}
 		}
+		add("-d", sel.Dir)
+		add("-p", sel.Name)
 	}
-	add("-d", sel.Dir)
-	add("-w", sel.Workspace)
-	add("-p", sel.Name)
+	add("-w", c.Selector.Workspace)
 	add("--auto-merge-method", string(c.MergeMethod))
 	add("--policy-set", c.PolicySet)
 	set("--auto-merge-disabled", c.NoAutomerge)

@@ -36,7 +36,7 @@ func toggle(field func(*fsm.Request) *bool) func(Parser, *fsm.Request, string) e
 
 var (
 	flagDir = &flag{
-		"-d", "--dir", "DIR", "The project's directory, from the root of the repository, or a glob. With `-w` alone it is the root.",
+		"-d", "--dir", "DIR", "The project's directory, from the root of the repository, or a glob. `plan`, `apply` and `unlock` take several. With `-w` alone it is the root.",
 		func(_ Parser, r *fsm.Request, value string) (err error) {
 			r.Selector.Dir, r.Selector.Pattern, err = readDir(value)
 			return err
@@ -50,7 +50,7 @@ var (
 		},
 	}
 	flagProject = &flag{
-		"-p", "--project", "NAME", "The project's name in the repository's config, in place of `-d` and `-w`.",
+		"-p", "--project", "NAME", "The project's name in the repository's config, in place of `-d` and `-w`. It may be repeated, like `-d`.",
 		func(p Parser, r *fsm.Request, value string) (err error) {
 			r.Selector.Name, r.Selector.Pattern, err = readName(value, p.Regexp)
 			return err
@@ -119,8 +119,8 @@ func (p Parser) parseWords(v *verb, words []string) (fsm.Request, error) {
 		switch {
 		case err != nil:
 			return r, err
-		case seen[f]:
-			return r, syntaxErrorf("The flag %s is given twice; write one comment for each project.", name)
+		case seen[f] && (f != flagDir && f != flagProject || !v.takesSeveral()):
+			return r, syntaxErrorf("The flag %s is given twice; write one comment for each.", name)
 		case attached:
 		case f.value == "":
 			value = "true"
@@ -129,10 +129,20 @@ func (p Parser) parseWords(v *verb, words []string) (fsm.Request, error) {
 		default:
 			value, rest = rest[0], rest[1:]
 		}
+		if seen[f] {
+			r.More = append(r.More, r.Selector)
+		}
 		if err := f.set(p, &r, value); err != nil {
 			return r, err
 		}
 		seen[f], words = true, rest
+	}
+	// So far Selector has the last of them, and the -w that holds for all.
+	if all := append(r.More, r.Selector); len(all) > 1 { //nolint:gocritic // r.More is replaced
+		for i := range all {
+			all[i].Workspace = r.Selector.Workspace
+		}
+		r.Selector, r.More = all[0], all[1:]
 	}
 	switch {
 	case seen[flagProject] && (seen[flagDir] || seen[flagWorkspace]):
@@ -189,7 +199,7 @@ func (v *verb) flag(name string) (*flag, error) {
 		}
 		longs = append(longs, f.long)
 	}
-	if suggestion, ok := nearest(strings.ToLower(name), longs); ok {
+	if suggestion, ok := Nearest(strings.ToLower(name), longs); ok {
 		return nil, syntaxErrorf("Unknown flag %s. Did you mean %s?", excerpt(name), suggestion)
 	}
 	return nil, syntaxErrorf("Unknown flag %s.", excerpt(name))

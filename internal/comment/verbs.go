@@ -40,6 +40,10 @@ var verbs = []*verb{
 	{fsm.VerbHelp, nil, "", "Shows this help."},
 }
 
+func (v *verb) takesSeveral() bool {
+	return v.name == fsm.VerbPlan || v.name == fsm.VerbApply || v.name == fsm.VerbUnlock
+}
+
 func verbNames() []string { return Rules{Allowed: []fsm.Verb{allVerbs}}.allowedNames() }
 
 func isVerb(word string) bool { return slices.Contains(verbNames(), word) }
@@ -53,7 +57,7 @@ func (p Parser) verb(word string) (*verb, error) {
 	if i := slices.Index(verbNames(), name); i >= 0 {
 		return verbs[i], nil
 	}
-	if suggestion, ok := nearest(name, verbNames()); ok {
+	if suggestion, ok := Nearest(name, verbNames()); ok {
 		return nil, syntaxErrorf("Unknown command %s. Did you mean %q?", excerpt(word), p.Name()+" "+suggestion)
 	}
 	return nil, syntaxErrorf("Unknown command %s.", excerpt(word))

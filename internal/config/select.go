@@ -13,9 +13,21 @@ import (
 	"github.com/atoll/atoll/fsm"
 )
 
-// Matcher returns a test of whether a command's -d, -w and -p name a project.
+// Matcher returns a test of whether any of a command's selectors names a project.
 // A regular expression must match the whole name.
-func Matcher(sel fsm.Selector) (func(fsm.Project) bool, error) {
+func Matcher(selectors ...fsm.Selector) (_ func(fsm.Project) bool, err error) {
+	tests := make([]func(fsm.Project) bool, len(selectors))
+	for i, sel := range selectors {
+		if tests[i], err = matcher(sel); err != nil {
+			return nil, err
+		}
+	}
+	return func(p fsm.Project) bool {
+		return slices.ContainsFunc(tests, func(matches func(fsm.Project) bool) bool { return matches(p) })
+	}, nil
+}
+
+func matcher(sel fsm.Selector) (func(fsm.Project) bool, error) {
 	want := sel.Project()
 	switch {
 	case sel.All():

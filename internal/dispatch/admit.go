@@ -130,7 +130,7 @@ func (a *admitter) admitBatch(ctx context.Context, id fsm.PullID) (event fsm.Eve
 		events = v.Admissible(id, admitBatchSize)
 		stored, _ = v.Pull(id)
 		_, wasQueued = v.QueuedPull(id)
-		if slices.ContainsFunc(events, func(e fsm.QueuedEvent) bool { return e.Request.Selector.Pattern }) {
+		if slices.ContainsFunc(events, func(e fsm.QueuedEvent) bool { return e.Request.IsMatched() }) {
 			projects = v.ProjectsOf(id)
 		}
 	})

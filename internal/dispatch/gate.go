@@ -45,7 +45,7 @@ type pullEvent struct {
 	pull   forge.Pull
 	stored fsm.Pull
 	// projects are the pull request's known projects. They are loaded only if the
-	// command selects projects by a pattern.
+	// command selects projects by a pattern, or has several selectors.
 	projects []fsm.Project
 }
 
@@ -53,6 +53,23 @@ type pullEvent struct {
 // been planned automatically yet.
 func (e pullEvent) needsAutoplan() bool {
 	return e.pull.State.Open && (!e.stored.Autoplanned || !e.stored.State.SameChange(e.pull.State))
+}
+
+// checkSelections refuses an apply with several selectors as a whole, if one of them alone would be refused for what it names.
+func (e pullEvent) checkSelections() fsm.Reason {
+	if e.Request.Verb != fsm.VerbApply || len(e.Request.More) == 0 || e.stored.Job != 0 { // it is admitted again after the job
+		return fsm.Reason{}
+	}
+	for _, sel := range e.Request.Selections() {
+		matches, _ := config.Matcher(sel) // the comment's parser has checked it
+		switch n := len(slices.DeleteFunc(slices.Clone(e.projects), func(p fsm.Project) bool { return !matches(p) })); {
+		case n == 0:
+			return fsm.Reason{Cause: fsm.CauseNoPlan}
+		case n > 1 && !sel.Pattern:
+			return fsm.Reason{Cause: fsm.CauseAmbiguous}
+		}
+	}
+	return fsm.Reason{}
 }
 
 // decideEvent records in op whether the event is ignored or refused, and the options for its job.
@@ -68,6 +85,9 @@ func (a *admitter) decideEvent(ctx context.Context, op *fsm.Admit, e pullEvent) 
 	op.Refusal, err = a.checkCommand(ctx, f, e)
 	if err == nil && !op.Refusal.IsSet() && e.Request.Verb == fsm.VerbApprove {
 		op.Options.OwnedPolicySets, op.Refusal, err = a.Gate.ownedSets(ctx, f, e)
+	}
+	if err == nil && !op.Refusal.IsSet() {
+		op.Refusal = e.checkSelections()
 	}
 	if errors.Is(err, forge.ErrAccessUnknown) {
 		op.Refusal, err = fsm.Reason{Cause: fsm.CauseNoAccess, Text: err.Error()}, nil
@@ -104,7 +124,7 @@ func (g Gate) jobOptions(e pullEvent, format fsm.Format) fsm.JobOptions {
 		opts.NoEmptyStatus = g.SilenceStatusNoPlans || g.SilenceStatusNoProjects
 	}
 	// The comment parser has already validated the pattern.
-	if matches, err := config.Matcher(e.Request.Selector); err == nil && e.Request.Selector.Pattern {
+	if matches, err := config.Matcher(e.Request.Selections()...); err == nil && e.Request.IsMatched() {
 		opts.Matches = slices.DeleteFunc(slices.Clone(e.projects), func(p fsm.Project) bool { return !matches(p) })
 	}
 	return opts

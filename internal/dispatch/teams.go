@@ -21,15 +21,19 @@ func (a *admitter) authorize(ctx context.Context, f forge.Forge, e pullEvent, ve
 		if err != nil {
 			return fsm.Reason{}, err
 		}
-		allowed, err = workflow.Authorize(ctx, workflow.AuthzRequest{
-			Command: authz.Command, Args: authz.Args, Teams: teams, Env: g.Env, Sandbox: a.Sandbox,
-			Facts: workflow.Facts{
-				Pull: e.Pull, State: e.pull.State, HeadRepo: e.pull.State.HeadRepo, User: e.User, Verb: verb,
-				ProjectName: e.Request.Selector.Name, Args: e.Request.Args, Operands: e.Request.Operands,
-			},
-		})
-		if err != nil {
-			return fsm.Reason{Cause: fsm.CauseNoAccess, Text: err.Error()}, ctx.Err()
+		for _, sel := range e.Request.Selections() {
+			allowed, err = workflow.Authorize(ctx, workflow.AuthzRequest{
+				Command: authz.Command, Args: authz.Args, Teams: teams, Env: g.Env, Sandbox: a.Sandbox,
+				Facts: workflow.Facts{
+					Pull: e.Pull, State: e.pull.State, HeadRepo: e.pull.State.HeadRepo, User: e.User, Verb: verb,
+					ProjectName: sel.Name, Args: e.Request.Args, Operands: e.Request.Operands,
+				},
+			})
+			if err != nil {
+				return fsm.Reason{Cause: fsm.CauseNoAccess, Text: err.Error()}, ctx.Err()
+			} else if !allowed {
+				break
+			}
 		}
 	} else if list := g.Teams[f.Host()]; !list.Empty() && !list.Allows(nil, verb) {
 		teams, err := f.Teams(ctx, e.Pull.Repo, e.User, append([]string{}, list.Teams()...))

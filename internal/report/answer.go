@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -11,6 +12,7 @@ import (
 // answer holds everything that one comment says. Turning it into Markdown needs no I/O.
 type answer struct {
 	Config
+	advisor
 	job       fsm.Job
 	discovery fsm.Run
 	results   []result
@@ -35,6 +37,8 @@ type result struct {
 	// unreviewed is that of the plan, and differences say how it differs from the reviewed one.
 	unreviewed  bool
 	differences []string
+	// twins are the other projects whose plans have the same output.
+	twins []fsm.Project
 }
 
 // paragraphs joins the parts that are not empty.
@@ -59,7 +63,7 @@ func (a answer) markdown() string {
 	case job.Verb == fsm.VerbResolve:
 		return a.resolution()
 	case job.Verb == fsm.VerbUnlock && job.Trigger == fsm.EventOperator:
-		return paragraphs(a.list("An operator ("+code(job.User)+") has deleted the lock and the plan for"), a.explainSkips(), "To plan again, comment "+a.command(fsm.VerbPlan, nil)+".")
+		return paragraphs(a.list("An operator ("+code(job.User)+") has deleted the lock and the plan for"), a.explainSkips(), a.advise("To plan again, comment %s.", command(fsm.VerbPlan, nil)))
 	case len(job.GivenUp) > 0:
 		return paragraphs(a.listOf(job.GivenUp, "Given up by "+code(job.User)+". Atoll leaves the resources as they are, and no longer waits for an apply of"), a.explainSkips())
 	case job.Verb == fsm.VerbUnlock && len(job.Projects) == 0 && !job.Selector.All():
@@ -67,7 +71,7 @@ func (a answer) markdown() string {
 	case job.Verb == fsm.VerbUnlock && len(job.Projects) == 0:
 		return paragraphs("This pull request holds no locks and has no plans.", a.explainSkips())
 	case job.Verb == fsm.VerbUnlock:
-		return paragraphs(a.list("Locks and plans are deleted for"), a.explainSkips(), "To plan again, comment "+a.command(fsm.VerbPlan, nil)+".")
+		return paragraphs(a.list("Locks and plans are deleted for"), a.explainSkips(), a.advise("To plan again, comment %s.", command(fsm.VerbPlan, nil)))
 	case job.State.Merged:
 		return paragraphs(strings.TrimSpace("This pull request is merged. "+a.list("Locks and plans are deleted for")), a.leftBehind(), a.explainSkips())
 	}
@@ -82,9 +86,9 @@ func (a answer) resolution() string {
 	case resolved == 0:
 		return paragraphs("**Nothing was resolved.**", a.explainSkips())
 	}
-	next := "To see where things stand, comment " + a.command(fsm.VerbPlan, nil) + "."
+	next := a.advise("To see where things stand, comment %s.", command(fsm.VerbPlan, nil))
 	if len(job.Projects) == 0 {
-		next = "To apply, comment " + a.commandFor(fsm.VerbApply, nil) + "."
+		next = a.advise("To apply, comment %s.", a.commandFor(fsm.VerbApply, nil))
 	}
 	return paragraphs(a.list("Resolved. The interrupted apply counts as dead, so applies may run again on"),
 		a.listOf(job.Confirmed, "Resolved. The plan from before the recovery counts as never applied, so it can be applied for"), a.explainSkips(), next)
@@ -93,7 +97,7 @@ func (a answer) resolution() string {
 func (a answer) refusal() string {
 	why := a.job.Refusal
 	if why.Cause == fsm.CauseUsage {
-		return paragraphs("**That is not a command that Atoll can run.**", quote(why.Text), "For all the commands, comment "+a.command(fsm.VerbHelp, nil)+".")
+		return paragraphs("**That is not a command that Atoll can run.**", quote(why.Text), a.advise("For all the commands, comment %s.", command(fsm.VerbHelp, nil)))
 	}
 	title := "**Not done.**"
 	switch {
@@ -119,7 +123,15 @@ var verbWords = map[fsm.Verb]struct{ title, noun, done string }{
 	fsm.VerbVersion:     {"Version", "version", "shown"},
 }
 
-func (a answer) nothingDone() string { return "**Nothing was " + verbWords[a.job.Verb].done + ".**" }
+func (a answer) nothingDone() string {
+	switch {
+	case cmp.Or(a.job.Refusal, a.job.Stopped).Cause == fsm.CauseRecovered:
+		return "**Atoll cannot tell whether this was " + verbWords[a.job.Verb].done + ".**"
+	case len(a.job.Skipped) > 0 && len(a.results) == 0 && a.allSucceeded():
+		return "**Already applied.**"
+	}
+	return "**Nothing was " + verbWords[a.job.Verb].done + ".**"
+}
 
 // titled returns a bold title followed by the explanation of a reason.
 func (a answer) titled(title string, why fsm.Reason, p *fsm.Project) string {
@@ -150,9 +162,11 @@ func (a answer) listOf(projects []fsm.Project, intro string) string {
 
 func (a answer) explainSkips() string {
 	var parts []string
-	for i, s := range a.job.Skipped {
+	// If there is a table, it says all there is to say of those that are applied.
+	skipped := slices.DeleteFunc(slices.Clone(a.job.Skipped), func(s fsm.Skip) bool { return s.Reason.Cause == fsm.CauseApplied && len(a.results) > 0 })
+	for i, s := range skipped {
 		if i == a.maxDetails {
-			parts = append(parts, "There is no room to explain why "+plural(len(a.job.Skipped)-i, "more project")+" had to be left out.")
+			parts = append(parts, "There is no room to explain why "+plural(len(skipped)-i, "more project")+" had to be left out.")
 			break
 		}
 		parts = append(parts, a.titled("**"+label(s.Project, code)+":**", s.Reason, &s.Project))
@@ -160,39 +174,13 @@ func (a answer) explainSkips() string {
 	return paragraphs(parts...)
 }
 
-// command formats a command that the user can copy, for one project or, if p is nil, for all.
-func (a answer) command(verb fsm.Verb, p *fsm.Project) string {
-	return a.format(fsm.Request{Verb: verb, Selector: selectorOf(p)})
-}
-
-func (a answer) forceUnlock(p fsm.Project, lockID string) string {
-	return a.format(fsm.Request{Verb: fsm.VerbForceUnlock, Selector: selectorOf(&p), Operands: []string{lockID}})
-}
-
-func selectorOf(p *fsm.Project) fsm.Selector {
-	switch {
-	case p == nil:
-		return fsm.Selector{}
-	case p.Name != "":
-		return fsm.Selector{Name: p.Name}
-	case p.Workspace == fsm.DefaultWorkspace:
-		return fsm.Selector{Dir: p.Dir}
-	}
-	return fsm.Selector{Dir: p.Dir, Workspace: p.Workspace}
-}
-
 // commandFor is like command, but if p is nil it selects the same projects as the job did.
-func (a answer) commandFor(verb fsm.Verb, p *fsm.Project) string {
+func (a answer) commandFor(verb fsm.Verb, p *fsm.Project) fsm.Request {
 	if p != nil {
-		return a.command(verb, p)
+		return command(verb, p)
 	}
-	return a.format(fsm.Request{Verb: verb, Selector: a.job.Selector})
+	return fsm.Request{Verb: verb, Selector: a.job.Selector, More: a.job.More}
 }
-
-// repeatCommand formats the job's own command, for the user to repeat.
-func (a answer) repeatCommand() string { return a.format(a.job.Request) }
-
-func (a answer) format(r fsm.Request) string { return codeUpTo(a.Grammar.Format(r), maxCommand) }
 
 func label(p fsm.Project, code func(string) string) string {
 	switch {

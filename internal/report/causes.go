@@ -46,8 +46,19 @@ type reason struct {
 	project *fsm.Project
 }
 
-// suggest returns a command for the project, or else for the projects that the job selected.
-func (r reason) suggest(verb fsm.Verb) string { return r.answer.commandFor(verb, r.project) }
+// advise is advisor.advise, with commands for the project, or else for the projects that the job selected.
+func (r reason) advise(format string, verbs ...fsm.Verb) string {
+	var commands []fsm.Request
+	for _, verb := range verbs {
+		commands = append(commands, r.answer.commandFor(verb, r.project))
+	}
+	return r.answer.advise(format, commands...)
+}
+
+// adviseForAll is advisor.advise, with a command for the whole pull request.
+func (r reason) adviseForAll(format string, verb fsm.Verb) string {
+	return r.answer.advise(format, command(verb, nil))
+}
 
 // wording holds the three forms in which a cause is shown. See brief, Describe and explain.
 type wording struct {
@@ -67,14 +78,14 @@ func withCode(format string) func(reason) string {
 	return func(r reason) string { return fmt.Sprintf(format, code(r.Text)) }
 }
 
-// withPlan is a Markdown form whose %s stands for the command to plan again.
-func withPlan(format string) func(reason) string {
-	return func(r reason) string { return fmt.Sprintf(format, r.suggest(fsm.VerbPlan)) }
+// withPlan is a Markdown form: a fact, and advice whose %s stands for the command to plan again.
+func withPlan(fact, advice string) func(reason) string {
+	return func(r reason) string { return sentences(fact, r.advise(advice, fsm.VerbPlan)) }
 }
 
-// withRepeat is a Markdown form whose %s stands for the job's own command.
-func withRepeat(format string) func(reason) string {
-	return func(r reason) string { return fmt.Sprintf(format, r.answer.repeatCommand()) }
+// withRepeat is like withPlan, with the job's own command.
+func withRepeat(fact, advice string) func(reason) string {
+	return func(r reason) string { return sentences(fact, r.answer.advise(advice, r.answer.job.Request)) }
 }
 
 // forPullOrRef is a clause that differs between a pull request and a plan of a ref.
@@ -127,7 +138,7 @@ var wordings = map[fsm.Cause]wording{
 		comment: func(r reason) string {
 			user := code(r.answer.job.User)
 			if r.Text != "" {
-				return paragraphs("Atoll cannot tell whether "+user+" may give this command. Please repeat it.", quote(r.Text))
+				return paragraphs("Atoll cannot tell whether "+user+" may give this command. Please repeat it. If it is a bot, an operator can add it to `--trusted-bots`.", quote(r.Text))
 			}
 			return "Commands need write access to this repository, which " + user + " does not have. If it is a bot, an operator can add it to `--trusted-bots`."
 		},
@@ -140,24 +151,24 @@ var wordings = map[fsm.Cause]wording{
 	fsm.CauseArrivedLate: {
 		brief:   fixed("the command arrived too late"),
 		clause:  fixed("the command reached Atoll more than 15 minutes after it was written"),
-		comment: withRepeat("The command reached Atoll more than 15 minutes after it was written. If you still mean it, please repeat it: %s."),
+		comment: withRepeat("The command reached Atoll more than 15 minutes after it was written.", "If you still mean it, please repeat it: %s."),
 	},
 	fsm.CauseMaybeEdited: {
 		brief:   fixed("the comment may have been edited"),
 		clause:  fixed("the comment's webhook was missed, and the comment may have been edited since"),
-		comment: withRepeat("Atoll missed the comment's webhook, and cannot tell whether it has been edited since. Please repeat it: %s."),
+		comment: withRepeat("Atoll missed the comment's webhook, and cannot tell whether it has been edited since.", "Please repeat it: %s."),
 	},
 	fsm.CauseOvertaken: {
 		brief:   fixed("undone by a later command"),
 		clause:  fixed("the command reached Atoll after a later one that undoes it"),
-		comment: withRepeat("The command reached Atoll after a later one that undoes it. If you still mean it, please repeat it: %s."),
+		comment: withRepeat("The command reached Atoll after a later one that undoes it.", "If you still mean it, please repeat it: %s."),
 	},
 	fsm.CauseDeadLetter: {
 		brief:  fixed("the event kept failing"),
 		clause: withText("the event kept failing, and was set aside: %s"),
 		comment: func(r reason) string {
-			return paragraphs("An event on this pull request kept failing, so Atoll has set it aside. Once the cause is fixed, repeat your command, or comment "+
-				r.answer.command(fsm.VerbPlan, nil)+".", quote(r.Text))
+			return paragraphs(sentences("An event on this pull request kept failing, so Atoll has set it aside.",
+				r.adviseForAll("Once the cause is fixed, repeat your command, or comment %s.", fsm.VerbPlan)), quote(r.Text))
 		},
 	},
 	fsm.CauseIncomplete: {
@@ -171,8 +182,8 @@ var wordings = map[fsm.Cause]wording{
 			return "this pull request and " + r.Pull.Short() + " each wait for a lock that the other holds"
 		},
 		comment: func(r reason) string {
-			return fmt.Sprintf("This pull request and #%d each wait for a lock that the other holds, directly or through others. Comment %s on one of them.",
-				r.Pull.Number, r.answer.command(fsm.VerbUnlock, nil))
+			return sentences(fmt.Sprintf("This pull request and #%d each wait for a lock that the other holds, directly or through others.", r.Pull.Number),
+				r.adviseForAll("Comment %s on one of them.", fsm.VerbUnlock))
 		},
 	},
 	fsm.CauseForbidden: {brief: fixed("not allowed"), clause: textOrFailed, comment: quotedText},
@@ -220,41 +231,42 @@ var wordings = map[fsm.Cause]wording{
 	fsm.CauseAssumedStop: {
 		brief:   fixed("stopped, to be safe"),
 		clause:  fixed("a push, a close or a cancel could not be checked with the forge, so no more was started"),
-		comment: withRepeat("Atoll was told of a push, a close or a cancel, and could not check it with the forge, so it has started nothing more. If you still want this, comment %s."),
+		comment: withRepeat("Atoll was told of a push, a close or a cancel, and could not check it with the forge, so it has started nothing more.", "If you still want this, comment %s."),
 	},
 	fsm.CauseStale: {
 		brief:  fixed("the base branch has changed it"),
 		clause: fixed("the base branch has changes to the project that the plan lacks"),
 		comment: func(r reason) string {
-			text := code(r.answer.job.State.BaseBranch) + " has changes to the project that the plan lacks, and applying it could undo them. "
+			text := code(r.answer.job.State.BaseBranch) + " has changes to the project that the plan lacks, and applying it could undo them."
 			if r.Commit != "" {
-				return text + "Comment " + r.suggest(fsm.VerbPlan) + " for a plan that has them."
+				return sentences(text, r.advise("Comment %s for a plan that has them.", fsm.VerbPlan))
 			}
-			return text + "Update the branch, and Atoll plans it again."
+			return text + " Update the branch, and Atoll plans it again."
 		},
 	},
 	fsm.CauseDeleted: {
 		brief:  fixed("deleted, and not destroyed"),
 		clause: fixed("the pull request deletes the project, and its resources have been neither destroyed nor given up"),
 		comment: func(r reason) string {
-			return "This pull request deletes the project, which does not destroy its resources. To destroy them, comment " + r.answer.destroyCommand(r.project) +
-				" and apply that plan. To leave them, as when another project has taken over their state, comment " + r.suggest(fsm.VerbUnlock) + "."
+			return sentences("This pull request deletes the project, which does not destroy its resources.",
+				r.answer.advise("To destroy them, comment %s and apply that plan.", destroy(r.project)),
+				r.advise("To leave them, as when another project has taken over their state, comment %s.", fsm.VerbUnlock))
 		},
 	},
 	fsm.CauseNotPlanned: {
 		brief:  fixed("not planned"),
 		clause: fixed("the pull request affects the project, and it has not been planned"),
 		comment: func(r reason) string {
-			return "This pull request affects the project, and it has not been planned. Comment " + r.suggest(fsm.VerbPlan) +
-				", or " + r.suggest(fsm.VerbUnlock) + " to merge without applying it."
+			return sentences("This pull request affects the project, and it has not been planned.",
+				r.advise("Comment %s, or %s to merge without applying it.", fsm.VerbPlan, fsm.VerbUnlock))
 		},
 	},
 	fsm.CauseOnlyInBase: {
 		brief:  fixed("affected on the base branch"),
 		clause: fixed("the project uses the changed files on the base branch, and the pull request's branch lacks that"),
 		comment: func(r reason) string {
-			return "On " + code(r.answer.job.State.BaseBranch) + " the project now uses files that this pull request changes. Update the branch, and Atoll plans it. " +
-				"Or comment " + r.suggest(fsm.VerbUnlock) + " to merge without applying it."
+			return sentences("On "+code(r.answer.job.State.BaseBranch)+" the project now uses files that this pull request changes. Update the branch, and Atoll plans it.",
+				r.advise("Or comment %s to merge without applying it.", fsm.VerbUnlock))
 		},
 	},
 	fsm.CauseNotDone: {
@@ -277,28 +289,40 @@ var wordings = map[fsm.Cause]wording{
 		brief:  fixed("only partly applied"),
 		clause: fixed("its last plan was partial, so a full plan must follow"),
 		comment: func(r reason) string {
-			return "Its last plan was partial. Comment " + r.suggest(fsm.VerbPlan) + " for the rest, or " + r.suggest(fsm.VerbUnlock) + " to merge without it."
+			return sentences("Its last plan was partial.", r.advise("Comment %s for the rest, or %s to merge without it.", fsm.VerbPlan, fsm.VerbUnlock))
 		},
 	},
 	fsm.CauseNoPlan: {
 		brief:   fixed("no plan"),
 		clause:  fixed("there is no plan to apply"),
-		comment: withPlan("There is no plan to apply. Comment %s to make one."),
+		comment: explainNoPlan,
 	},
 	fsm.CauseOutdated: {brief: fixed("the plan is outdated"), clause: fixed("the plan is outdated"), comment: explainOutdated},
 	fsm.CauseNotShown: {
 		brief:  fixed("the plan is newer than the command"),
 		clause: fixed("the command was written before the plan was shown"),
 		comment: func(r reason) string {
-			return "The command was written before the current plan was shown, so it cannot be about that plan. Review the plan, and comment " + r.suggest(r.answer.job.Verb) + " again."
+			return sentences("The command was written before the current plan was shown, so it cannot be about that plan.",
+				cmp.Or(r.advise("Review the plan, and comment %s again.", r.answer.job.Verb), r.advise("Comment %s to see it anew.", fsm.VerbPlan)))
 		},
 	},
 	fsm.CauseConsumed: {
 		brief:  fixed("the plan has been used"),
 		clause: func(r reason) string { return fmt.Sprintf("the plan has already been used, by run %d", r.Run) },
 		comment: func(r reason) string {
-			return fmt.Sprintf("The plan has already been used, by run %d, and a plan is applied only once. If more is to be done, comment %s for a new one.", r.Run, r.suggest(fsm.VerbPlan))
+			return sentences(fmt.Sprintf("The plan has already been used, by run %d, and a plan is applied only once.", r.Run),
+				r.advise("If more is to be done, comment %s for a new one.", fsm.VerbPlan))
 		},
+	},
+	fsm.CauseApplied: {
+		brief:   fixed("already applied"),
+		clause:  func(r reason) string { return fmt.Sprintf("it is already applied, by run %d", r.Run) },
+		comment: func(r reason) string { return fmt.Sprintf("It is already applied, by run %d.", r.Run) },
+	},
+	fsm.CauseNeverShown: {
+		brief:   fixed("its plan was never shown"),
+		clause:  fixed("its plan's comment was never posted, so the plan cannot be applied"),
+		comment: withPlan("Its plan's comment was never posted, so the plan cannot be applied.", "Comment %s."),
 	},
 	fsm.CauseAwaitsDependency: awaitsDependency,
 	fsm.CauseAppliesOnMerge:   appliesOnMerge,
@@ -327,9 +351,8 @@ var wordings = map[fsm.Cause]wording{
 			if !r.Pull.OnForge() {
 				return "The interrupted apply belongs to " + r.Pull.Short() + ", which has no pull request. " + resolveByOperator(r.Run)
 			}
-			return fmt.Sprintf("The command was written before #%d was told of the interruption, so it cannot be about that interruption. "+
-				"Once you have made sure that the apply is dead, comment %s again, or run %s.",
-				r.Pull.Number, r.answer.command(fsm.VerbResolve, r.project), code(fmt.Sprintf("atoll runs resolve %d", r.Run)))
+			return sentences(fmt.Sprintf("The command was written before #%d was told of the interruption, so it cannot be about that interruption.", r.Pull.Number),
+				r.advise(fmt.Sprintf("Once you have made sure that the apply is dead, comment %%s again, or run `atoll runs resolve %d`.", r.Run), fsm.VerbResolve))
 		},
 	},
 	fsm.CauseNoSite: {
@@ -337,7 +360,7 @@ var wordings = map[fsm.Cause]wording{
 		clause: withText("no node has the plan's work directory and platform, %s"),
 		comment: func(r reason) string {
 			return "The plan can be applied only by a node with the same work directory and platform (" + code(r.Text) +
-				"), and there is none. The plan is kept. Give all nodes the same `--work-dir`, or comment " + r.suggest(fsm.VerbPlan) + "."
+				"), and there is none. The plan is kept. Give all nodes the same `--work-dir`" + r.advise(", or comment %s", fsm.VerbPlan) + "."
 		},
 	},
 	fsm.CauseNoSandbox: {
@@ -345,7 +368,7 @@ var wordings = map[fsm.Cause]wording{
 		clause: withText("no node can put it in a sandbox (%s)"),
 		comment: func(r reason) string {
 			return "No node can put runs in a sandbox (" + code(r.Text) + "). An operator has to provide Linux 5.19 or later with Landlock, " +
-				"or set `--sandbox=off`. Then comment " + r.answer.repeatCommand() + "."
+				"or set `--sandbox=off`. Then repeat the command."
 		},
 	},
 	fsm.CauseNoNode: {
@@ -358,11 +381,11 @@ var wordings = map[fsm.Cause]wording{
 		},
 		comment: func(r reason) string {
 			if r.Text == "" {
-				return "No node takes runs: all are down, cordoned, short of disk or memory, or configured to take none. Once one does, comment " + r.answer.repeatCommand() + "."
+				return "No node takes runs: all are down, cordoned, short of disk or memory, or configured to take none. Once one does, repeat the command."
 			}
 			return "It needs a node with the labels " + code(r.Text) + ", and none that is up and takes runs has them all. " +
 				"A command with hooks needs one node for all its projects, unless `repos.yaml` says `spread: true`. " +
-				"Once an operator has provided such a node, comment " + r.answer.repeatCommand() + "."
+				"Once an operator has provided such a node, repeat the command."
 		},
 	},
 	fsm.CauseRequirement: {
@@ -386,17 +409,17 @@ var wordings = map[fsm.Cause]wording{
 	fsm.CausePolicy: {
 		brief: fixed("against policy"),
 		clause: forPullOrRef(
-			withText("the plan does not pass the policy set %s, and needs a fix or `atoll approve_policies`"),
+			withText("the plan does not pass the policy set %s"),
 			withText("the plan does not pass the policy set %s, and a failed policy can be approved only on a pull request")),
 		comment: func(r reason) string {
-			return "The plan does not pass the policy set " + code(r.Text) + ". Push a fix, or have its owners comment " + r.suggest(fsm.VerbApprove) + "."
+			return "The plan does not pass the policy set " + code(r.Text) + ". Push a fix" + r.advise(", or have its owners comment %s", fsm.VerbApprove) + "."
 		},
 	},
 	fsm.CauseUnchecked: {
 		brief:  fixed("policies not checked"),
 		clause: withText("the plan was not checked against the policy set %s as it is now configured"),
 		comment: func(r reason) string {
-			return "The plan was not checked against the policy set " + code(r.Text) + " as it is now configured. Comment " + r.suggest(fsm.VerbPlan) + "."
+			return sentences("The plan was not checked against the policy set "+code(r.Text)+" as it is now configured.", r.advise("Comment %s.", fsm.VerbPlan))
 		},
 	},
 	fsm.CauseNotOwner: {
@@ -415,20 +438,20 @@ var wordings = map[fsm.Cause]wording{
 	fsm.CauseDiscarded: {
 		brief:   fixed("the plan was discarded"),
 		clause:  fixed("the plan was discarded by an unlock, an import or a state rm"),
-		comment: withPlan("Its plan was discarded by an unlock, an import or a state rm. Comment %s for a new one."),
+		comment: withPlan("Its plan was discarded by an unlock, an import or a state rm.", "Comment %s for a new one."),
 	},
 	fsm.CauseMaybeApplied: {
 		brief:  fixed("the plan may have been applied"),
 		clause: fixed("the cluster was recovered from an earlier copy of its data, and the plan may have been applied since that copy was made"),
 		comment: func(r reason) string {
-			return "The plan may already have been applied: Atoll was recovered from an earlier copy of its data, and cannot know what happened after that copy was made. Comment " +
-				r.suggest(fsm.VerbPlan) + " for a new one. Or, if you have made sure that it was never applied, comment " + r.suggest(fsm.VerbResolve) + " and then " + r.suggest(fsm.VerbApply) + "."
+			return sentences("The plan may already have been applied: Atoll was recovered from an earlier copy of its data, and cannot know what happened after that copy was made.",
+				r.advise("Comment %s for a new one. Or, if you have made sure that it was never applied, comment %s, and then apply it.", fsm.VerbPlan, fsm.VerbResolve))
 		},
 	},
 	fsm.CausePlanLost: {
 		brief:   fixed("the plan was lost"),
 		clause:  fixed("the plan's files were lost when the cluster was recovered"),
-		comment: withPlan("The plan's files were lost with the cluster from which Atoll was recovered. Comment %s for a new one."),
+		comment: withPlan("The plan's files were lost with the cluster from which Atoll was recovered.", "Comment %s for a new one."),
 	},
 
 	// Causes for stopping work.
@@ -453,7 +476,7 @@ var wordings = map[fsm.Cause]wording{
 	fsm.CauseNodeLost: {
 		brief:   fixed("interrupted"),
 		clause:  withText("its node, %s, was lost"),
-		comment: withCode("It was started several times and never finished, last on node %s. It may need more memory than the nodes have."),
+		comment: explainNodeLost,
 	},
 	fsm.CauseInterrupted: {
 		brief:   fixed("not started"),
@@ -469,67 +492,14 @@ var wordings = map[fsm.Cause]wording{
 		brief:  fixed("not started"),
 		clause: withText("its node, %s, was lost"),
 		comment: func(r reason) string {
-			return "It was not started: hooks tie the command to node " + code(r.Text) + ", which was lost. Comment " + r.answer.repeatCommand() + " for what is left."
+			return sentences("It was not started: hooks tie the command to node "+code(r.Text)+", which was lost.", r.answer.advise("Comment %s for what is left.", r.answer.job.Request))
 		},
 	},
 	fsm.CauseRecovered: {
 		brief:  fixed("stopped by a recovery"),
 		clause: fixed("the cluster was recovered from an earlier copy of its data"),
-		comment: withPlan("Atoll was recovered from an earlier copy of its data after this command was written. " +
-			"The lost cluster may have carried it out, so it is not run now. To see where things stand, comment %s."),
+		comment: withPlan("Atoll was recovered from an earlier copy of its data after this command was written. "+
+			"The lost cluster may have carried it out, so it is not run now.", "To see where things stand, comment %s."),
 	},
 	fsm.CauseError: {brief: fixed("failed"), clause: textOrFailed, comment: quotedText},
-}
-
-func explainLocked(r reason) string {
-	if !r.Pull.OnForge() {
-		text := "It is locked by " + r.Pull.Short() + ", which an operator or a script made without a pull request. The lock is freed when that plan is applied, is discarded or expires."
-		if r.Place > 0 {
-			text += fmt.Sprintf(" This pull request is number %d in line, and Atoll plans it when its turn comes.", r.Place)
-		}
-		return text
-	}
-	unlock := r.answer.command(fsm.VerbUnlock, nil)
-	if r.Place == 0 {
-		return fmt.Sprintf("It is locked by #%d, until that is merged or closed, or someone comments %s there.", r.Pull.Number, unlock)
-	}
-	return fmt.Sprintf("It is locked by #%d, and this pull request is number %d in line. Atoll plans it when its turn comes. "+
-		"The lock is freed when #%[1]d is merged or closed, or someone comments %[3]s there.", r.Pull.Number, r.Place, unlock)
-}
-
-func explainGuarded(r reason) string {
-	if !r.answer.inDoubt[r.Run] {
-		return fmt.Sprintf("An apply (run %d, of %s) is still running on it, and no other can start until that one ends.", r.Run, r.Pull.Short())
-	}
-	text := fmt.Sprintf("An earlier apply (run %d, of %s) was interrupted and may still be running, so no other can start. ", r.Run, r.Pull.Short())
-	if !r.Pull.OnForge() {
-		return text + resolveByOperator(r.Run)
-	}
-	return text + "Applies can start again when its node comes back with the outcome, or when someone who has made sure that it is dead comments " +
-		r.answer.command(fsm.VerbResolve, r.project) + "."
-}
-
-func resolveByOperator(run fsm.RunID) string {
-	return "An operator who has made sure that it is dead can run " + code(fmt.Sprintf("atoll runs resolve %d", run)) + "."
-}
-
-func explainRequirement(r reason) string {
-	switch config.Requirement(r.Text) {
-	case config.Approved:
-		return "The pull request must first be approved. The approval must be for its current head, and from someone with write access other than the author. No request for changes may be open."
-	case config.Mergeable:
-		return "The pull request must first be mergeable: it must not be a draft or have conflicts, and it must meet the rules of its base branch."
-	}
-	return "The branch is behind " + code(r.answer.job.State.BaseBranch) + ", which has changes to the project. Update the branch."
-}
-
-func explainOutdated(r reason) string {
-	text := "The plan is outdated: the pull request has changed or been closed since it was made."
-	switch now := r.answer.job.State; {
-	case r.Commit != now.Head:
-		text = "The plan was for an older head, " + code(r.Commit.Short()) + ", and the head is now " + code(now.Head.Short()) + "."
-	case r.Text != now.BaseBranch:
-		text = "The plan was against the base branch " + code(r.Text) + ", which is now " + code(now.BaseBranch) + "."
-	}
-	return text + " Comment " + r.suggest(fsm.VerbPlan) + ", review the new plan, and then apply."
 }

@@ -22,6 +22,8 @@ type excerpt struct {
 	// destroyed lists the first few resources that the text says are destroyed or
 	// replaced. It is used only for plans of format 1, which name none themselves.
 	destroyed []fsm.Destroyed
+	// firstError is the heading of Terraform's first error.
+	firstError string
 }
 
 type line struct {
@@ -95,6 +97,9 @@ func readExcerpt(from io.Reader, limit int, nested bool) (excerpt, error) {
 		text = signs.move(strings.TrimSuffix(text, "\n"))
 		if m := destroyedLine.FindStringSubmatch(text); m != nil && len(e.destroyed) < maxDestroyed {
 			e.destroyed = append(e.destroyed, fsm.Destroyed{Address: m[1], Replaced: strings.Contains(m[2], "replaced")})
+		}
+		if heading, ok := strings.CutPrefix(strings.TrimPrefix(text, "│ "), "Error: "); ok && e.firstError == "" {
+			e.firstError = heading
 		}
 		if strings.HasPrefix(text, "│ Error: ") {
 			errorEnd = e.total + errorLines

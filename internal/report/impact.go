@@ -50,16 +50,25 @@ func (a answer) findings() string {
 
 // plansThat names the projects whose plans succeeded and pass a test, or returns "" if there are none.
 func (a answer) plansThat(test func(result) bool) string {
-	var names []string
+	var projects []fsm.Project
 	for _, r := range a.results {
 		if r.Kind == fsm.RunPlan && r.State == fsm.RunSucceeded && test(r) {
-			names = append(names, label(r.Project, code))
+			projects = append(projects, r.Project)
 		}
 	}
-	if len(names) > maxNamed {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:maxNamed], ", "), len(names)-maxNamed)
+	return names(projects, maxNamed)
+}
+
+// names lists at most so many projects, and counts the rest.
+func names(projects []fsm.Project, most int) string {
+	var labels []string
+	for _, p := range projects[:min(len(projects), max(most, 1))] {
+		labels = append(labels, label(p, code))
 	}
-	return strings.Join(names, ", ")
+	if more := len(projects) - len(labels); more > 0 {
+		return fmt.Sprintf("%s and %d more", strings.Join(labels, ", "), more)
+	}
+	return strings.Join(labels, ", ")
 }
 
 func (a answer) behindWarning() string {
@@ -76,9 +85,4 @@ func (a answer) partialWarning() string {
 		return ""
 	}
 	return alert("WARNING", "The plan of "+names+" is partial, because it was made with `-target` or `-exclude`. Applying it does not finish the project: a full plan must follow.")
-}
-
-// destroyCommand formats the comment that plans a project's destruction.
-func (a answer) destroyCommand(p *fsm.Project) string {
-	return a.format(fsm.Request{Verb: fsm.VerbPlan, Destroy: true, Args: []string{"-destroy"}, Selector: selectorOf(p)})
 }

@@ -33,7 +33,7 @@ var notLeftByMerge = wording{
 var changesDiffer = wording{
 	brief:   fixed("its changes differ"),
 	clause:  fixed("after its dependencies were applied, its plan makes other changes than before: plan again"),
-	comment: withPlan("After its dependencies were applied, its plan makes other changes than before. Comment %s."),
+	comment: withPlan("After its dependencies were applied, its plan makes other changes than before.", "Comment %s."),
 }
 
 // maxDifferences is how many addresses a comment names for one project.
@@ -128,14 +128,7 @@ func (a answer) unreviewedWarning(r result) string {
 
 // whatFollows says what Atoll does next in the same command.
 func (a answer) whatFollows() string {
-	var names []string
-	for _, p := range a.job.Rest.NextProjects[:min(len(a.job.Rest.NextProjects), maxNamed)] {
-		names = append(names, label(p, code))
-	}
-	list := strings.Join(names, ", ")
-	if more := len(a.job.Rest.NextProjects) - len(names); more > 0 {
-		list += " and " + plural(more, "more project")
-	}
+	list := names(a.job.Rest.NextProjects, maxNamed)
 	if a.job.Rest.Next == fsm.VerbApply {
 		return "**Next:** Atoll goes on to apply " + list + "."
 	}
@@ -147,7 +140,7 @@ func (a answer) leftBehind() string {
 	switch {
 	case len(a.job.Unapplied) > 0:
 		return alert("WARNING", paragraphs(a.listOf(a.job.Unapplied, "**It was merged without being applied.** What is deployed now lags behind "+code(a.job.State.BaseBranch)+" for"),
-			"Comment "+a.command(fsm.VerbPlan, nil)+" and then "+a.command(fsm.VerbApply, nil)+" here. They work on the head of "+code(a.job.State.BaseBranch)+", with this pull request's approval."))
+			a.advise("Comment %s here, and then apply that plan. They work on the head of the base branch, with this pull request's approval.", command(fsm.VerbPlan, nil))))
 	case len(a.job.Unmerged) > 0:
 		return alert("WARNING", paragraphs(a.listOf(a.job.Unmerged, "**It was applied, and closed without a merge.** What is deployed is not in "+code(a.job.State.BaseBranch)+" for"),
 			"Reopen and merge it, or take the changes back by applying "+code(a.job.State.BaseBranch)+" with `atoll apply` in a terminal."))

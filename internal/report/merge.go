@@ -64,11 +64,14 @@ func (r *taskRunner) checkStack(ctx context.Context, f forge.Forge, id fsm.PullI
 		if err != nil {
 			return err
 		}
-		var done bool
-		if err := r.store.Read(ctx, func(v *fsm.View) { done = v.Readiness(lower, pull.State.Head, false).MayMerge() }); err != nil {
+		var ready fsm.Readiness
+		if err := r.store.Read(ctx, func(v *fsm.View) { ready = v.Readiness(lower, pull.State.Head, false) }); err != nil {
 			return err
 		}
-		if !done {
+		if ready.Busy {
+			return fmt.Errorf("#%d, which is below it in its stack, has a command or an event under way", lower.Number)
+		}
+		if !ready.MayMerge() {
 			return unwanted("it would also merge #%d, which is below it in its stack and is not applied: apply that one first", lower.Number)
 		} else if pull.Labelled(r.NoAutomergeLabel) {
 			return unwanted("it would also merge #%d, which is below it in its stack and has the label %q", lower.Number, r.NoAutomergeLabel)

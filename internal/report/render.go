@@ -13,51 +13,67 @@ import (
 	"github.com/atoll/atoll/store/blob"
 )
 
-// render loads the job and runs that a message is about, and returns the body of its comment.
+// render returns the body of a message's comment.
 func (r *reporter) render(ctx context.Context, f forge.Forge, m fsm.Message) (string, error) {
-	a := answer{Config: r.Config, late: m.Run != 0, inDoubt: map[fsm.RunID]bool{}}
-	err := r.store.View(func(v *fsm.View) {
-		a.job, _ = v.Job(m.Job)
-		for _, g := range v.Guards() {
-			run, _ := v.Run(g.Run)
-			a.inDoubt[g.Run] = run.InDoubt
-		}
-		for _, run := range v.RunsOf(m.Job) {
-			belongsInComment := !run.Hidden() && run.Kind != fsm.RunPostHooks
-			if a.late {
-				belongsInComment = run.ID == m.Run
-			}
-			if !belongsInComment {
-				continue
-			}
-			result := result{Run: run}
-			ws, _ := v.Workspace(run.Pull, run.Project)
-			result.applicable = ws.Plan != nil && ws.Plan.Run == run.ID
-			result.unreviewed = result.applicable && ws.Plan.Unreviewed
-			for _, id := range run.Rescued {
-				if rescue, ok := v.Rescue(id); ok {
-					result.rescued = append(result.rescued, rescue)
-				}
-			}
-			if run.Kind == fsm.RunDiscover {
-				a.discovery = run
-			} else {
-				a.results = append(a.results, result)
-			}
-		}
-	})
-	if err != nil {
+	var draft Draft
+	if err := r.store.View(func(v *fsm.View) { draft = r.Draft(v, m) }); err != nil {
 		return "", err
 	}
-	footer := "\n\n" + marker(m)
-	if page := r.pullURL(m.Pull); page != "" && (a.discovery.ID != 0 || len(a.results) > 0) {
+	return draft.Markdown(f.Limits().Comment, func(id fsm.BlobID) (io.ReadCloser, error) { return r.openOutput(ctx, id) })
+}
+
+// Draft is all that the state says for one comment. It lacks only the runs' output.
+type Draft struct {
+	answer  answer
+	message fsm.Message
+}
+
+// Draft reads the job and the runs that a message is about.
+func (c Config) Draft(v *fsm.View, m fsm.Message) Draft {
+	a := answer{Config: c, advisor: newAdvisor(v, c.Grammar, m.Pull), late: m.Run != 0, inDoubt: map[fsm.RunID]bool{}}
+	a.job, _ = v.Job(m.Job)
+	for i, s := range a.job.Skipped {
+		a.job.Skipped[i].Reason = v.IfApplied(s.Reason)
+	}
+	for _, g := range v.Guards() {
+		run, _ := v.Run(g.Run)
+		a.inDoubt[g.Run] = run.InDoubt
+	}
+	for _, run := range v.RunsOf(m.Job) {
+		switch {
+		case a.late && run.ID != m.Run, !a.late && (run.Hidden() || run.Kind == fsm.RunPostHooks):
+		case run.Kind == fsm.RunDiscover:
+			a.discovery = run
+		default:
+			a.results = append(a.results, resultOf(v, run))
+		}
+	}
+	return Draft{a, m}
+}
+
+func resultOf(v *fsm.View, run fsm.Run) result {
+	r := result{Run: run}
+	ws, _ := v.Workspace(run.Pull, run.Project)
+	r.applicable = ws.Plan != nil && ws.Plan.Run == run.ID
+	r.unreviewed = r.applicable && ws.Plan.Unreviewed
+	for _, id := range run.Rescued {
+		if rescue, ok := v.Rescue(id); ok {
+			r.rescued = append(r.rescued, rescue)
+		}
+	}
+	return r
+}
+
+// Markdown returns the comment in at most limit bytes. open opens a blob.
+func (d Draft) Markdown(limit int, open func(fsm.BlobID) (io.ReadCloser, error)) (string, error) {
+	a, footer := d.answer, "\n\n"+marker(d.message)
+	if page := a.pullURL(d.message.Pull); page != "" && (a.discovery.ID != 0 || len(a.results) > 0) {
 		footer = "\n\n<sub>[Runs and logs](" + page + ")</sub>" + footer
 	}
-	limit := f.Limits().Comment - len(footer)
-	if err := a.load(limit, func(id fsm.BlobID) (io.ReadCloser, error) { return r.openOutput(ctx, id) }); err != nil {
+	if err := a.load(limit-len(footer), open); err != nil {
 		return "", err
 	}
-	return a.fit(limit) + footer, nil
+	return a.fit(limit-len(footer)) + footer, nil
 }
 
 func (r *reporter) openOutput(ctx context.Context, id fsm.BlobID) (io.ReadCloser, error) {

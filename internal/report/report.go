@@ -33,7 +33,9 @@ type Config struct {
 	StatusName string
 	// BaseURL is where people reach the cluster, without a final slash, or empty.
 	BaseURL string
-	Log     *slog.Logger
+	// GitCredentials is set if runs get the forge's credential.
+	GitCredentials bool
+	Log            *slog.Logger
 }
 
 // Style is how the operator wants comments to look.
@@ -115,7 +117,9 @@ func (r *reporter) process(ctx context.Context, id fsm.PullID, failures int) wor
 		again.After = next
 	}
 	if err == nil || ctx.Err() != nil {
-		r.failures.Clear(id)
+		if !held { // or a comment that is denied would never be given up
+			r.failures.Clear(id)
+		}
 		return again
 	}
 	r.quiet.Warn("cannot report to the forge yet", "pull", id.String(), "error", err)

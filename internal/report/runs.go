@@ -1,7 +1,6 @@
 package report
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -26,13 +25,13 @@ func (a answer) runs() string {
 		}
 		return paragraphs("Ran "+verbWords[a.job.Verb].title+" for 0 projects: "+why, a.hookWarning(), a.outstanding(), a.findings(), a.configWarnings())
 	}
-	results := a.results
-	if len(results) > a.maxDetails {
-		results = slices.Clone(results)
-		slices.SortStableFunc(results, func(x, y result) int { return cmp.Compare(y.urgency(), x.urgency()) })
+	results := byUrgency(a.results)
+	distinct := withoutRepeats(results)
+	detailed := distinct[:min(len(distinct), a.maxDetails)]
+	parts := []string{
+		a.title(), a.failureWarning(), a.destroyWarning(), a.newWorkspaceWarning(), a.whyPlanned(), a.invalidatedNote(), a.hookWarning(),
+		a.behindWarning(), a.partialWarning(), a.outstanding(), a.policyWarning(),
 	}
-	detailed := results[:min(len(results), a.maxDetails)]
-	parts := []string{a.title(), a.whyPlanned(), a.invalidatedNote(), a.hookWarning(), a.destroyWarning(), a.behindWarning(), a.partialWarning(), a.outstanding(), a.policyWarning()}
 	for _, r := range detailed {
 		parts = append(parts, a.warnings(r)...)
 	}
@@ -40,11 +39,11 @@ func (a answer) runs() string {
 	for _, r := range detailed {
 		parts = append(parts, a.details(r))
 	}
-	if more := len(results) - len(detailed); more > 0 {
+	if more := len(distinct) - len(detailed); more > 0 {
 		parts = append(parts, "There is no room for the output of "+plural(more, "project")+". To read it, use `atoll runs list` and `atoll runs log` in a terminal.")
 	}
 	commit := "Commit " + code(a.job.State.Head.Short()) + " against " + code(a.job.State.BaseBranch) + "."
-	return paragraphs(append(parts, a.verbose(detailed), a.configWarnings(), commit, a.nextStep())...)
+	return paragraphs(append(parts, a.verbose(results[:min(len(results), a.maxDetails)]), a.configWarnings(), commit, a.nextStep())...)
 }
 
 func (a answer) hookWarning() string {
@@ -94,31 +93,6 @@ func (a answer) verbose(results []result) string {
 	return strings.Join(lines, "\n")
 }
 
-// These rank how much a project needs attention. A shortened comment keeps the most urgent.
-const (
-	urgencyNone = iota
-	urgencyDestroys
-	urgencyStopped
-	urgencyFailed
-	urgencyStateAtRisk
-)
-
-func (r result) urgency() int {
-	switch {
-	case len(r.rescued) > 0 || r.Note != "" || r.State == fsm.RunInterrupted:
-		return urgencyStateAtRisk
-	case r.Reason.Cause == fsm.CauseAwaitsDependency:
-		return urgencyNone
-	case r.State == fsm.RunFailed || len(r.violated()) > 0:
-		return urgencyFailed
-	case r.State != fsm.RunSucceeded:
-		return urgencyStopped
-	case r.Output.Summary.Destroy > 0, r.Kind == fsm.RunPlan && r.Output.Summary.Unknown:
-		return urgencyDestroys
-	}
-	return urgencyNone
-}
-
 func (a answer) count(test func(result) bool) (n int) {
 	for _, r := range a.results {
 		if test(r) {
@@ -161,38 +135,6 @@ func (a answer) invalidatedNote() string {
 	return alert("NOTE", "The pull request "+what+" while this ran. Runs that had started were left to finish, and no more were started.")
 }
 
-func (a answer) destroyWarning() string {
-	total := 0
-	var lines []string
-	for _, r := range a.results {
-		if r.Kind != fsm.RunPlan || r.State != fsm.RunSucceeded || r.Output.Summary.Destroy == 0 {
-			continue
-		}
-		total += r.Output.Summary.Destroy
-		names := r.Output.Destroyed
-		if len(names) == 0 {
-			names = r.excerpt.destroyed
-		}
-		for _, d := range names[:min(len(names), maxDestroyed-len(lines))] {
-			line := "- " + code(d.Address) + " in " + label(r.Project, code)
-			if d.Dir != "" {
-				line = "- " + code(d.Address) + " in " + code(d.Dir)
-			}
-			if d.Replaced {
-				line += " (replaced)"
-			}
-			lines = append(lines, line)
-		}
-	}
-	if total == 0 {
-		return ""
-	}
-	if total > len(lines) && len(lines) > 0 {
-		lines = append(lines, fmt.Sprintf("- and %d more", total-len(lines)))
-	}
-	return alert("CAUTION", paragraphs("**This plan destroys "+plural(total, "resource")+".**", strings.Join(lines, "\n")))
-}
-
 func (a answer) warnings(r result) (alerts []string) {
 	name := label(r.Project, code)
 	if r.State == fsm.RunInterrupted {
@@ -209,7 +151,8 @@ func (a answer) warnings(r result) (alerts []string) {
 	}
 	alerts = append(alerts, a.unreviewedWarning(r))
 	if id := r.Output.StateLock; id != "" {
-		alerts = append(alerts, alert("WARNING", "The state of "+name+" is locked, with id "+code(id)+". If nothing is running on it, comment "+a.forceUnlock(r.Project, id)+" to release it."))
+		alerts = append(alerts, alert("WARNING", sentences("The state of "+name+" is locked, with id "+code(id)+".",
+			a.advise("If nothing is running on it, comment %s to release it.", forceUnlock(r.Project, id)))))
 	}
 	if r.Note != "" {
 		alerts = append(alerts, alert("WARNING", paragraphs(name+":", quote(r.Note))))
@@ -225,16 +168,16 @@ func (a answer) interruption(r result) string {
 		fsm.CauseRecovered: "Atoll was recovered from a copy of its data that was made while it ran on node " + code(r.NodeName) + ".",
 	}[r.Reason.Cause]; loss != "" {
 		what += loss + " Terraform may have finished, stopped half-way, or still be running there. If the node comes back, Atoll posts the true outcome. Otherwise:"
-		steps = append(steps, "Make sure that the machine is dead, and then comment "+a.command(fsm.VerbResolve, &r.Project)+". Until then no apply can start on this project.")
+		steps = append(steps, a.advise("Make sure that the machine is dead, and then comment %s. Until then no apply can start on this project.", command(fsm.VerbResolve, &r.Project)))
 	} else {
 		what += "Terraform was killed, and is no longer running. It may have made some changes without recording them in the state."
 	}
-	unlock := "If the backend's state lock is still held, the next plan shows its id. Comment " + a.forceUnlock(r.Project, "ID") + " to release it."
+	unlock := "If the backend's state lock is still held, the next plan shows its id, and how to release it."
 	if id := r.Output.StateLock; id != "" {
-		unlock = "Comment " + a.forceUnlock(r.Project, id) + " to release the backend's state lock."
+		unlock = a.advise("Comment %s to release the backend's state lock.", forceUnlock(r.Project, id))
 	}
-	steps = append(steps, unlock,
-		"Comment "+a.command(fsm.VerbPlan, &r.Project)+" for a new plan, and check it for resources that exist already. This plan is used up.")
+	replan := a.advise("Comment %s for a new plan, and check it for resources that exist already.", command(fsm.VerbPlan, &r.Project))
+	steps = slices.DeleteFunc(append(steps, unlock, sentences(replan, "This plan is used up.")), func(s string) bool { return s == "" })
 	for i := range steps {
 		steps[i] = fmt.Sprintf("%d. %s", i+1, steps[i])
 	}
@@ -256,24 +199,28 @@ func (a answer) details(r result) string {
 	if text := r.excerpt.String(); text != "" {
 		body = append(body, block("diff", text))
 	}
-	body = append(body, a.policyDetails(r)...)
+	body = append(append(body, a.credentialsHint(r)), a.policyDetails(r)...)
 	if r.State == fsm.RunInterrupted && r.excerpt.total == 0 && r.Output.Log != "" {
 		body = append(body, "For what it printed, "+a.howToReadLog(r.ID)+".")
 	}
 	if r.excerpt.cut || r.policies.cut {
 		body = append(body, "The output is cut to fit. For all of it, "+a.howToReadLog(r.ID)+".")
 	}
-	if r.worthApplying() && len(a.results) > 1 && a.Grammar.Allows(fsm.VerbApply) {
-		body = append(body, "To apply only this: "+a.command(fsm.VerbApply, &r.Project))
+	outcome := r.outcome()
+	if len(r.twins) > 0 {
+		outcome += ", and the same in " + plural(len(r.twins), "other")
+		body = append(body, "The same in "+names(r.twins, a.maxRows)+".")
+	} else if r.worthApplying() && len(a.results) > 1 {
+		body = append(body, a.advise("To apply only this: %s", command(fsm.VerbApply, &r.Project)))
 	}
-	if len(body) == 0 {
+	if paragraphs(slices.Clone(body)...) == "" {
 		return ""
 	}
 	tag := "<details>"
 	if r.State != fsm.RunSucceeded || a.NoFolding || len(r.violated()) > 0 || r.Kind == fsm.RunVersion {
 		tag = "<details open>"
 	}
-	return paragraphs(tag+"<summary>"+label(r.Project, htmlCode)+": "+r.outcome()+"</summary>", paragraphs(body...), "</details>")
+	return paragraphs(tag+"<summary>"+label(r.Project, htmlCode)+": "+outcome+"</summary>", paragraphs(body...), "</details>")
 }
 
 func (r result) worthApplying() bool { return r.applicable && !r.Behind && !r.Output.Summary.NoChanges }

@@ -17,10 +17,10 @@ var stateLocked = wording{
 	},
 	comment: func(r reason) string {
 		if r.Run != 0 {
-			return fmt.Sprintf("Run %d is changing its state %s. When that has ended, comment %s.", r.Run, code(r.Text), r.suggest(fsm.VerbPlan))
+			return sentences(fmt.Sprintf("Run %d is changing its state %s.", r.Run, code(r.Text)), r.advise("When that has ended, comment %s.", fsm.VerbPlan))
 		}
-		return fmt.Sprintf("Someone's own Terraform holds the lock on its state %s. Comment %s when they have finished. "+
-			"In a terminal, `atoll states list` says who it is, and `atoll states unlock` releases the lock.", code(r.Text), r.answer.repeatCommand())
+		return fmt.Sprintf("Someone's own Terraform holds the lock on its state %s. Repeat the command when they have finished. "+
+			"In a terminal, `atoll states list` says who it is, and `atoll states unlock` releases the lock.", code(r.Text))
 	},
 }
 
@@ -28,7 +28,7 @@ var stateChanged = wording{
 	brief:  fixed("its state has changed"),
 	clause: withText("its state %s has changed in the meantime"),
 	comment: func(r reason) string {
-		return fmt.Sprintf("Its state %s has changed in the meantime. Comment %s to see what is left to do.", code(r.Text), r.suggest(fsm.VerbPlan))
+		return sentences("Its state "+code(r.Text)+" has changed in the meantime.", r.advise("Comment %s to see what is left to do.", fsm.VerbPlan))
 	},
 }
 

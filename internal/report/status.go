@@ -145,7 +145,7 @@ func describeStatus(s fsm.Status) string {
 	case s.Summary.Unknown:
 		return "Plan: the changes are unknown. Read its output."
 	case s.Stage == fsm.StageApply:
-		return fmt.Sprintf("Applied: %d added, %d changed, %d destroyed.", s.Summary.Add, s.Summary.Change, s.Summary.Destroy)
+		return fmt.Sprintf("Applied: %d added, %d changed, %d destroyed%s.", s.Summary.Add, s.Summary.Change, s.Summary.Destroy, otherResults(s.Summary))
 	case s.Summary.NoChanges:
 		return "No changes. Your infrastructure matches the configuration."
 	}

@@ -22,7 +22,7 @@ func (a answer) table(results []result) string {
 		cells := []string{cell(name), "", "", "", outcome}
 		if s != nil && s.Unknown {
 			cells[1], cells[2], cells[3] = "?", "?", "?"
-		} else if s != nil {
+		} else if s != nil && (s.Add+s.Change+s.Destroy > 0 || otherChanges(*s) == "" && s.Import == 0) {
 			cells[1], cells[2], cells[3] = strconv.Itoa(s.Add), strconv.Itoa(s.Change), strconv.Itoa(s.Destroy)
 			if s.Destroy > 0 {
 				cells[3] = "⚠️ **" + cells[3] + "**"
@@ -72,7 +72,7 @@ func (r result) outcome() string {
 	case r.Kind == fsm.RunApply && s.Unknown:
 		return "applied, changes unknown"
 	case r.Kind == fsm.RunApply:
-		return "applied"
+		return "applied" + otherResults(s)
 	case r.Kind != fsm.RunPlan:
 		return "done"
 	case len(r.violated()) > 0:
@@ -104,6 +104,22 @@ func otherChanges(s fsm.Summary) (text string) {
 	// Outputs change along with most resources, so they are mentioned only on their own.
 	if s.Outputs > 0 && s.Add+s.Change+s.Destroy == 0 {
 		text += ", " + plural(s.Outputs, "output") + " to change"
+	}
+	return text
+}
+
+// otherResults is like otherChanges, for an apply.
+func otherResults(s fsm.Summary) (text string) {
+	for _, other := range []struct {
+		n    int
+		done string
+	}{{s.Import, "imported"}, {s.Forget, "forgotten"}, {s.Move, "moved"}, {s.Invoke, "invoked"}} {
+		if other.n > 0 {
+			text += fmt.Sprintf(", %d %s", other.n, other.done)
+		}
+	}
+	if s.Outputs > 0 && s.Add+s.Change+s.Destroy == 0 {
+		text += ", " + plural(s.Outputs, "output") + " changed"
 	}
 	return text
 }

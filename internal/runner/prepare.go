@@ -210,6 +210,9 @@ func (a *attempt) saveStage(job fsm.Job, co *checkout.Checkout, jobSpec *spec) e
 }
 
 func facts(job fsm.Job, s *spec) workflow.Facts {
+	if len(job.More) > 0 {
+		job.Selector = fsm.Selector{} // the command has no one project
+	}
 	return workflow.Facts{
 		Pull: job.Pull, State: job.State, HeadRepo: job.State.HeadRepo, User: cmp.Or(job.User, job.State.Author), Verb: job.Verb.Permission(),
 		ProjectName: job.Selector.Name, Args: job.Args, Operands: job.Operands, Approved: s.Approved, Mergeable: s.Mergeable,

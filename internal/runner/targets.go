@@ -100,6 +100,11 @@ func (d *discovery) completeTarget(t *fsm.Target, repo *config.Repo, p config.Pr
 		}
 		t.Stale = t.Behind
 	}
+	for _, need := range p.ApplyRequirements {
+		if job.Verb == fsm.VerbPlan && job.Rules().OnForge && (need == config.Approved || need == config.Mergeable && job.Rules().Unmerged) {
+			t.ApplyNeeds = append(t.ApplyNeeds, string(need))
+		}
+	}
 	t.Refusal, err = d.checkRequirements(p)
 	return err
 }
@@ -113,6 +118,8 @@ func (d *discovery) selectProjects(repo *config.Repo, changed []string, affected
 		return withListed(repo, affected), nil
 	case len(job.Selectors) > 0:
 		return selectEach(repo, job.Selectors, changed)
+	case len(job.More) > 0:
+		return selectEach(repo, job.Selections(), changed)
 	case job.Selector.All():
 		projects = slices.DeleteFunc(slices.Clone(affected), func(p config.Project) bool { return job.Trigger == fsm.EventPullChanged && !p.Autoplan })
 	default:
@@ -173,7 +180,14 @@ func (d *discovery) lookUp(repo *config.Repo) (projects []config.Project, err er
 		projects = append(projects, p)
 	}
 	slices.SortStableFunc(projects, func(a, b config.Project) int { return cmp.Compare(a.Group, b.Group) })
-	return projects, repo.CheckRegex(d.job.Selector, len(projects))
+	for _, sel := range d.job.Selections() {
+		matches, _ := config.Matcher(sel) // the comment's parser has checked it
+		matched := slices.DeleteFunc(slices.Clone(projects), func(p config.Project) bool { return !matches(p.Project) })
+		if err := repo.CheckRegex(sel, len(matched)); err != nil {
+			return nil, err
+		}
+	}
+	return projects, nil
 }
 
 // automerge returns the settings for an automerge, or nil if there is to be none. They

@@ -212,7 +212,7 @@ func (n *node) dispatch(ctx context.Context, leader *store.Leader) {
 func (n *node) report(ctx context.Context, leader *store.Leader) {
 	report.Run(ctx, leader, report.Config{
 		Forges: n.Forges, Grammar: n.Filter.Grammar, Style: n.Style, Notices: n.Notices, NoAutomergeLabel: n.Gate.NoAutomergeLabel,
-		StatusName: n.StatusName, BaseURL: n.BaseURL, Log: n.Log,
+		StatusName: n.StatusName, BaseURL: n.BaseURL, GitCredentials: n.GitCredentials, Log: n.Log,
 	})
 }
 

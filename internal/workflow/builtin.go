@@ -108,6 +108,7 @@ func (x *execution) selectWorkspace() error {
 	case x.runUnshown("workspace", "select", workspace) == nil:
 		return nil
 	}
+	x.result.NewWorkspace = true
 	command := []string{"workspace", "new"}
 	if x.Kind == fsm.RunPlan && !x.olderThan("0.12") {
 		command = append(command, "-lock=false")

@@ -29,6 +29,8 @@ type Result struct {
 	StateFiles []string `json:"state_files,omitempty"`
 	// HasResources is set if a plan has found resources in its state.
 	HasResources bool `json:"has_resources,omitempty"`
+	// NewWorkspace is set if the run has made its Terraform workspace.
+	NewWorkspace bool `json:"new_workspace,omitempty"`
 	// StateLock is the id of a state lock that the run looked for and found.
 	StateLock string `json:"state_lock,omitempty"`
 	// Output is what the steps printed, shown or not.
@@ -65,7 +67,7 @@ func (s Stage) Killed(why string) Result {
 // Show writes the text for the comment, and returns the facts of the run. The
 // blob ids are left unset.
 func (r Result) Show(to io.Writer, log *io.SectionReader) (fsm.Output, error) {
-	output := fsm.Output{Destroyed: r.Destroyed, StateLock: r.StateLock}
+	output := fsm.Output{Destroyed: r.Destroyed, StateLock: r.StateLock, NewWorkspace: r.NewWorkspace && !r.HasResources}
 	if r.Summary != nil {
 		output.Summary = *r.Summary
 	}

@@ -188,6 +188,20 @@ func TestGitHubAddsToTheMergeQueue(t *testing.T) {
 	}
 }
 
+func TestGitHubQueuesAStack(t *testing.T) {
+	s := newGitHubScene(t)
+	lower := s.open("lower")
+	s.hub.Stack(lower.Pull, s.p.Pull)
+	s.hub.SetRuleset(s.r.Repo, githubsite.Ruleset{MergeQueue: true})
+	s.p.SetDraft(t, true)
+	wantText(t, errorOf(s.merge()), "is a draft")
+	s.p.SetDraft(t, false)
+	must(t, errorOf(s.merge()))
+	equal(t, "its place", get(t, s.f, s.p).Queue, &fsm.QueuePlace{
+		Group: fsm.Commit(s.hub.Group(s.p.Pull)), Ahead: []fsm.PullHead{{Number: lower.Number, Head: fsm.Commit(lower.Head(t))}},
+	})
+}
+
 func TestGitHubOutageOfOneAPIIsAnOutage(t *testing.T) {
 	t.Parallel()
 	for _, d := range []githubDriver{startGitHub(t, githubsite.Start), startGitHub(t, githubsite.StartWithApp)} {

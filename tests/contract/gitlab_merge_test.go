@@ -111,6 +111,9 @@ func TestGitLabJoinsAnEnforcedMergeTrain(t *testing.T) {
 		must(t, err)
 		return pull.Queue != nil
 	}
+	s.p.SetDraft(t, true)
+	wantFault(t, errorOf(s.f.Merge(t.Context(), s.id, s.head(), fsm.MergeOptions{})), forge.Refused)
+	s.p.SetDraft(t, false)
 	queued, err := s.f.Merge(t.Context(), s.id, s.head(), fsm.MergeOptions{})
 	must(t, err)
 	equal(t, "queued, seen to be, and merged", []bool{queued, isQueued(), s.p.Merged(t)}, []bool{true, true, false})

@@ -109,6 +109,7 @@ func TestMergeGroupThatAppliesOnMergeIsGreenWhileItsPlansStand(t *testing.T) {
 	q.awaitGroup(t, pull, "atlantis/apply", "success")
 	pull.Ask(t, "atoll unlock", "deleted")
 	q.awaitGroup(t, pull, "atlantis/apply", "failure")
+	q.awaitGroup(t, pull, "atlantis/plan", "failure")
 	pull.Ask(t, "atoll plan", "| planned |")
 	q.awaitGroup(t, pull, "atlantis/apply", "success")
 	q.hub.SetGroupStatus(pull, "ci", "success")

@@ -13,8 +13,10 @@ import (
 type writeClass int
 
 const (
-	// notifying writes are comments, merges, dismissals and new issues.
+	// notifying writes are comments and new issues.
 	notifying writeClass = iota
+	// decisive writes are merges and dismissals. They notify too, and go ahead of a backlog of comments.
+	decisive
 	// major writes are the combined statuses, and whatever else somebody waits for.
 	major
 	// minor writes may use only part of a limit, which leaves room for major ones.
@@ -27,6 +29,7 @@ type quota struct{ writes, minutes int }
 // quotas are GitHub's limits. It allows 900 points a minute, of which a write takes five, and 5,000 calls an hour.
 var quotas = map[writeClass][]quota{
 	notifying: {{80, 1}, {500, 60}},
+	decisive:  {{80, 1}, {500, 60}},
 	major:     {{170, 1}},
 	minor:     {{140, 1}, {3000, 60}},
 }
@@ -41,10 +44,12 @@ type writeBudget struct {
 	mu sync.Mutex
 	// notified and written have the times of the last hour's notifying and other writes, oldest first.
 	notified, written []time.Time
+	// Until reserved, comments leave room for one decisive write that had to wait.
+	reserved time.Time
 }
 
 func (b *writeBudget) sentLocked(class writeClass) *[]time.Time {
-	if class == notifying {
+	if class <= decisive {
 		return &b.notified
 	}
 	return &b.written
@@ -57,12 +62,17 @@ func (b *writeBudget) take(class writeClass) (at time.Time, wait time.Duration) 
 	now, sent := time.Now(), b.sentLocked(class)
 	*sent = slices.DeleteFunc(*sent, func(at time.Time) bool { return now.Sub(at) >= 60*b.minute })
 	for _, q := range quotas[class] {
+		if class == notifying && now.Before(b.reserved) {
+			q.writes--
+		}
 		if over := len(*sent) - q.writes; over >= 0 {
 			wait = max(wait, (*sent)[over].Add(time.Duration(q.minutes)*b.minute).Sub(now))
 		}
 	}
 	if wait == 0 {
 		*sent = append(*sent, now)
+	} else if class == decisive {
+		b.reserved = now.Add(wait + b.minute)
 	}
 	return now, wait
 }
@@ -83,7 +93,7 @@ func (b *writeBudget) settle(class writeClass, taken time.Time, counts bool) {
 
 // write calls send if the write budget allows it.
 func (c *call) write(class writeClass, send func() error) error {
-	c.notifying = class == notifying
+	c.notifying = class <= decisive
 	defer func() { c.notifying = false }()
 	if c.budget == nil {
 		return send()

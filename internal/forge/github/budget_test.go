@@ -52,3 +52,20 @@ func TestOutageUsesNoWriteBudget(t *testing.T) {
 		wantFault(t, c.write(minor, func() error { return &forge.Error{Fault: forge.Unavailable} }), forge.Unavailable)
 	}
 }
+
+func TestMergeGoesAheadOfABacklogOfComments(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := &call{credential: &credential{budget: &writeBudget{minute: time.Minute}}}
+		write := func(class writeClass) error { return c.write(class, func() error { return nil }) }
+		postAll := func() {
+			for write(notifying) == nil {
+			}
+		}
+		postAll()
+		time.Sleep(forge.RetryAfter(write(decisive)))
+		postAll()
+		if err := write(decisive); err != nil {
+			t.Error(err)
+		}
+	})
+}

@@ -99,7 +99,7 @@ func (c *call) mergeAsAllowed(ctx context.Context, number int64, pull pullToMerg
 }
 
 func (c *call) merge(ctx context.Context, number int64, head fsm.Commit, method fsm.MergeMethod) error {
-	err := c.write(notifying, func() error {
+	err := c.write(decisive, func() error {
 		_, resp, err := c.api.PullRequests.Merge(ctx, c.owner, c.name, int(number), "", &sdk.PullRequestOptions{SHA: string(head), MergeMethod: string(method)})
 		return c.outcome(resp, err)
 	})

@@ -83,7 +83,7 @@ func (f *Forge) Pull(ctx context.Context, id fsm.PullID) (forge.Pull, error) {
 		return forge.Pull{}, forge.BadResponse(c.op, err)
 	}
 	if pull.Queue != nil && pull.Queue.Group != "" {
-		pull.Queue, err = c.queuePlace(ctx, id.Number, raw.BaseRefName)
+		pull.Queue, err = c.queuePlace(ctx, id.Number)
 	}
 	for _, removal := range raw.Removals.items() {
 		noteRemoval(&pull, removal.Reason)

@@ -35,13 +35,15 @@ func noteRemoval(pull *forge.Pull, reason string) {
 }
 
 // queuePlace reads a pull request's group together with who is in it, since both change when GitHub makes it anew.
-func (c *call) queuePlace(ctx context.Context, number int64, branch string) (*fsm.QueuePlace, error) {
-	// GitHub makes groups for at most the first hundred.
-	repo, _, err := askRepo[struct {
-		MergeQueue struct{ Entries connection[queueEntry] }
-	}](ctx, c, selection{"Queue", ", $branch: String!", `mergeQueue(branch: $branch) {
-		entries(first: 100) { nodes { position headCommit { oid } pullRequest { number headRefOid } } } }`}, variables{"branch": branch})
-	entries, place := repo.MergeQueue.Entries.items(), &fsm.QueuePlace{}
+func (c *call) queuePlace(ctx context.Context, number int64) (*fsm.QueuePlace, error) {
+	// GitHub makes groups for at most the first hundred. In a stack, the queue is not that of the pull request's own base.
+	pull, _, err := askPull[struct {
+		MergeQueueEntry struct {
+			MergeQueue struct{ Entries connection[queueEntry] }
+		}
+	}](ctx, c, number, selection{name: "Queue", fields: `mergeQueueEntry { mergeQueue {
+		entries(first: 100) { nodes { position headCommit { oid } pullRequest { number headRefOid } } } } }`}, nil)
+	entries, place := pull.MergeQueueEntry.MergeQueue.Entries.items(), &fsm.QueuePlace{}
 	for _, own := range entries {
 		if own.PullRequest.Number != number || forge.CheckCommit(string(own.HeadCommit.OID)) != nil {
 			continue
@@ -69,7 +71,7 @@ func (c *call) mergeAsync(ctx context.Context, number int64, head fsm.Commit, me
 		order.MergeAction, order.MergeMethod = new("direct_merge"), new(string(method))
 	}
 	var result *sdk.PullRequestMergeAsyncResult
-	err := c.write(notifying, func() (err error) {
+	err := c.write(decisive, func() (err error) {
 		var resp *sdk.Response
 		result, resp, err = c.api.PullRequests.MergeAsync(ctx, c.owner, c.name, int(number), order)
 		switch {
@@ -78,6 +80,10 @@ func (c *call) mergeAsync(ctx context.Context, number int64, head fsm.Commit, me
 		case gotStatus(resp, http.StatusAccepted):
 			if accepted, ok := errors.AsType[*sdk.AcceptedError](err); ok {
 				err = json.Unmarshal(accepted.Raw, &result)
+			}
+		case gotStatus(resp, http.StatusBadRequest): // the reason is where the SDK does not look
+			if json.NewDecoder(resp.Body).Decode(&result) == nil && result.GetStatus() == "failed" {
+				return nil
 			}
 		case gotStatus(resp, http.StatusConflict): // an earlier request is still under way
 			return retryable(c.failed(resp, err))
@@ -111,7 +117,7 @@ const enqueue = `mutation Enqueue($id: ID!, $head: GitObjectID!) {
 
 // enqueue is for a GitHub without asynchronous merges.
 func (c *call) enqueue(ctx context.Context, id string, head fsm.Commit) error {
-	err := c.write(notifying, func() error {
+	err := c.write(decisive, func() error {
 		_, err := c.graphql(ctx, enqueue, variables{"id": id, "head": head}, &struct{}{})
 		return err
 	})

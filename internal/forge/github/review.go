@@ -78,7 +78,7 @@ func (f *Forge) DismissApprovals(ctx context.Context, id fsm.PullID) error {
 	listed, err := c.reviews(ctx, id.Number)
 	for _, r := range listed {
 		if r.approves() && err == nil {
-			err = c.mutate(ctx, notifying, dismiss, r.ID)
+			err = c.mutate(ctx, decisive, dismiss, r.ID)
 		}
 	}
 	return err

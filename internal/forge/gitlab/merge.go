@@ -42,6 +42,10 @@ func (f *Forge) Merge(ctx context.Context, id fsm.PullID, head fsm.Commit, opts 
 	if project, settingsErr := t.settings(); settingsErr != nil || !project.MergeTrainsEnabled {
 		return false, cmp.Or(settingsErr, err)
 	}
+	// If anything else holds it back, an automatic merge might come days later, when nobody wants it.
+	if mr, readErr := t.mergeRequest(id.Number); readErr != nil || mr.mergeStatus() != "mergeable" && !mr.MergeWhenPipelineSucceeds {
+		return false, cmp.Or(readErr, err)
+	}
 	options.AutoMerge = new(true)
 	return t.accept(ctx, id.Number, options)
 }

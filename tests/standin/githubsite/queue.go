@@ -99,6 +99,7 @@ func (h *hub) advanceQueue(r *model.Repo) {
 			h.makeGroups(r)
 		} else if h.queues[r][0] == e && !states[""] && !states["pending"] {
 			h.dequeue(e, "merged")
+			e.pull.BaseBranch = model.MainBranch
 			_ = e.pull.MergeAs(e.by, e.group) // the group is on top of the branch
 		}
 	}
@@ -115,6 +116,7 @@ func (g graph) queueEntry(e *queueEntry) object {
 	return object{
 		"position": slices.Index(g.queues[e.pull.Repo], e) + 1, "headCommit": object{"oid": e.group},
 		"pullRequest": func(arguments) any { return g.pullRequest(e.pull) },
+		"mergeQueue":  func(arguments) any { return g.mergeQueue(e.pull.Repo, model.MainBranch) },
 	}
 }
 
@@ -148,6 +150,8 @@ func (h *hub) mergeAsync(r *request) reply {
 		return notFound
 	} else if !r.decode(&body) {
 		return notJSON
+	} else if p.Draft {
+		return reply{http.StatusBadRequest, asyncResult("failed", "Pull request is a draft.", object{})}
 	}
 	pulls, result := []*model.Pull{p}, object(nil)
 	if stack := h.stacks[p]; stack != nil {
@@ -159,15 +163,8 @@ func (h *hub) mergeAsync(r *request) reply {
 		}
 	}
 	for _, p := range pulls {
-		if result["status"] == "failed" {
-			break
-		} else if p.BaseBranch = h.rulesBranch(p); h.rulesets[r.repo].MergeQueue {
-			h.enqueue(p, r.account)
-			result = asyncResult("enqueued", "Pull request is in the merge queue.", object{})
-		} else if err := p.Merge(r.account, body.Method); err != nil {
-			result = asyncResult("failed", err.Error(), object{})
-		} else {
-			result = asyncResult("merged", "Pull request was merged.", object{"sha": p.MergeCommit})
+		if result["status"] != "failed" {
+			result = h.mergeOrEnqueue(p, r.account, body.Method)
 		}
 	}
 	id := fmt.Sprint(h.world.NewID())
@@ -175,6 +172,18 @@ func (h *hub) mergeAsync(r *request) reply {
 	return reply{http.StatusAccepted, asyncResult("pending", "Merge request enqueued.", object{
 		"uuid": id, "merge_method": "default", "merge_action": "default", "expected_head_sha": body.SHA,
 	})}
+}
+
+func (h *hub) mergeOrEnqueue(p *model.Pull, by *model.Account, method model.Method) object {
+	if h.rulesets[p.Repo].MergeQueue {
+		h.enqueue(p, by)
+		return asyncResult("enqueued", "Pull request is in the merge queue.", object{})
+	}
+	p.BaseBranch = h.rulesBranch(p)
+	if err := p.Merge(by, method); err != nil {
+		return asyncResult("failed", err.Error(), object{})
+	}
+	return asyncResult("merged", "Pull request was merged.", object{"sha": p.MergeCommit})
 }
 
 func (h *hub) getAsyncResult(r *request) reply {

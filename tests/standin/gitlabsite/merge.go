@@ -65,11 +65,11 @@ func (c *call) merge() {
 	case !c.read(&order):
 	case c.role < Developer, c.role < Maintainer && c.settings(c.repo).OnlyMaintainersMerge:
 		c.fail(http.StatusUnauthorized, "401 Unauthorized")
-	case c.verdict(p) != "mergeable", c.settings(c.repo).MergeTrains && !order.AutoMerge:
+	case !order.AutoMerge && (c.verdict(p) != "mergeable" || c.settings(c.repo).MergeTrains):
 		c.fail(http.StatusMethodNotAllowed, "405 Method Not Allowed")
 	case order.SHA != "" && order.SHA != p.Head:
 		c.fail(http.StatusConflict, "SHA does not match HEAD of source branch: "+p.Head)
-	case c.settings(c.repo).MergeTrains:
+	case order.AutoMerge:
 		c.boxes[p] = checkBoxes{squash: c.boxes[p].squash || order.Squash, autoMerge: true}
 		c.getPull()
 	default:

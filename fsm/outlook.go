@@ -1,0 +1,149 @@
+package fsm
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"time"
+)
+
+// Outlook says what would become of a command that was written now, so that Atoll advises
+// none that it would refuse. It is only for display, and is made by the same checks as decide.
+type Outlook struct {
+	Pull     Pull
+	Projects []ProjectOutlook
+	// Outstanding is as View.Outstanding.
+	Outstanding []Skip
+	// refusals are those of whole commands, by verb.
+	refusals map[Verb]Reason
+}
+
+// ProjectOutlook is a workspace, with what keeps it from being applied.
+type ProjectOutlook struct {
+	Workspace
+	// Obstacle is why an apply would leave it out or refuse it, whatever else that applies.
+	Obstacle Reason
+	// Unapplied are its dependencies that have to be applied first.
+	Unapplied []Project
+	// Refused is why its plan's last apply did not start, if only the forge or a config can tell whether that still holds.
+	Refused Reason
+	// Cancelled is set if a cancel, and no failure, has left it without a plan.
+	Cancelled bool
+	// skipped is the part of Obstacle that is found atSelection.
+	skipped Reason
+}
+
+// Outlook assumes that the comments and statuses in the outbox will have been sent.
+func (v *View) Outlook(id PullID) Outlook {
+	tx, o := &txn{View: *v}, Outlook{refusals: map[Verb]Reason{}}
+	o.Pull, _ = v.Pull(id)
+	o.Outstanding = v.Outstanding(id, o.Pull.State)
+	for _, verb := range []Verb{VerbPlan, VerbApply, VerbImport, VerbState, VerbVersion, VerbApprove, VerbUnlock, VerbForceUnlock} {
+		o.refusals[verb] = tx.firstFailedCheck(atAdmission, checkInput{job: o.job(Request{Verb: verb}), pull: o.Pull})
+	}
+	unposted := map[JobID]bool{o.Pull.Job: true}
+	for _, m := range messages.list(v, pullKey(id)) {
+		unposted[m.Job] = true
+	}
+	job, refused := o.job(Request{Verb: VerbApply}), v.refusedApplies(id)
+	for _, ws := range v.WorkspacesOf(id) {
+		run, _ := v.Run(ws.Run)
+		p := ProjectOutlook{Workspace: ws, Cancelled: run.State == RunCancelled}
+		if ws.Plan != nil {
+			run, _ = v.Run(ws.Plan.Run)
+			planned, _ := v.Job(run.Job)
+			if planned.AppliesOnMerge && o.Pull.State.Open {
+				o.refusals[VerbApply] = Reason{Cause: CauseAppliesOnMerge}
+			}
+			status, _ := v.Status(StatusRef{Pull: id, Commit: ws.Commit, Stage: StagePlan, Project: ws.Project})
+			if unposted[run.Job] || ws.Silent && status.Revision != 0 && status.Sent.IsZero() {
+				ws.Plan.Shown = max(ws.Plan.Shown, 1)
+			}
+			job.Track, p.Refused = planned.Track, refused[ws.Plan.Run]
+		}
+		if p.skipped = tx.whyNotSelect(job, ws); !p.skipped.IsSet() {
+			target := Target{Project: ws.Project, ProjectSettings: ws.ProjectSettings, Refusal: refuseIf(ws.Stale, Reason{Cause: CauseStale})}
+			p.Obstacle = tx.firstFailedCheck(atDiscovery, checkInput{job: job, ws: ws, target: target, firstIncompleteGroup: math.MaxInt})
+			p.Unapplied = slices.DeleteFunc(slices.Clone(ws.DependsOn), func(d Project) bool { return !tx.isUnappliedDependency(job, d) })
+		}
+		p.Obstacle = v.forDisplay(cmp.Or(p.skipped, p.Obstacle), id)
+		o.Projects = append(o.Projects, p)
+	}
+	return o
+}
+
+// job is that of a comment which is later than all others.
+func (o Outlook) job(r Request) Job {
+	return Job{Pull: o.Pull.ID, About: o.Pull.About, State: o.Pull.State, Request: r, Comment: math.MaxInt64, Written: time.Unix(1<<40, 0)}
+}
+
+// refusedApplies returns, by plan, why the pull request's latest applies did not meet their requirements.
+func (v *View) refusedApplies(id PullID) map[RunID]Reason {
+	const recent = 10
+	refused := map[RunID]Reason{}
+	for _, job := range slices.Backward(v.Jobs(Page{Scope: Scope(id), Limit: recent, Reverse: true}).Items) {
+		if job.Verb != VerbApply {
+			continue
+		}
+		for _, run := range v.RunsOf(job.ID) {
+			refused[run.Plan] = refuseIf(slices.Contains([]Cause{CauseRequirement, CauseStale, CauseUnchecked}, run.Reason.Cause), run.Reason)
+		}
+	}
+	return refused
+}
+
+// forDisplay makes a reason more exact, by what has happened since or what only the whole state shows.
+func (v *View) forDisplay(why Reason, id PullID) Reason {
+	switch why.Cause {
+	case CauseNotShown:
+		return Reason{Cause: CauseNeverShown}
+	case CauseLocked:
+		if why.Place > 0 && v.waitsFor(why.Pull, id, map[PullID]bool{}) {
+			why.Cause = CauseDeadlock
+		}
+	}
+	return v.IfApplied(why)
+}
+
+// IfApplied turns "the plan has been used" into "it is applied", if that apply has succeeded.
+func (v *View) IfApplied(why Reason) Reason {
+	if why.Cause == CauseConsumed {
+		if run, _ := v.Run(why.Run); run.State == RunSucceeded {
+			why.Cause = CauseApplied
+		}
+	}
+	return why
+}
+
+// Refusal says why a command would be refused, in whole or for a project that it has yet to apply.
+// matches is the test of its selectors.
+func (o Outlook) Refusal(r Request, matches func(Project) bool) Reason {
+	if r.Verb != VerbApply || o.refusals[r.Verb].IsSet() {
+		return o.refusals[r.Verb]
+	}
+	var workspaces []Workspace
+	selected := map[Project]*ProjectOutlook{}
+	for i := range o.Projects {
+		if p := &o.Projects[i]; matches(p.Project) {
+			workspaces, selected[p.Project] = append(workspaces, p.Workspace), p
+		}
+	}
+	job := selectPlans(o.job(r), workspaces, func(ws Workspace) Reason { return selected[ws.Project].skipped })
+	if job.Refusal.IsSet() {
+		return job.Refusal
+	} else if len(job.Projects) == 0 {
+		return job.Skipped[0].Reason
+	}
+	for _, project := range job.Projects {
+		p := selected[project]
+		if why := cmp.Or(p.Obstacle, refuseIf(p.Refused.Cause != CauseRequirement, p.Refused)); why.IsSet() {
+			return why
+		}
+		for _, d := range p.Unapplied {
+			if other := selected[d]; other == nil || other.skipped.IsSet() {
+				return Reason{Cause: CauseDependency, Text: d.String()}
+			}
+		}
+	}
+	return Reason{}
+}
