@@ -69,7 +69,9 @@ func doctorCommand() *cli.Command {
 func reposToExamine(c *cli.Context, cfg server.Config) (repos []fsm.Repo, err error) {
 	names := c.StringSlice("repo")
 	if len(names) == 0 {
-		names = slices.DeleteFunc(commaList(c.String("repo-allowlist")), func(rule string) bool { return strings.ContainsAny(rule, "*!") })
+		names = slices.DeleteFunc(commaList(c.String("repo-allowlist")), func(rule string) bool {
+			return strings.ContainsAny(rule, "*!") || slices.Contains(cfg.UnmatchableRules(), rule) // Examine reports those
+		})
 	}
 	for _, name := range names {
 		repo, err := parseForgeRepo(name, cfg)

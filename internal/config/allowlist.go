@@ -16,6 +16,8 @@ type Allowlist struct {
 	allow, deny []*regexp.Regexp
 	// hosts has the part before the first slash of each rule that allows.
 	hosts []string
+	// rules are as they were written.
+	rules []string
 }
 
 // ParseAllowlist reads comma-separated rules such as "git.example.com/ops/*".
@@ -32,6 +34,7 @@ func ParseAllowlist(rules string) (Allowlist, error) {
 		if err != nil {
 			return Allowlist{}, fmt.Errorf("allowlist rule %q: %w", rule, err)
 		}
+		a.rules = append(a.rules, rule)
 		if deny {
 			a.deny = append(a.deny, re)
 		} else {
@@ -70,3 +73,25 @@ func (a Allowlist) Allows(repo fsm.Repo) bool {
 
 // Names reports whether a rule that allows spells out the host. A wildcard does not count.
 func (a Allowlist) Names(host string) bool { return slices.Contains(a.hosts, host) }
+
+// Unmatchable returns the rules, "!" rules included, that no repository on these hosts
+// can match.
+func (a Allowlist) Unmatchable(hosts []string) []string {
+	return slices.DeleteFunc(slices.Clone(a.rules), func(rule string) bool {
+		pattern := strings.ToLower(strings.TrimSpace(strings.TrimPrefix(rule, "!")))
+		return slices.ContainsFunc(hosts, func(host string) bool {
+			return canMatch(pattern, host) || canMatch(pattern, withoutPort(fsm.Repo{Host: host}).Host)
+		})
+	})
+}
+
+// canMatch reports whether pattern matches host/OWNER/NAME for some owner and name.
+func canMatch(pattern, host string) bool {
+	start, _, hasWildcard := strings.Cut(pattern, "*")
+	path, isOnHost := strings.CutPrefix(start, host+"/")
+	if hasWildcard {
+		return isOnHost || strings.HasPrefix(host, start)
+	}
+	owner, name, _ := strings.Cut(path, "/")
+	return isOnHost && owner != "" && name != ""
+}

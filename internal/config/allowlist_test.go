@@ -47,3 +47,20 @@ func TestBadAllowlists(t *testing.T) {
 		}
 	}
 }
+
+func TestRulesThatCanMatchNothing(t *testing.T) {
+	for rule, want := range map[string]bool{
+		"*": false, "*/infra": false, "A.test/*": false, "a.*": false, "a.test/ops/infra": false, "b.test/ops/*": false,
+		"b.test:3000/ops/infra": false, "! a.test/ops/vault": false,
+		"ops/*": true, "ops/infra": true, "ops*": true, "!ops/vault": true, "a.test": true, "a.test/ops": true, "a.test/ops/": true,
+		"c.test/*": true, "b.test:4000/*": true,
+	} {
+		list, err := ParseAllowlist("*," + rule)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := list.Unmatchable([]string{"a.test", "b.test:3000"}); (len(got) > 0) != want {
+			t.Errorf("%q: got %q, want it listed: %t", rule, got, want)
+		}
+	}
+}

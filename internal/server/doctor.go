@@ -45,6 +45,7 @@ func Examine(ctx context.Context, cfg Config, repos []fsm.Repo) []forge.Finding 
 		d.port("cluster-port", cfg.ClusterPort, "tcp", "udp")
 		d.peers(ctx)
 	}
+	d.allowlist()
 	for _, repo := range repos {
 		if _, err := cfg.Forges.For(repo); err != nil {
 			d.report(repo.String(), err.Error(), "Give the flags for that forge, or check the host's spelling and port.")
@@ -210,6 +211,28 @@ func (d *doctor) peers(ctx context.Context) {
 		default:
 			d.report("peer "+peer, err.Error(), "Check the name, that this is the peer port and not the HTTP port, and that firewalls pass it for TCP and UDP.")
 		}
+	}
+}
+
+// UnmatchableRules returns the rules of the allowlist that no repository of the
+// configured forges can match.
+func (c Config) UnmatchableRules() []string { return c.Filter.Allowlist.Unmatchable(c.forgeHosts()) }
+
+func (c Config) forgeHosts() (hosts []string) {
+	for _, f := range c.Forges {
+		hosts = append(hosts, f.Host())
+	}
+	return hosts
+}
+
+func (d *doctor) allowlist() {
+	hosts, rules := d.forgeHosts(), d.UnmatchableRules()
+	for _, rule := range rules {
+		d.report("--repo-allowlist", fmt.Sprintf("the rule %q matches no repository on %s", rule, strings.Join(hosts, " or ")),
+			fmt.Sprintf("Write it as HOST/OWNER/NAME, such as %s/ops/infra or %[1]s/ops/*.", hosts[0]))
+	}
+	if len(rules) == 0 {
+		d.report("--repo-allowlist", "each rule can match a repository on "+strings.Join(hosts, " or "), "")
 	}
 }
 

@@ -39,10 +39,24 @@ func TestDoctor(t *testing.T) {
 		"Stop what uses the port":  {args: []string{"--cluster-port", strings.Split(r.Nodes[1].PeerAddr(), ":")[1]}},
 		"not the HTTP port":        {args: []string{"--join", strings.TrimPrefix(r.Nodes[1].URL, "http://")}},
 		"may write to":             {args: []string{"--work-dir", "/dev/null/work"}},
+		"Write it as HOST/OWNER":   {args: []string{"--repo-allowlist", "127.0.0.1/*,!ops/vault"}},
 		"Add it to --repo-allow":   {args: []string{"--repo-allowlist", "127.0.0.1/other/*"}},
 	} {
 		if out, err := doctor(c.env, c.args...); err == nil || !strings.Contains(out, "FAIL") || !strings.Contains(out, want) || strings.Contains(out, readOnly) {
 			t.Errorf("%v: want a failure with %q, got %v:\n%s", c, want, err, out)
+		}
+	}
+}
+
+func TestDoctorFailsAnAllowlistWithoutAHost(t *testing.T) {
+	r := prepare(t, harness.ClusterConfig{Size: 1})
+	for rule, want := range map[string]int{"ops/*": 1, "ops/infra": 1, "127.0.0.1/ops/*": 0} {
+		cmd := r.Nodes[0].Command("--run-slots", "0", "--repo-allowlist", rule)
+		cmd.Args[slices.Index(cmd.Args, "server")] = "doctor"
+		out, _ := cmd.CombinedOutput()
+		equal(t, "the exit code after "+string(out), cmd.ProcessState.ExitCode(), want)
+		if want != 0 {
+			contains(t, string(out), `the rule "`+rule+`" matches no repository on 127.0.0.1:`, "Write it as HOST/OWNER/NAME, such as 127.0.0.1:")
 		}
 	}
 }
