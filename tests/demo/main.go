@@ -5,8 +5,12 @@
 package main
 
 import (
+	"bytes"
+	"crypto/rand"
+	"encoding/json"
 	"flag"
 	"fmt"
+	"net/http"
 	"os"
 	"os/signal"
 	"path/filepath"
@@ -15,6 +19,7 @@ import (
 	"syscall"
 
 	"github.com/atoll/atoll/api/client"
+	"github.com/atoll/atoll/api/wire"
 	"github.com/atoll/atoll/tests/harness"
 )
 
@@ -22,6 +27,9 @@ const (
 	greeting = "Hello from a plan that outlived its leader."
 	farewell = "Goodbye from a state that outlived its node."
 )
+
+// account is the web UI's admin.
+var account = wire.Credentials{User: "admin", Password: rand.Text()}
 
 func main() {
 	stay := flag.Bool("stay", false, "leave everything running until Ctrl-C")
@@ -49,14 +57,14 @@ func main() {
 
 func play(t harness.T) (*harness.Cluster, *harness.Pull) {
 	step("Building Atoll, and starting Gitea and three peers")
-	c := harness.StartCluster(t, harness.ClusterConfig{Binary: harness.BuildAtoll(t), Gitea: harness.StartGitea(t), Size: 3})
+	c := startCluster(t)
 	showCommand(t, c, "status")
 
 	step("Opening a pull request for a project that has no backend")
 	dir, repo := t.TempDir(), c.NewRepo(t, nil)
 	code := localFile(dir, "greeting", greeting)
 	first := repo.OpenPull(t, "add-greeting", map[string]string{"notes/main.tf": code})
-	show(first.Answer(t, 1, "Ran Plan", "| planned |", "Atoll will keep its state"))
+	show(first.Answer(t, 1, "Ran Plan", "| planned |", "Atoll will keep its state", atollURL(c)+"/ui/"))
 	first.AwaitStatus(t, first.Head(t), "atlantis/plan", "success")
 
 	leader := c.Leader(t)
@@ -81,6 +89,19 @@ func play(t harness.T) (*harness.Cluster, *harness.Pull) {
 	showCommand(t, c, "states", "versions", state.Name)
 	return c, second
 }
+
+func startCluster(t harness.T) *harness.Cluster {
+	c := harness.NewCluster(t, harness.ClusterConfig{Binary: harness.BuildAtoll(t), Gitea: harness.StartGitea(t), Size: 3})
+	for _, n := range c.Nodes {
+		n.Args = append(n.Args, "--atoll-url", atollURL(c), "--web-username", account.User)
+		n.Env = append(n.Env, "ATOLL_WEB_PASSWORD="+account.Password)
+	}
+	harness.Start(t, c.Nodes...)
+	return c
+}
+
+// atollURL is where the links in comments lead. A real cluster has a load balancer there.
+func atollURL(c *harness.Cluster) string { return c.Nodes[0].URL }
 
 func localFile(dir, name, content string) string {
 	return fmt.Sprintf("resource \"local_file\" %q {\n  filename = %q\n  content  = %q\n}\n", name, filepath.Join(dir, name), content)
@@ -113,14 +134,34 @@ func replaceDead(t harness.T, c *harness.Cluster) {
 
 func invite(t harness.T, c *harness.Cluster, pull *harness.Pull) {
 	replaceDead(t, c)
+	logIn(t, c)
 	step("Everything stays up until Ctrl-C")
 	fmt.Printf("Pull request  %s\nGitea login   %s, password %s\n", pull.URL, c.Gitea.Author.Name, c.Gitea.Author.Password)
+	fmt.Printf("Web UI        %s/ui/\nAtoll login   %s, password %s\n", atollURL(c), account.User, account.Password)
 	for _, n := range c.Nodes {
 		fmt.Printf("%-13s %s, process %d, log %s\n", n.Name, n.URL, n.Process().Pid(), n.LogPath)
 	}
 	cmd := c.Command("status")
 	env := slices.DeleteFunc(cmd.Env, func(s string) bool { return !strings.HasPrefix(s, "ATOLL_A") })
 	fmt.Printf("\nexport %s\n%s\n", strings.Join(env, " "), cmd)
+}
+
+// logIn makes sure that the login works before it is printed.
+func logIn(t harness.T, c *harness.Cluster) {
+	body, _ := json.Marshal(account) // plain data
+	req, err := http.NewRequest(http.MethodPost, atollURL(c)+"/login", bytes.NewReader(body))
+	if err != nil {
+		t.Fatalf("log in: %v", err)
+	}
+	req.Header.Set("Atoll-UI", "1") // as the login page does
+	resp, err := http.DefaultClient.Do(req)
+	if err != nil {
+		t.Fatalf("log in: %v", err)
+	}
+	defer resp.Body.Close()
+	if resp.StatusCode != http.StatusOK {
+		t.Fatalf("log in: %s", resp.Status)
+	}
 }
 
 func step(format string, args ...any) { fmt.Printf("\n==> "+format+"\n\n", args...) }
