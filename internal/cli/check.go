@@ -3,10 +3,7 @@ package cli
 import (
 	"cmp"
 	"encoding/json"
-	"errors"
-	"flag"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 	"text/tabwriter"
@@ -22,26 +19,23 @@ func configCommand() *cli.Command {
 		Usage:     "validate a repository's config offline, and list its projects",
 		ArgsUsage: "[FILE]",
 		Description: "FILE defaults to the config in the current directory. The directory that holds it is treated as the repository.\n" +
+			"With the flags, variables or --config of `atoll server`, it judges as that server would. It needs none of the credentials.\n" +
+			"Without them, every override and workflow name is allowed.\n" +
 			"Warnings go to standard error. The exit code is 0 if the files are valid, and 1 if not.",
-		// The library would stop at the second path of --changed, so parseCheckArgs reads these.
-		SkipFlagParsing: true,
-		Flags: []cli.Flag{
-			&cli.StringFlag{Name: "repo-config", Usage: "the server's repos.yaml, as a `FILE`; without it every override and workflow name is allowed"},
-			&cli.StringFlag{Name: "repo", Usage: "the repository, as `HOST/OWNER/NAME`, to match with the ids in --repo-config"},
+		Flags: append(serverFlags(),
+			&cli.StringFlag{Name: "repo", Usage: "the repository, as `HOST/OWNER/NAME`, to match with --repo-allowlist and the ids in --repo-config"},
 			&cli.StringFlag{Name: "branch", Usage: "the base `BRANCH`; without it the projects of all branches are listed"},
-			&cli.StringFlag{Name: "changed", Usage: "list the projects that a change to `PATH...` would plan, and why; -- ends the paths"},
-			&cli.BoolFlag{Name: "json", Usage: "print JSON", DisableDefaultText: true},
-		},
+			&cli.GenericFlag{Name: "changed", Value: &wordsFlag{}, Usage: "list the projects that a change to `PATH...` would plan, and why; -- ends the paths"},
+			jsonFlag()),
 		Action: func(c *cli.Context) error {
-			args, err := parseCheckArgs(c.Args().Slice())
-			if errors.Is(err, flag.ErrHelp) {
-				cli.HelpPrinter(c.App.Writer, cli.CommandHelpTemplate, c.Command)
-				return nil
-			} else if err != nil {
+			args, err := readCheckArgs(c)
+			if err != nil {
 				return onUsageError(c, err, false)
 			}
 			k := checker{checkArgs: args}
-			err = k.check()
+			if err = k.readServer(c); err == nil {
+				err = k.check()
+			}
 			for _, warning := range k.warnings {
 				_, _ = fmt.Fprintln(c.App.ErrWriter, "Warning:", warning)
 			}
@@ -56,6 +50,7 @@ func configCommand() *cli.Command {
 // checker is one run of `atoll config check`.
 type checker struct {
 	checkArgs
+	checkServer
 	valid, warnings []string
 	projects        []config.Project
 }
@@ -65,23 +60,12 @@ func (k *checker) warnf(format string, args ...any) {
 }
 
 func (k *checker) check() error {
-	server := config.PermissiveServer()
-	if k.repoConfig != "" {
-		data, err := readBounded(os.Open, k.repoConfig)
-		if err != nil {
-			return err
-		}
-		if server, err = config.ParseServer(k.repoConfig, data, config.Defaults{}); err != nil {
-			return err
-		}
-		k.valid, k.warnings = []string{k.repoConfig}, server.Advice()
-	}
 	dir, err := openCheckDir(k.file)
 	if err != nil {
 		return err
 	}
 	defer dir.close()
-	rules, repo, err := k.chooseRules(server, dir)
+	rules, repo, err := k.chooseRules(dir)
 	switch {
 	case err != nil:
 		return err
@@ -107,6 +91,9 @@ func (k *checker) check() error {
 	if !rules.Served {
 		k.warnf("the server ignores pull requests into %q, since its \"branch\" does not match", k.branch)
 	}
+	if k.isExcluded {
+		k.warnf("the server ignores %s, since --repo-allowlist leaves it out", k.repo)
+	}
 	if k.changed != nil {
 		return k.selectChanged(rules, repo)
 	}
@@ -115,10 +102,10 @@ func (k *checker) check() error {
 
 // chooseRules finds the server's rules for the repository. Without --repo, it takes the
 // first rules under which the file is valid.
-func (k *checker) chooseRules(server *config.Server, dir *checkDir) (config.Rules, *config.Repo, error) {
-	guesses := []config.Guess{{Rules: server.For(k.repo, k.branch)}}
+func (k *checker) chooseRules(dir *checkDir) (config.Rules, *config.Repo, error) {
+	guesses := []config.Guess{{Rules: k.server.For(k.repo, k.branch)}}
 	if k.repo.Name == "" {
-		guesses = server.Guesses(k.branch)
+		guesses = k.server.Guesses(k.branch)
 	}
 	var repo *config.Repo
 	var err error
@@ -156,12 +143,18 @@ func (k *checker) assumedFiles(repo *config.Repo, dir *checkDir) []string {
 }
 
 func (k *checker) selectChanged(rules config.Rules, repo *config.Repo) error {
-	if k.projects = nil; !rules.Served {
+	if k.projects = nil; !rules.Served || k.isExcluded {
 		return nil
 	}
 	all, err := repo.Changed(k.changed, false)
 	if err != nil {
 		return err
+	}
+	if k.noAutoplan {
+		for _, p := range all {
+			k.warnf("--disable-autoplan is set, so only a comment plans %s: %s", p.Project, p.Why)
+		}
+		return nil
 	}
 	if k.projects, err = repo.Changed(k.changed, true); err != nil {
 		return err

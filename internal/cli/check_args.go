@@ -1,10 +1,7 @@
 package cli
 
 import (
-	"errors"
-	"flag"
 	"fmt"
-	"io"
 	"os"
 	"path"
 	"path/filepath"
@@ -12,76 +9,35 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/urfave/cli/v2"
+
 	"github.com/atoll/atoll/fsm"
 )
 
 // checkArgs is the command line of `atoll config check`.
 type checkArgs struct {
-	file, repoConfig, branch string
-	repo                     fsm.Repo
-	json                     bool
+	file, branch string
+	repo         fsm.Repo
+	json         bool
 	// changed is nil without --changed.
 	changed []string
 }
 
-// parseCheckArgs lets flags and FILE come in any order. --changed takes the
-// words up to the next flag.
-func parseCheckArgs(words []string) (checkArgs, error) {
-	var a checkArgs
-	flags := flag.NewFlagSet("", flag.ContinueOnError)
-	flags.SetOutput(io.Discard)
-	flags.StringVar(&a.repoConfig, "repo-config", "", "")
-	flags.StringVar(&a.branch, "branch", "", "")
-	flags.BoolVar(&a.json, "json", false, "")
-	flags.Func("repo", "", func(id string) error {
-		host, name, _ := strings.Cut(id, "/")
+func readCheckArgs(c *cli.Context) (checkArgs, error) {
+	a := checkArgs{file: c.Args().First(), branch: c.String("branch"), json: c.Bool("json")}
+	if c.IsSet("repo") {
+		host, name, _ := strings.Cut(c.String("repo"), "/")
 		if a.repo = (fsm.Repo{Host: strings.ToLower(host), Name: name}); host == "" || strings.Index(name, "/") <= 0 {
-			return errors.New("write host/owner/name")
-		}
-		return nil
-	})
-	var files []string
-	if end := slices.Index(words, "--"); end >= 0 {
-		words, files = words[:end], slices.Clone(words[end+1:])
-	}
-	for words = a.cutChanged(words); len(words) > 0; {
-		if err := flags.Parse(words); err != nil {
-			return a, err
-		}
-		if words = flags.Args(); len(words) > 0 {
-			files, words = append(files, words[0]), words[1:]
+			return a, fmt.Errorf("--repo %q is not written as host/owner/name", c.String("repo"))
 		}
 	}
-	if last := len(a.changed) - 1; len(files) == 0 && last > 0 && isConfigFile(a.changed[last]) {
-		files, a.changed = a.changed[last:], a.changed[:last]
+	if c.IsSet("changed") {
+		a.changed = slices.DeleteFunc(c.Generic("changed").(*wordsFlag).repeatedFlag, func(path string) bool { return path == "" })
 	}
-	if len(files) > 1 {
-		return a, fmt.Errorf("unexpected argument %q after FILE", files[1])
-	} else if len(files) == 1 {
-		a.file = files[0]
+	if last := len(a.changed) - 1; a.file == "" && last > 0 && isConfigFile(a.changed[last]) {
+		a.file, a.changed = a.changed[last], a.changed[:last]
 	}
 	return a, a.cleanChanged()
-}
-
-// cutChanged moves each --changed and its paths from words to a.changed.
-func (a *checkArgs) cutChanged(words []string) (rest []string) {
-	var within bool
-	for _, word := range words {
-		switch name, first, joined := strings.Cut(word, "="); {
-		case name == "--changed" || name == "-changed":
-			if within = true; a.changed == nil {
-				a.changed = []string{}
-			}
-			if joined {
-				a.changed = append(a.changed, first)
-			}
-		case within && !strings.HasPrefix(word, "-"):
-			a.changed = append(a.changed, word)
-		default:
-			within, rest = false, append(rest, word)
-		}
-	}
-	return rest
 }
 
 var configName = regexp.MustCompile(`(atlantis|atoll)[^/]*\.ya?ml$`)

@@ -21,6 +21,8 @@ projects:
 		"alone/copy.yaml": repo,
 		"bare/a/x.tf":     "",
 		"bad.yaml":        "version: 3\nprojects:\n- dri: a\n",
+		"server.yaml":     "repo-allowlist: a.test/ops/*\nautoplan-file-list: '**/*.md'\ngitea-token-file: /nonexistent\n",
+		"noisy.yaml":      "repos: []\nmetrics: {}\n",
 		"strict.yaml":     "repos: [{id: /.*/, pre_workflow_hooks: [run: ls]}]",
 		"repos.yaml":      "repos: [{id: /.*/}, {id: a.test/ops/infra, branch: /main/, allowed_overrides: [workflow]}]\nworkflows: {theirs: }",
 	} {
@@ -61,6 +63,17 @@ projects:
 		{".", "--repo infra", 2, "", "host/owner/name"},
 		{".", "--jsn", 2, "", "--jsn"},
 		{".", "--changed ../x.tf", 2, "", "outside the repository"},
+		{"repo", "--changed", 0, "No project would be planned.", ""},
+		{"bare", "--config ../server.yaml --changed a/x.tf", 0, "No project", ""},
+		{"bare", "--changed a/x.tf --config ../server.yaml --autoplan-file-list **/*.tf", 0, "discovered from a/x.tf", ""},
+		{"bare", "--changed a/x.tf --autodiscover-mode disabled", 0, "No project", ""},
+		{"bare", "--changed a/x.tf --disable-autoplan", 0, "No project", "only a comment plans"},
+		{"bare", "--changed a/x.tf --repo-allowlist a.test/ops/* --repo a.test/ops/infra", 0, "discovered from a/x.tf", ""},
+		{"bare", "--changed a/x.tf --repo-allowlist a.test/ops/* --repo a.test/dev/infra", 0, "No project", "--repo-allowlist leaves it out"},
+		{"repo", "--config ../server.yaml", 1, "", `lacks "workflow"`},
+		{"repo", `--repo-config-json {"repos":[{"id":"/.*/","allowed_overrides":["workflow"]}],"workflows":{"theirs":{}}}`, 0, "theirs", ""},
+		{"repo", "--config missing.yaml", 1, "", "--config: open"},
+		{"repo", "--autodiscover-mode often", 1, "", "--autodiscover-mode: unknown value"},
 		{".", "--help", 0, "--changed PATH...", ""},
 	} {
 		t.Run(tc.args, func(t *testing.T) {
@@ -70,5 +83,15 @@ projects:
 				t.Errorf("exit %d, want %d\nstdout: %s\n  want: %s\nstderr: %s  want: %s", o.code, tc.code, stdout, tc.stdout, o.stderr, tc.stderr)
 			}
 		})
+	}
+
+	t.Chdir(filepath.Join(root, "repo"))
+	for variable, want := range map[string]int{"ATLANTIS_REPO_CONFIG=../strict.yaml": 1, "ATOLL_CONFIG=../server.yaml": 1, "ATOLL_API_SECRET=s": 0} {
+		if o := atoll(t, variable+" config check", ""); o.code != want {
+			t.Errorf("%s: got %d, want %d: %s", variable, o.code, want, o.stderr)
+		}
+	}
+	if o := atoll(t, "config check --repo-config ../noisy.yaml", ""); strings.Count(o.stderr, "has no effect") != 1 {
+		t.Errorf("want the warning once, got: %s", o.stderr)
 	}
 }

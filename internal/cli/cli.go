@@ -59,34 +59,48 @@ func newApp(stdin io.Reader, stdout, stderr io.Writer) *cli.App {
 		Version:              currentVersion(),
 		Description:          exitCodes,
 		EnableBashCompletion: true,
-		Commands: slices.Concat([]*cli.Command{
-			serverCommand(), doctorCommand(), configCommand(), statusCommand(), whyCommand(),
-		}, recordCommands(), refCommands(), []*cli.Command{
-			applyLockCommand(), lockCommand(), nodesCommand(), clusterCommand(), identityCommand(),
-		}, maintenanceCommands(), backupCommands(), []*cli.Command{
-			completionCommand(),
-			{Name: "keygen", Usage: "print a new value for --cluster-key", Action: func(c *cli.Context) error {
-				_, err := fmt.Fprintln(c.App.Writer, transport.GenerateKey().Encode())
-				return err
-			}},
-			{Name: "version", Usage: "print the version", Action: func(c *cli.Context) error {
-				_, err := fmt.Fprintf(c.App.Writer, "atoll %s %s/%s\n", c.App.Version, runtime.GOOS, runtime.GOARCH)
-				return err
-			}},
-			{Name: runner.SuperviseCommand, Hidden: true, ArgsUsage: "DIR", Action: func(c *cli.Context) error {
-				return runner.Supervise(c.Args().First())
-			}},
-		}),
-		Action:         chooseSubcommand,
-		OnUsageError:   onUsageError,
-		ExitErrHandler: func(*cli.Context, error) {},
+		Commands:             allCommands(),
+		Action:               chooseSubcommand,
+		OnUsageError:         onUsageError,
+		ExitErrHandler:       func(*cli.Context, error) {},
 	}
 	checkUsage(app.Commands)
 	return app
 }
 
+// allCommands lists the commands by section. The help sorts the sections by name.
+func allCommands() []*cli.Command {
+	keygen := &cli.Command{Name: "keygen", Usage: "print a new value for --cluster-key", Action: func(c *cli.Context) error {
+		_, err := fmt.Fprintln(c.App.Writer, transport.GenerateKey().Encode())
+		return err
+	}}
+	version := &cli.Command{Name: "version", Usage: "print the version", Action: func(c *cli.Context) error {
+		_, err := fmt.Fprintf(c.App.Writer, "atoll %s %s/%s\n", c.App.Version, runtime.GOOS, runtime.GOARCH)
+		return err
+	}}
+	supervise := &cli.Command{Name: runner.SuperviseCommand, Hidden: true, ArgsUsage: "DIR", Action: func(c *cli.Context) error {
+		return runner.Supervise(c.Args().First())
+	}}
+	return slices.Concat(
+		section("Everyday work", whyCommand(), pullsCommand(), jobsCommand(), runsCommand(), locksCommand(), workspacesCommand()),
+		section("Everyday work", refCommands()...),
+		section("Infrastructure and its state", projectsCommand(), driftCommand(), statesCommand(), stateCommand()),
+		section("Operating the cluster", statusCommand(), applyLockCommand(), lockCommand(), nodesCommand(), clusterCommand()),
+		section("Operating the cluster", slices.Concat(maintenanceCommands(), backupCommands())...),
+		section("Queues", queueCommand(), outboxCommand(), setAsideCommand()),
+		section("Security", auditCommand(), tokensCommand(), identityCommand()),
+		section("Setting up", serverCommand(), doctorCommand(), configCommand(), keygen, completionCommand(), version, supervise))
+}
+
+func section(name string, commands ...*cli.Command) []*cli.Command {
+	for _, command := range commands {
+		command.Category = name
+	}
+	return commands
+}
+
 func run(ctx context.Context, app *cli.App, args []string) int {
-	err := app.RunContext(ctx, args)
+	err := app.RunContext(ctx, flagsFirst(app, args))
 	if err == nil {
 		return 0
 	}
@@ -126,11 +140,10 @@ func checkSubcommand(c *cli.Context) error {
 	return nil
 }
 
-// moreArguments ends the ArgsUsage of a command that takes any number.
+// moreArguments ends the ArgsUsage of a command that passes words on to another program.
 const moreArguments = " [ARGUMENT…]"
 
-// checkUsage makes every command refuse unexpected arguments. Otherwise any flags after
-// such an argument would be silently ignored.
+// checkUsage makes every command refuse unexpected arguments.
 func checkUsage(commands []*cli.Command) {
 	for _, command := range commands {
 		command.OnUsageError = onUsageError
@@ -144,7 +157,7 @@ func checkUsage(commands []*cli.Command) {
 			continue
 		}
 		command.HideHelpCommand = true
-		if command.SkipFlagParsing || strings.HasSuffix(command.ArgsUsage, moreArguments) {
+		if strings.HasSuffix(command.ArgsUsage, moreArguments) {
 			continue // it checks its own arguments
 		}
 		command.Before = func(c *cli.Context) error {
@@ -158,7 +171,7 @@ func checkUsage(commands []*cli.Command) {
 			case strings.ContainsAny(command.ArgsUsage, " ["):
 				return checkArguments(c, command)
 			case command.ArgsUsage != "" && (c.NArg() != 1 || first == ""):
-				return usagef("`%s` takes one %s, after any flags", command.HelpName, command.ArgsUsage)
+				return usagef("`%s` takes one %s", command.HelpName, command.ArgsUsage)
 			}
 			return nil
 		}
@@ -168,10 +181,11 @@ func checkUsage(commands []*cli.Command) {
 // checkArguments holds a command to a usage such as "FROM TO", "NAME [FROM [TO]]" or "[NAME…]".
 func checkArguments(c *cli.Context, command *cli.Command) error {
 	required, _, _ := strings.Cut(command.ArgsUsage, "[")
-	tooMany := c.NArg() > len(strings.Fields(command.ArgsUsage)) && !strings.Contains(command.ArgsUsage, "…")
-	hasLateFlag := slices.ContainsFunc(c.Args().Tail(), func(arg string) bool { return arg != "-" && strings.HasPrefix(arg, "-") })
-	if c.NArg() < len(strings.Fields(required)) || tooMany || hasLateFlag || slices.Contains(c.Args().Slice(), "") {
-		return usagef("`%s` takes %s, after any flags", command.HelpName, command.ArgsUsage)
+	if most := len(strings.Fields(command.ArgsUsage)); c.NArg() > most && !strings.Contains(command.ArgsUsage, "…") {
+		return usagef("unexpected argument %q; `%s` takes %s", c.Args().Get(most), command.HelpName, command.ArgsUsage)
+	}
+	if c.NArg() < len(strings.Fields(required)) || slices.Contains(c.Args().Slice(), "") {
+		return usagef("`%s` takes %s", command.HelpName, command.ArgsUsage)
 	}
 	return nil
 }

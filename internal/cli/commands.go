@@ -30,10 +30,10 @@ func statusCommand() *cli.Command {
 }
 
 func whyCommand() *cli.Command {
-	return withExamples(adminCommand("why", "OWNER/REPO#NUMBER", "say what a pull request is waiting for", func(c *cli.Context, api *client.Client) error {
-		pull, err := parseScope(c.Args().First())
-		if err != nil || pull.Pull == 0 {
-			return usagef("%q is not a pull request such as ops/infra#12", c.Args().First())
+	return withExamples(adminCommand("why", "PULL", "say what a pull request is waiting for", func(c *cli.Context, api *client.Client) error {
+		pull, err := findPull(c.Context, api, c.Args().First())
+		if err != nil {
+			return err
 		}
 		why, err := api.Why(c.Context, pull)
 		return present(c, why, err, func(t *table, why wire.Why) {
@@ -41,7 +41,7 @@ func whyCommand() *cli.Command {
 				t.row(reason)
 			}
 		})
-	}, jsonFlag()), "atoll why ops/infra#12")
+	}, jsonFlag()), "atoll why ops/infra#12\natoll why infra#12\natoll why https://github.com/ops/infra/pull/12")
 }
 
 func applyLockCommand() *cli.Command {

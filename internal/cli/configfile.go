@@ -34,7 +34,7 @@ func (s *settings) readConfigFile() (webhooks *yaml.Node) {
 	names := s.flagNames()
 	for pair := range slices.Chunk(root.Content, 2) {
 		key, value := strings.ToLower(pair[0].Value), pair[1]
-		switch flag := s.flag(key); {
+		switch flag := findFlag(s.Command, key); {
 		case key == "webhooks":
 			webhooks = value
 		case flag == nil:
@@ -72,15 +72,6 @@ func (s *settings) setFromFile(flag cli.Flag, value *yaml.Node) {
 
 func (s *settings) fileError(at *yaml.Node, format string, args ...any) {
 	s.mistakes = append(s.mistakes, fmt.Errorf("%s:%d: %s", s.String("config"), at.Line, fmt.Sprintf(format, args...)))
-}
-
-func (s *settings) flag(name string) cli.Flag {
-	for _, f := range s.Command.Flags {
-		if slices.Contains(f.Names(), name) {
-			return f
-		}
-	}
-	return nil
 }
 
 func (s *settings) flagNames() (names []string) {

@@ -56,7 +56,7 @@ type heldLease struct {
 func runUnderLease(c *cli.Context, api *client.Client) error {
 	name, argv := c.Args().First(), c.Args().Tail()
 	if len(argv) < 2 || argv[0] != "--" {
-		return usagef("`atoll lock run` takes flags, a name, --, and a command")
+		return usagef("`atoll lock run` takes a name, --, and a command")
 	}
 	cmd := exec.Command(argv[1], argv[2:]...)
 	if cmd.Err != nil {

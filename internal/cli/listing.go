@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/urfave/cli/v2"
@@ -25,23 +24,12 @@ func filterFlag(name, values string) cli.Flag {
 	return &cli.StringFlag{Name: name, Usage: "only those with this `" + strings.ToUpper(name) + "`: " + values}
 }
 
-// parseScope reads "ops/infra" or "ops/infra#12".
-func parseScope(text string) (scope wire.Scope, err error) {
-	repo, number, isPull := strings.Cut(text, "#")
-	if scope.Repo = repo; isPull {
-		if scope.Pull, err = strconv.ParseInt(number, 10, 64); err != nil || scope.Pull == 0 || repo == "" {
-			return scope, usagef("%q is not a pull request such as ops/infra#12", text)
-		}
-	}
-	return scope, nil
-}
-
 // listCommand makes a command that prints a table. If limit is not 0, it prints that
 // many of the newest items by default, oldest first.
 func listCommand[Item any](usage string, limit int, get lister[Item], columns string, cells func(Item) []string, filters ...cli.Flag) *cli.Command {
 	return adminCommand("list", "", usage, func(c *cli.Context, api *client.Client) (err error) {
 		q := wire.Query{Page: wire.Page{Limit: c.Int("limit")}}
-		if q.Scope, err = parseScope(c.String("repo")); err != nil {
+		if q.Scope, err = findScope(c.Context, api, c.String("repo")); err != nil {
 			return err
 		}
 		if limit > 0 {
@@ -58,7 +46,7 @@ func listCommand[Item any](usage string, limit int, get lister[Item], columns st
 			}
 		})
 	}, append(filters, jsonFlag(),
-		&cli.StringFlag{Name: "repo", Usage: "only a `REPO`, such as ops/infra, or one pull request, such as ops/infra#12"},
+		&cli.StringFlag{Name: "repo", Usage: "only a `REPO`, such as ops/infra, or one pull request, such as infra#12 or its URL"},
 		&cli.IntFlag{Name: "limit", Value: limit, Usage: "the greatest `NUMBER` of items, or 0 for all"})...)
 }
 

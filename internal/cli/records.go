@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"net/http"
 	"slices"
 	"strconv"
 	"strings"
@@ -27,14 +28,6 @@ func group(name, usage, examples string, commands ...*cli.Command) *cli.Command 
 func withExamples(c *cli.Command, examples string) *cli.Command {
 	c.Description = strings.TrimSpace(c.Description + "\n\nExamples:\n  " + strings.ReplaceAll(examples, "\n", "\n  "))
 	return c
-}
-
-// recordCommands are those that list, show and change the cluster's records.
-func recordCommands() []*cli.Command {
-	return []*cli.Command{
-		projectsCommand(), driftCommand(), pullsCommand(), jobsCommand(), runsCommand(), locksCommand(), workspacesCommand(), statesCommand(), stateCommand(),
-		queueCommand(), outboxCommand(), setAsideCommand(), auditCommand(), tokensCommand(),
-	}
 }
 
 func pullsCommand() *cli.Command {
@@ -61,24 +54,32 @@ func jobsCommand() *cli.Command {
 }
 
 func runsCommand() *cli.Command {
-	get := func(c *cli.Context, api *client.Client, q wire.Query) ([]wire.Run, error) {
-		kind := c.String("kind")
-		if kind == runner.KindName(fsm.RunDiscover) {
-			kind = string(fsm.RunDiscover)
-		}
-		return api.Runs(c.Context, wire.RunQuery{Query: q, Job: c.Uint64("job"), State: c.String("state"), Kind: kind, Node: c.String("node")})
-	}
 	return group("runs", "list runs, read their logs, cancel them, resolve interrupted applies", "atoll runs list --state open\natoll runs log --follow 17",
-		listCommand("list the newest runs", historyLimit, get, "ID KIND STATE NODE PULL PROJECT CHANGES CREATED", func(r wire.Run) []string {
+		listCommand("list the newest runs", historyLimit, listRuns, "ID KIND STATE NODE PULL PROJECT CHANGES CREATED", func(r wire.Run) []string {
 			return []string{r.ID, kindName(r.Kind), r.State, r.Node, pullName(r.Subject), projectName(r.Project), changes(r.Summary), when(r.Created)}
 		}, filterFlag("state", "open, queued, running, succeeded, failed, cancelled or interrupted"), filterFlag("kind", "plan, apply, 'find projects' and so on"),
-			filterFlag("node", "a node's name"), &cli.Uint64Flag{Name: "job", Usage: "only the runs of the job with this `ID`", DefaultText: "any"}),
+			filterFlag("node", "a node's name"), &cli.Uint64Flag{Name: "job", Usage: "only the runs of the job with this `ID`", DefaultText: "any"},
+			&cli.BoolFlag{Name: "all", Usage: "also list the runs that only found projects, as --kind, --job and --json do", DisableDefaultText: true}),
 		adminCommand("show", "ID", "show a run", showRun, jsonFlag()),
 		adminCommand("log", "ID", "print a run's log so far", printLog,
 			&cli.BoolFlag{Name: "follow", Aliases: []string{"f"}, Usage: "keep printing until the run ends, and fail unless it succeeds", DisableDefaultText: true}),
 		confirmedCommand("cancel", "stop a run, and let the rest of its job go on", "Cancel run %s? If it is an apply, it is interrupted.", (*client.Client).CancelRun),
 		confirmedCommand("resolve", "confirm that an interrupted apply is dead, so that its project can be applied again",
 			"Have you made sure that apply %s is no longer running on its node?", (*client.Client).ResolveRun))
+}
+
+func listRuns(c *cli.Context, api *client.Client, scope wire.Query) ([]wire.Run, error) {
+	q := wire.RunQuery{Query: scope, Job: c.Uint64("job"), State: c.String("state"), Kind: c.String("kind"), Node: c.String("node")}
+	if q.Kind == runner.KindName(fsm.RunDiscover) {
+		q.Kind = string(fsm.RunDiscover)
+	}
+	q.Quiet = !c.Bool("all") && !c.Bool("json") && q.Kind == "" && q.Job == 0
+	runs, err := api.Runs(c.Context, q)
+	if q.Quiet && hasStatus(err, http.StatusBadRequest, http.StatusUnprocessableEntity) {
+		q.Quiet = false // a node that has not been upgraded refuses the parameter
+		return api.Runs(c.Context, q)
+	}
+	return runs, err
 }
 
 func kindName(kind string) string { return runner.KindName(fsm.RunKind(kind)) }
@@ -105,19 +106,6 @@ func printLog(c *cli.Context, api *client.Client) error {
 		err = fmt.Errorf("run %s ended as %s", id, run.State)
 	}
 	return err
-}
-
-func locksCommand() *cli.Command {
-	return group("locks", "list and release the locks on projects", "atoll locks list --repo ops/infra\natoll locks release 7",
-		listCommand("list the locks, with their waiters", 0, scoped((*client.Client).Locks), "ID PULL PROJECT SINCE WAITERS", func(l wire.Lock) []string {
-			var waiters []string
-			for _, number := range l.Waiters {
-				waiters = append(waiters, fmt.Sprint("#", number))
-			}
-			return []string{l.ID, pullName(l.Subject), projectName(l.Project), when(l.Since), strings.Join(waiters, " ")}
-		}),
-		detailCommand("show a lock", (*client.Client).Lock),
-		confirmedCommand("release", "release a lock, discard its plan, and tell the pull request", "Release lock %s, and discard its plan?", (*client.Client).ReleaseLock))
 }
 
 func workspacesCommand() *cli.Command {

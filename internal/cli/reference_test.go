@@ -20,7 +20,7 @@ var update = flag.Bool("update", false, "rewrite docs/reference.md")
 
 const referenceHead = "# Reference\n\n`make reference` makes this page from the program itself.\n\n" +
 	"- [Server flags](#server-flags)\n- [Commands](#commands)\n- [Routes](#routes)\n\n## Server flags\n\n" +
-	"`atoll server` and `atoll doctor` take these. `--x-y` is also the variable `ATOLL_X_Y`, and the key `x-y` of `--config`.\n" +
+	"`atoll server`, `atoll doctor` and `atoll config check` take these. `--x-y` is also the variable `ATOLL_X_Y`, and the key `x-y` of `--config`.\n" +
 	"Atlantis's flags also take its `ATLANTIS_X_Y`.\n"
 
 // machineDefaults differ from one machine to the next.
@@ -37,7 +37,7 @@ func TestReferenceIsCurrent(t *testing.T) {
 		}
 		fmt.Fprintf(&page, "| %s | %s | %s |\n", flagNames(f), flagDefault(f), flagUsage(f))
 	}
-	fmt.Fprintf(&page, "\n## Commands\n\nFlags come before arguments. A command that calls a cluster also takes `--addr`, one URL or several, and `--api-secret`\n"+
+	fmt.Fprintf(&page, "\n## Commands\n\nFlags may come before or after arguments, and `--` ends them. A command that calls a cluster also takes `--addr`, one URL or several, and `--api-secret`\n"+
 		"or `--api-secret-file`; these are also `ATOLL_ADDR` and `ATOLL_API_SECRET`.\n\n%s\n\n| Command | Does | Flags |\n|---|---|---|\n", exitCodes)
 	describeCommands(&page, "atoll", newApp(nil, nil, nil).Commands)
 	describeRoutes(t, &page)
@@ -140,5 +140,5 @@ func TestNoSecretFlagReachesRuns(t *testing.T) {
 
 // isServerFlag reports whether a command's flag is in the table of the server's.
 func isServerFlag(c *cli.Command, name string) bool {
-	return c.Name == "server" || c.Name == "doctor" && slices.ContainsFunc(serverFlags(), func(f cli.Flag) bool { return f.Names()[0] == name })
+	return c.Name == "server" || (c.Name == "doctor" || c.Name == "check") && slices.ContainsFunc(serverFlags(), func(f cli.Flag) bool { return f.Names()[0] == name })
 }

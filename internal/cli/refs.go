@@ -23,9 +23,9 @@ func refCommands() []*cli.Command {
 	return []*cli.Command{
 		withExamples(adminCommand("plan", "OWNER/REPO", "plan a branch, a tag or a commit that has no pull request", planRef, refFlags(
 			&cli.DurationFlag{Name: "keep", Usage: "keep the plan and its locks for this `TIME`, at most 24h, so that it can be applied", DefaultText: "not at all"})...),
-			"atoll plan --ref main ops/infra\natoll plan --ref v1.4.0 -d prod/db -d prod/net --keep 1h ops/infra"),
+			"atoll plan ops/infra --ref main\natoll plan --ref v1.4.0 -d prod/db -d prod/net --keep 1h ops/infra"),
 		withExamples(adminCommand("apply", "OWNER/REPO", "plan a branch, a tag or a commit, show the plan, ask, and apply it", applyRef, refFlags(yesFlag())...),
-			"atoll apply --ref main -p db ops/infra\natoll apply --ref main -d prod/net --yes --json ops/infra"),
+			"atoll apply ops/infra --ref main -p db\natoll apply --ref main -d prod/net --yes --json ops/infra"),
 		group("plans", "show, apply and discard the plans that have no pull request", "atoll plans show 41\natoll plans apply 41",
 			adminCommand("show", "ID", "show a plan, and its apply", func(c *cli.Context, api *client.Client) error {
 				plan, err := api.Plan(c.Context, c.Args().First())

@@ -63,7 +63,7 @@ func (f *planFollower) printProgress() error {
 			}
 			_, _ = fmt.Fprintln(f.c.App.ErrWriter, withoutControls(fmt.Sprintf("%s: %s %s (run %s)", projectName(p.Project), run.Kind, run.State, run.ID)))
 			if !run.Finished.IsZero() && !f.withoutOutput {
-				if err := f.showOutput(run); err != nil {
+				if err := f.showOutput(p.Project, run); err != nil {
 					return err
 				}
 			}
@@ -73,7 +73,8 @@ func (f *planFollower) printProgress() error {
 	return nil
 }
 
-func (f *planFollower) showOutput(run *wire.Run) error {
+// showOutput heads the output with its project, since the progress lines go to another stream.
+func (f *planFollower) showOutput(project wire.Project, run *wire.Run) error {
 	w := f.c.App.Writer
 	if f.c.Bool("json") {
 		w = f.c.App.ErrWriter
@@ -88,7 +89,8 @@ func (f *planFollower) showOutput(run *wire.Run) error {
 		return err
 	}
 	if shown := strings.TrimSpace(string(text) + "\n" + run.Note); shown != "" {
-		_, err = fmt.Fprintf(w, "\n%s\n\n", withoutControls(shown))
+		heading := fmt.Sprintf("==> %s: %s %s (run %s)", projectName(project), run.Kind, run.State, run.ID)
+		_, err = fmt.Fprintf(w, "\n%s\n\n%s\n\n", withoutControls(heading), withoutControls(shown))
 		return err
 	}
 	return nil

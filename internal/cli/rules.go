@@ -10,6 +10,7 @@ import (
 
 	goversion "github.com/hashicorp/go-version"
 
+	"github.com/atoll/atoll/fsm"
 	"github.com/atoll/atoll/internal/comment"
 	"github.com/atoll/atoll/internal/config"
 	"github.com/atoll/atoll/internal/dispatch"
@@ -20,7 +21,7 @@ import (
 
 // rules reads the flags that control what pull requests may do and how jobs run.
 func (s *settings) rules(cfg *server.Config) {
-	repos := s.repoConfig(cfg)
+	repos := s.repoConfig(cfg.Distribution)
 	cfg.Filter = dispatch.Filter{Allowlist: s.allowlist(), SilenceAllowlist: s.Bool("silence-allowlist-errors"), Grammar: s.grammar()}
 	cfg.Gate = dispatch.Gate{
 		Repos: repos, AllowReaders: !s.Bool("require-write-access"), AllowForks: s.Bool("allow-fork-prs"),
@@ -79,7 +80,7 @@ func (s *settings) grammar() comment.Parser {
 	return p
 }
 
-func (s *settings) repoConfig(cfg *server.Config) *config.Server {
+func (s *settings) repoConfig(distribution fsm.Distribution) *config.Server {
 	flag, name := "repo-config", s.String("repo-config")
 	var data []byte
 	var err error
@@ -89,7 +90,7 @@ func (s *settings) repoConfig(cfg *server.Config) *config.Server {
 	case inline != "":
 		flag, name, data = "repo-config-json", "the JSON", []byte(inline)
 	case name != "":
-		data, err = os.ReadFile(s.path(flag, ""))
+		data, err = readBounded(os.Open, s.path(flag, ""))
 	}
 	s.check(flag, err)
 	repos, err := config.ParseServer(name, data, config.Defaults{
@@ -97,13 +98,17 @@ func (s *settings) repoConfig(cfg *server.Config) *config.Server {
 		PolicyChecks: s.Bool("enable-policy-checks"), NoLocking: s.Bool("disable-repo-locking"),
 		Autodiscover: s.String("autodiscover-mode"), AutoplanFiles: commaList(s.String("autoplan-file-list")),
 		AutoplanModules: s.moduleAutoplan(), ModulesFromProjects: commaList(s.String("autoplan-modules-from-projects")),
-		RestrictFileList: s.Bool("restrict-file-list"), SilenceNoProjects: s.Bool("silence-no-projects"), Distribution: cfg.Distribution,
+		RestrictFileList: s.Bool("restrict-file-list"), SilenceNoProjects: s.Bool("silence-no-projects"), Distribution: distribution,
 	})
 	if err != nil {
 		s.mistakes = append(s.mistakes, err) // it names the file or the flag
 		return nil
 	}
-	s.warnings = slices.Concat(s.warnings, repos.Warnings(), repos.Advice())
+	for _, warning := range slices.Concat(repos.Warnings(), repos.Advice()) {
+		if !slices.Contains(s.warnings, warning) { // the two lists overlap
+			s.warnings = append(s.warnings, warning)
+		}
+	}
 	return repos
 }
 

@@ -112,8 +112,7 @@ func serverConfig(c *cli.Context) (server.Config, error) {
 	_, _, noPort := net.SplitHostPort(cfg.ListenAddr)
 	s.require(noPort != nil, "listen-addr", "takes no port: those are --port and --cluster-port")
 	var err error
-	cfg.Distribution, err = workflow.ParseDistribution(c.String("default-tf-distribution"))
-	s.check("default-tf-distribution", err)
+	cfg.Distribution = s.distribution()
 	cfg.Download, cfg.DownloadURL, cfg.ConftestURL = c.Bool("tf-download"), s.url("tf-download-url"), s.url("conftest-download-url")
 	cfg.Labels, err = config.ParseLabels(c.StringSlice("node-label"))
 	s.check("node-label", err)
@@ -145,6 +144,12 @@ func serverConfig(c *cli.Context) (server.Config, error) {
 		cfg.Log.Warn(warning)
 	}
 	return cfg, nil
+}
+
+func (s *settings) distribution() fsm.Distribution {
+	distribution, err := workflow.ParseDistribution(s.String("default-tf-distribution"))
+	s.check("default-tf-distribution", err)
+	return distribution
 }
 
 // cloudToken gives runs --tfe-token, in the variable that Terraform reads for its host.

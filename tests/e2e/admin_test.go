@@ -94,7 +94,7 @@ func TestAnyNodeAnswersTheAdminAPI(t *testing.T) {
 
 	r.Nodes[0].Kill() // the CLI's first address
 	r.Leader(t)
-	contains(t, r.cli(t, "runs", "list"), "find projects", "plan", "succeeded")
+	contains(t, r.cli(t, "runs", "list", "--all"), "find projects", "plan", "succeeded")
 	contains(t, r.cli(t, "runs", "log", r.runs(t, "plan")[0].ID), "$ tofu init", "$ tofu plan")
 	r.awaitStatus(t, "node node1 is down")
 
