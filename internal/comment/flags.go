@@ -36,7 +36,7 @@ func toggle(field func(*fsm.Request) *bool) func(Parser, *fsm.Request, string) e
 
 var (
 	flagDir = &flag{
-		"-d", "--dir", "DIR", "The project's directory, from the root of the repository, or a glob. `plan`, `apply` and `unlock` take several. With `-w` alone it is the root.",
+		"-d", "--dir", "DIR", "The project's directory, from the root of the repository, or a glob. It may be repeated. With `-w` alone it is the root.",
 		func(_ Parser, r *fsm.Request, value string) (err error) {
 			r.Selector.Dir, r.Selector.Pattern, err = readDir(value)
 			return err
@@ -50,7 +50,7 @@ var (
 		},
 	}
 	flagProject = &flag{
-		"-p", "--project", "NAME", "The project's name in the repository's config, in place of `-d` and `-w`. It may be repeated, like `-d`.",
+		"-p", "--project", "NAME", "The project's name in the repository's config, in place of `-d` and `-w`. It may be repeated.",
 		func(p Parser, r *fsm.Request, value string) (err error) {
 			r.Selector.Name, r.Selector.Pattern, err = readName(value, p.Regexp)
 			return err

@@ -59,7 +59,7 @@ func (w *world) merger(ctx context.Context, id int) (dirs []string) {
 		p := w.open(dir, map[string]string{dir + "/main.tf": noState + w.journal.Resource(dir, "1", "sleep 2")})
 		if await(ctx, func() bool { return p.planned(w.t) }); ctx.Err() == nil {
 			p.Merge(w.t)
-			p.closed, dirs = true, append(dirs, dir)
+			dirs = append(dirs, dir) // it is not marked as closed: one that waits for an apply keeps its lock
 		}
 	}
 	return dirs

@@ -53,8 +53,10 @@ func (w *world) keptAuthor(ctx context.Context) {
 	t, r := w.t, w.random(201)
 	for step := 1; pause(ctx, between(r, time.Second, 5*time.Second)); step++ {
 		branch := fmt.Sprint("step", step)
+		// It is never merged. If the other projects had a resource of its name, they would seem to be this one, moved.
+		journal := strings.Replace(w.journalResource(keptDir, branch+"v0"), `"journal"`, `"kept"`, 1)
 		p := w.open(branch, map[string]string{
-			keptDir + "/main.tf": w.journalResource(keptDir, branch+"v0") + fmt.Sprintf("resource \"terraform_data\" \"step\" { input = %q }\n", branch),
+			keptDir + "/main.tf": journal + fmt.Sprintf("resource \"terraform_data\" \"step\" { input = %q }\n", branch),
 		})
 		if await(ctx, func() bool { return p.planned(t) }); ctx.Err() != nil {
 			return
