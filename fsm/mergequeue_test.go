@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 )
 
@@ -15,12 +16,20 @@ func TestMergeGroupFollowsItsPullRequestsThroughAnyHistory(t *testing.T) {
 		w.unchecked = true
 		g := generator{rand.New(rand.NewPCG(seed, 0)), w, seed%2 == 1}
 		w.run("pause admit post send tasks")
-		for step := range 300 {
+		for step := range 150 {
 			if w.run(g.next()); step%10 == 0 {
 				id, ahead := PullID{testRepo, 1 + g.Int64N(3)}, PullID{testRepo, 1 + g.Int64N(3)}
+				if step%30 == 0 { // few histories get this far by themselves
+					ahead = id
+					for _, line := range strings.Split(planAndAskToApply(id.Number), "; ") {
+						w.run(line)
+					}
+					w.run(fmt.Sprint("work ", id.Number))
+				}
 				place := &QueuePlace{Group: Commit(fmt.Sprint("group", step)), Ahead: []PullHead{{ahead.Number, w.pull(ahead).Head}}}
 				w.pull(id).queue = pick(g, place, place, nil)
 				w.run(fmt.Sprint("sync ", id.Number))
+				w.admit(id, Reason{})
 			}
 			for _, q := range read(w, func(v *View) []QueuedPull { return queuedPulls.list(v, nil) }) {
 				s := read(w, func(v *View) Status {

@@ -41,7 +41,7 @@ func (v *View) Outlook(id PullID) Outlook {
 	for _, verb := range []Verb{VerbPlan, VerbApply, VerbImport, VerbState, VerbVersion, VerbApprove, VerbUnlock, VerbForceUnlock} {
 		o.refusals[verb] = tx.firstFailedCheck(atAdmission, checkInput{job: o.job(Request{Verb: verb}), pull: o.Pull})
 	}
-	unposted := map[JobID]bool{o.Pull.Job: true}
+	unposted := map[JobID]bool{o.Pull.Job: o.Pull.Job != 0}
 	for _, m := range messages.list(v, pullKey(id)) {
 		unposted[m.Job] = true
 	}

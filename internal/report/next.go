@@ -98,7 +98,7 @@ func (a answer) afterPlan() string {
 // whyNoApply says what stands in the way of an apply that the user would expect to be advised.
 func (a answer) whyNoApply(apply fsm.Request) string {
 	if why := a.refusalOf(apply); why.IsSet() {
-		return "They cannot be applied yet: " + code(Describe(why, Situation{})) + "."
+		return "They cannot be applied yet: " + brief(why) + "."
 	}
 	return ""
 }

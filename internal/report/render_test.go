@@ -220,8 +220,9 @@ func TestGiteaRendersOddTextAsText(t *testing.T) {
 	for seed := range uint64(25) {
 		// The same answer with plain texts has the structure to expect.
 		texts := rand.New(rand.NewPCG(seed, 1))
-		plain := oddAnswer(rand.New(rand.NewPCG(seed, 0)), 6, func() string { return "plain" })
-		body := write(t, oddAnswer(rand.New(rand.NewPCG(seed, 0)), 6, func() string { return oddText(texts) + "odd" }), 65536)
+		// No two texts are equal, or plans would be shown as one.
+		plain := oddAnswer(rand.New(rand.NewPCG(seed, 0)), 6, func() string { return fmt.Sprint("plain", texts.Uint32()) })
+		body := write(t, oddAnswer(rand.New(rand.NewPCG(seed, 0)), 6, func() string { return fmt.Sprint(oddText(texts), "odd", texts.Uint32()) }), 65536)
 		want, _ := render(write(t, plain, 65536))
 		got, loose := render(body)
 		if want["table"] != 1 || want["td"] != 6*5 || want["details"] != len(plain.results) || want["alert"] < 3 {
