@@ -103,7 +103,7 @@ func TestPlansOutliveNodes(t *testing.T) {
 			equal(t, "apply status", pull.AwaitStatus(t, head, "atlantis/apply", "success"), "1/1 projects applied successfully.")
 			pull.AwaitStatus(t, head, "atlantis/apply: app/default", "success")
 
-			pull.Ask(t, "atoll apply", "Nothing was applied", "has already been used")
+			pull.Ask(t, "atoll apply", "Already applied")
 			equal(t, "journal", r.journal.Lines(), []string{"begin app 1", "end app 1"})
 
 			pull.Merge(t)
