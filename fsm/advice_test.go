@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -31,18 +32,22 @@ func adviceOn(t *testing.T, v *fsm.View, grammar comment.Parser, id fsm.PullID) 
 	return texts
 }
 
-// refusalOf says why a command was not carried out. Requirements are left out: advice names them as its condition.
+// refusalOf says why a command was not carried out. Requirements are left out, since advice names them as its condition.
+// So are dependencies in a history without layers, whose plans do not know of them. A plan that joins a line is accepted.
 func refusalOf(job fsm.Job, runs []fsm.Run) string {
+	isRefusal := func(why fsm.Reason) bool {
+		return why.IsSet() && why.Cause != fsm.CauseRequirement && (why.Cause != fsm.CauseDependency || job.Track) && (why.Cause != fsm.CauseLocked || job.Verb != fsm.VerbPlan)
+	}
 	switch {
 	case job.ID == 0:
 		return "it became no job"
 	case job.Refusal.IsSet():
 		return string(job.Refusal.Cause)
-	case job.Verb == fsm.VerbApply && len(job.Projects) == 0:
+	case len(job.Projects)+len(job.Waivers) == 0 && len(runs) <= 1 && slices.ContainsFunc(job.Skipped, func(s fsm.Skip) bool { return isRefusal(s.Reason) }):
 		return fmt.Sprint("it skipped ", job.Skipped)
 	}
 	for _, run := range runs {
-		if run.Kind == fsm.RunApply && run.State == fsm.RunFailed && run.Reason.Cause != fsm.CauseRequirement && run.Reason.Cause != fsm.CauseDependency {
+		if run.Attempt == 0 && isRefusal(run.Reason) && !slices.ContainsFunc(runs, func(r fsm.Run) bool { return r.Reason.Cause == fsm.CauseRequirement }) {
 			return string(run.Reason.Cause)
 		}
 	}
@@ -51,10 +56,10 @@ func refusalOf(job fsm.Job, runs []fsm.Run) string {
 
 func TestAdvisedCommandsAreAccepted(t *testing.T) {
 	tried := map[fsm.Verb]int{}
-	for seed := range uint64(8) {
+	for seed := range uint64(11) {
 		grammar := comment.Parser{Rules: comment.Rules{Allowed: []fsm.Verb{"all"}, NoApplyAll: seed%4 == 3}}
 		seen := map[string]bool{}
-		fsm.AnyHistory(t, seed, 300, func(h fsm.History) {
+		fsm.AnyHistory(t, seed, 250, seed >= 8, func(h fsm.History) {
 			for number := range int64(3) {
 				id := fsm.PullID{Repo: fsm.Repo{Host: "forge.test", Name: "ops/infra"}, Number: number + 1}
 				var texts []string

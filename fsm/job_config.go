@@ -65,6 +65,8 @@ type ProjectSettings struct {
 	HasPolicies bool `json:"checked,omitempty"`
 	// ApplyNeeds is set on a plan, to the requirements of its apply that only the forge can judge. It is for display.
 	ApplyNeeds []string `json:"apply_needs,omitempty" format:"2"`
+	// AbortsOnFailure is set on a plan if its apply will have JobConfig.AbortOnFailure. It is for display too.
+	AbortsOnFailure bool `json:"aborts_on_failure,omitempty" format:"2"`
 	// Silent keeps the result out of the comment.
 	Silent bool `json:"silent,omitempty"`
 	// Stale is set if merging the base branch would change the project's inputs,

@@ -20,11 +20,12 @@ func TestMergeGroupFollowsItsPullRequestsThroughAnyHistory(t *testing.T) {
 			if w.run(g.next()); step%10 == 0 {
 				id, ahead := PullID{testRepo, 1 + g.Int64N(3)}, PullID{testRepo, 1 + g.Int64N(3)}
 				if step%30 == 0 { // few histories get this far by themselves
-					ahead = id
-					for _, line := range strings.Split(planAndAskToApply(id.Number), "; ") {
+					id.Number = int64(4 + step)
+					ahead = pick(g, id, id, ahead)
+					script := fmt.Sprintf("open %d dirs=own%[1]d; %s; work %[1]d", id.Number, planAndAskToApply(id.Number))
+					for line := range strings.SplitSeq(script, "; ") {
 						w.run(line)
 					}
-					w.run(fmt.Sprint("work ", id.Number))
 				}
 				place := &QueuePlace{Group: Commit(fmt.Sprint("group", step)), Ahead: []PullHead{{ahead.Number, w.pull(ahead).Head}}}
 				w.pull(id).queue = pick(g, place, place, nil)

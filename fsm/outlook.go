@@ -14,6 +14,8 @@ type Outlook struct {
 	Projects []ProjectOutlook
 	// Outstanding is as View.Outstanding.
 	Outstanding []Skip
+	// Deleted has the projects whose files the pull request removes.
+	Deleted map[Project]bool
 	// refusals are those of whole commands, by verb.
 	refusals map[Verb]Reason
 }
@@ -25,7 +27,7 @@ type ProjectOutlook struct {
 	Obstacle Reason
 	// Unapplied are its dependencies that have to be applied first.
 	Unapplied []Project
-	// Refused is why its plan's last apply did not start, if only the forge or a config can tell whether that still holds.
+	// Refused is why its last plan, or that plan's last apply, did not start, if only the forge or a config can tell whether that still holds.
 	Refused Reason
 	// Cancelled is set if a cancel, and no failure, has left it without a plan.
 	Cancelled bool
@@ -35,9 +37,12 @@ type ProjectOutlook struct {
 
 // Outlook assumes that the comments and statuses in the outbox will have been sent.
 func (v *View) Outlook(id PullID) Outlook {
-	tx, o := &txn{View: *v}, Outlook{refusals: map[Verb]Reason{}}
+	tx, o := &txn{View: *v}, Outlook{Deleted: map[Project]bool{}, refusals: map[Verb]Reason{}}
 	o.Pull, _ = v.Pull(id)
 	o.Outstanding = v.Outstanding(id, o.Pull.State)
+	for _, a := range v.AffectedBy(id) {
+		o.Deleted[a.Project] = a.DeletedFrom != ""
+	}
 	for _, verb := range []Verb{VerbPlan, VerbApply, VerbImport, VerbState, VerbVersion, VerbApprove, VerbUnlock, VerbForceUnlock} {
 		o.refusals[verb] = tx.firstFailedCheck(atAdmission, checkInput{job: o.job(Request{Verb: verb}), pull: o.Pull})
 	}
@@ -45,10 +50,14 @@ func (v *View) Outlook(id PullID) Outlook {
 	for _, m := range messages.list(v, pullKey(id)) {
 		unposted[m.Job] = true
 	}
-	job, refused := o.job(Request{Verb: VerbApply}), v.refusedApplies(id)
+	job := o.job(Request{Verb: VerbApply})
+	refusedPlans, refused := v.recentRefusals(id)
 	for _, ws := range v.WorkspacesOf(id) {
 		run, _ := v.Run(ws.Run)
 		p := ProjectOutlook{Workspace: ws, Cancelled: run.State == RunCancelled}
+		if ws.State == WorkspacePlanFailed && ws.Run == 0 {
+			p.Refused = refusedPlans[ws.Project]
+		}
 		if ws.Plan != nil {
 			run, _ = v.Run(ws.Plan.Run)
 			planned, _ := v.Job(run.Job)
@@ -64,6 +73,7 @@ func (v *View) Outlook(id PullID) Outlook {
 		if p.skipped = tx.whyNotSelect(job, ws); !p.skipped.IsSet() {
 			target := Target{Project: ws.Project, ProjectSettings: ws.ProjectSettings, Refusal: refuseIf(ws.Stale, Reason{Cause: CauseStale})}
 			p.Obstacle = tx.firstFailedCheck(atDiscovery, checkInput{job: job, ws: ws, target: target, firstIncompleteGroup: math.MaxInt})
+			p.Obstacle = cmp.Or(p.Obstacle, v.whyNotWritable(ws.Plan.States))
 			p.Unapplied = slices.DeleteFunc(slices.Clone(ws.DependsOn), func(d Project) bool { return !tx.isUnappliedDependency(job, d) })
 		}
 		p.Obstacle = v.forDisplay(cmp.Or(p.skipped, p.Obstacle), id)
@@ -77,19 +87,23 @@ func (o Outlook) job(r Request) Job {
 	return Job{Pull: o.Pull.ID, About: o.Pull.About, State: o.Pull.State, Request: r, Comment: math.MaxInt64, Written: time.Unix(1<<40, 0)}
 }
 
-// refusedApplies returns, by plan, why the pull request's latest applies did not meet their requirements.
-func (v *View) refusedApplies(id PullID) map[RunID]Reason {
+// recentRefusals returns why the pull request's latest commands did not meet their requirements: by project for plans, and by plan for applies.
+func (v *View) recentRefusals(id PullID) (plans map[Project]Reason, applies map[RunID]Reason) {
 	const recent = 10
-	refused := map[RunID]Reason{}
+	plans, applies = map[Project]Reason{}, map[RunID]Reason{}
 	for _, job := range slices.Backward(v.Jobs(Page{Scope: Scope(id), Limit: recent, Reverse: true}).Items) {
-		if job.Verb != VerbApply {
-			continue
-		}
-		for _, run := range v.RunsOf(job.ID) {
-			refused[run.Plan] = refuseIf(slices.Contains([]Cause{CauseRequirement, CauseStale, CauseUnchecked}, run.Reason.Cause), run.Reason)
+		switch job.Verb {
+		case VerbPlan:
+			for _, skip := range job.Skipped {
+				plans[skip.Project] = refuseIf(skip.Reason.Cause == CauseRequirement, skip.Reason)
+			}
+		case VerbApply:
+			for _, run := range v.RunsOf(job.ID) {
+				applies[run.Plan] = refuseIf(slices.Contains([]Cause{CauseRequirement, CauseStale, CauseUnchecked}, run.Reason.Cause), run.Reason)
+			}
 		}
 	}
-	return refused
+	return plans, applies
 }
 
 // forDisplay makes a reason more exact, by what has happened since or what only the whole state shows.
@@ -134,9 +148,16 @@ func (o Outlook) Refusal(r Request, matches func(Project) bool) Reason {
 	} else if len(job.Projects) == 0 {
 		return job.Skipped[0].Reason
 	}
+	stuck := math.MaxInt // as firstIncompleteGroup
+	for _, skip := range job.Skipped {
+		if p := selected[skip.Project]; p.isFor(job.State) && !p.done() {
+			stuck = min(stuck, p.Group)
+		}
+	}
 	for _, project := range job.Projects {
 		p := selected[project]
-		if why := cmp.Or(p.Obstacle, refuseIf(p.Refused.Cause != CauseRequirement, p.Refused)); why.IsSet() {
+		aborted := refuseIf(p.AbortsOnFailure && p.Group > stuck, Reason{Cause: CauseAborted})
+		if why := cmp.Or(p.Obstacle, aborted, refuseIf(p.Refused.Cause != CauseRequirement, p.Refused)); why.IsSet() {
 			return why
 		}
 		for _, d := range p.Unapplied {

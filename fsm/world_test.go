@@ -303,7 +303,7 @@ func (p *forgePull) discover(job Job) (targets []Target, jobConfig JobConfig) {
 	}
 	for _, project := range projects {
 		t := Target{Project: project, Behind: p.behind}
-		t.Stale = p.behind
+		t.Stale, t.AbortsOnFailure = p.behind, job.Verb == VerbPlan && config.has("abort")
 		t.Locking, t.HasPolicies, t.Silent = Locking(config.options["locks"]), config.options["policy"] != "", config.has("silent")
 		if on := config.options["on"]; on != "" {
 			t.Labels = Labels{"name=" + on}

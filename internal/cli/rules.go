@@ -67,7 +67,7 @@ func (s *settings) allowlist() config.Allowlist {
 func (s *settings) grammar() comment.Parser {
 	p := comment.Parser{Regexp: s.Bool("enable-regexp-cmd"), Rules: comment.Rules{
 		BlockedArgs:  append([]string{}, splitList(s.String("blocked-extra-args"))...),
-		VarFileRoots: commaList(s.String("var-file-allowlist")), NoApplyAll: s.Bool("disable-apply-all"),
+		VarFileRoots: commaList(s.String("var-file-allowlist")), NoApplyAll: s.Bool("disable-apply-all"), RestrictFileList: s.Bool("restrict-file-list"),
 	}}
 	if name := s.String("executable-name"); name != "" {
 		s.require(!strings.ContainsFunc(name, unicode.IsSpace), "executable-name", "must be one word")

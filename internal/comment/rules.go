@@ -19,6 +19,8 @@ type Rules struct {
 	VarFileRoots []string
 	// NoApplyAll refuses an apply that does not name its projects.
 	NoApplyAll bool
+	// RestrictFileList is set if a plan with -p is refused unless it names every project that has changed. It is for advice.
+	RestrictFileList bool
 }
 
 // The defaults, as comma-separated lists.

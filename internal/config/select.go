@@ -99,6 +99,33 @@ func (r *Repo) Select(sel fsm.Selector, changed []string) ([]Project, error) {
 	return r.checkSelected(sel, projects, changed)
 }
 
+// SelectEach returns the projects that any of the selectors names. It is an error if one names none.
+func (r *Repo) SelectEach(selectors []fsm.Selector, changed []string) (projects []Project, _ error) {
+	seen := map[fsm.Project]bool{}
+	var named fsm.Selector
+	for _, sel := range selectors {
+		restrictTo := changed
+		if sel.Name != "" { // --restrict-file-list is about all of them together
+			named, restrictTo = sel, nil
+		}
+		matched, err := r.Select(sel, restrictTo)
+		if err != nil {
+			return nil, err
+		} else if len(matched) == 0 {
+			return nil, fmt.Errorf("%q is not a project of this repository", cmp.Or(sel.Name, sel.Project().Dir))
+		}
+		for _, p := range matched {
+			if !seen[p.Project] {
+				seen[p.Project], projects = true, append(projects, p)
+			}
+		}
+	}
+	if named.Name != "" {
+		return r.checkSelected(named, projects, changed)
+	}
+	return sortByGroup(projects), nil
+}
+
 // isScripted reports whether the plan stage has a run step, and so may have something to plan without Terraform files.
 func (w Workflow) isScripted() bool {
 	return slices.ContainsFunc(w.Plan, func(s Step) bool { return s.Kind == StepRun })

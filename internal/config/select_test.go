@@ -76,9 +76,13 @@ projects:
 			t.Errorf("Select(%+v) = %q, %v; want %q", tc.sel, ids(got), err, tc.want)
 		}
 	}
+	both := []fsm.Selector{{Name: "db-blue"}, {Name: "vpc"}}
+	equal(t, "several names", ids(must(load(t, "", strict, f).SelectEach(both, []string{"live/db/x.tf", "live/vpc/x.tf"}))(t)), "vpc db-blue")
+	_, err := load(t, "", strict, f).SelectEach(both, []string{"live/db/x.tf", "free/x.tf"})
+	wantError(t, err, `"free/x.tf" does not`)
 	scripted := load(t, "workflows: {default: {plan: {steps: [run: pulumi preview]}}}", none, f)
 	equal(t, "no Terraform files", ids(must(scripted.Select(fsm.Selector{Dir: "docs"}, nil))(t)), "docs")
-	_, err := scripted.Select(fsm.Selector{Dir: "../docs"}, nil)
+	_, err = scripted.Select(fsm.Selector{Dir: "../docs"}, nil)
 	wantError(t, err, "There is no directory")
 }
 

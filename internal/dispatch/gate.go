@@ -56,13 +56,14 @@ func (e pullEvent) needsAutoplan() bool {
 }
 
 // checkSelections refuses an apply with several selectors as a whole, if one of them alone would be refused for what it names.
-func (e pullEvent) checkSelections() fsm.Reason {
-	if e.Request.Verb != fsm.VerbApply || len(e.Request.More) == 0 || e.stored.Job != 0 { // it is admitted again after the job
+// It reads the state anew, since a job may have ended while the forge was asked.
+func checkSelections(v *fsm.View, e fsm.QueuedEvent) fsm.Reason {
+	if pull, _ := v.Pull(e.Pull); e.Request.Verb != fsm.VerbApply || len(e.Request.More) == 0 || pull.Job != 0 { // it is admitted again after the job
 		return fsm.Reason{}
 	}
 	for _, sel := range e.Request.Selections() {
 		matches, _ := config.Matcher(sel) // the comment's parser has checked it
-		switch n := len(slices.DeleteFunc(slices.Clone(e.projects), func(p fsm.Project) bool { return !matches(p) })); {
+		switch n := len(slices.DeleteFunc(v.WorkspacesOf(e.Pull), func(ws fsm.Workspace) bool { return !matches(ws.Project) })); {
 		case n == 0:
 			return fsm.Reason{Cause: fsm.CauseNoPlan}
 		case n > 1 && !sel.Pattern:
@@ -87,7 +88,7 @@ func (a *admitter) decideEvent(ctx context.Context, op *fsm.Admit, e pullEvent) 
 		op.Options.OwnedPolicySets, op.Refusal, err = a.Gate.ownedSets(ctx, f, e)
 	}
 	if err == nil && !op.Refusal.IsSet() {
-		op.Refusal = e.checkSelections()
+		err = a.store.View(func(v *fsm.View) { op.Refusal = checkSelections(v, e.QueuedEvent) })
 	}
 	if errors.Is(err, forge.ErrAccessUnknown) {
 		op.Refusal, err = fsm.Reason{Cause: fsm.CauseNoAccess, Text: err.Error()}, nil

@@ -48,6 +48,9 @@ func (a advisor) refusalOf(r fsm.Request) fsm.Reason {
 func (a advisor) advise(format string, commands ...fsm.Request) string {
 	var words []any
 	for _, r := range commands {
+		if a.grammar.RestrictFileList && r.Verb == fsm.VerbPlan && r.Selector.Name != "" && len(r.Args) == 0 {
+			r.Selector, r.More = fsm.Selector{}, nil
+		}
 		if !a.accepts(r) {
 			return ""
 		}
@@ -71,6 +74,14 @@ func (a advisor) requirements(r fsm.Request) string {
 	}
 	slices.Sort(needs)
 	return strings.Join(slices.Compact(needs), " and ")
+}
+
+// condition is the clause that advice to apply needs, or "".
+func (a advisor) condition(r fsm.Request) string {
+	if needs := a.requirements(r); needs != "" {
+		return " once the pull request is " + needs
+	}
+	return ""
 }
 
 // adviseApply begins a sentence with "comment COMMAND", and with its condition if it has one.

@@ -127,7 +127,7 @@ func (a answer) nothingDone() string {
 	switch {
 	case cmp.Or(a.job.Refusal, a.job.Stopped).Cause == fsm.CauseRecovered:
 		return "**Atoll cannot tell whether this was " + verbWords[a.job.Verb].done + ".**"
-	case len(a.job.Skipped) > 0 && len(a.results) == 0 && a.allSucceeded():
+	case len(a.job.Skipped) > 0 && len(a.job.Projects)+len(a.results) == 0 && a.allSucceeded():
 		return "**Already applied.**"
 	}
 	return "**Nothing was " + verbWords[a.job.Verb].done + ".**"

@@ -246,3 +246,21 @@ func TestAnswers(t *testing.T) {
 		}
 	}
 }
+
+func TestAnswerClaimsNoMoreThanItKnows(t *testing.T) {
+	withChanges := func(dir string, list fsm.BlobID) result {
+		return with(done(dir, fsm.Summary{Change: 1}, "Plan: 0 to add, 1 to change, 0 to destroy.\n"), func(r *result) { r.Output.Changes = list })
+	}
+	text := write(t, job(fsm.VerbPlan, withChanges("a", "x"), withChanges("b", "y"), withChanges("c", "x")), 65536)
+	if !strings.Contains(text, "The same in `c`.") {
+		t.Errorf("only c makes the changes of a:\n%s", text)
+	}
+	unstarted := job(fsm.VerbApply).skipping("dev", fsm.Reason{Cause: fsm.CauseApplied}).freeing("prod")
+	if title := unstarted.nothingDone(); title != "**Nothing was applied.**" {
+		t.Errorf("an apply that did not get to prod has the title %s", title)
+	}
+	typo := with(ended("a", fsm.RunFailed, fsm.Reason{Cause: fsm.CauseError, Text: "no var file"}, fails), func(r *result) { r.Output.NewWorkspace = true })
+	if text := write(t, job(fsm.VerbPlan, typo), 65536); !strings.Contains(text, "makes a new workspace") {
+		t.Errorf("a failed plan does not tell of its workspace:\n%s", text)
+	}
+}

@@ -42,15 +42,15 @@ func byUrgency(results []result) []result {
 	return slices.SortedStableFunc(slices.Values(results), func(x, y result) int { return cmp.Compare(y.urgency(), x.urgency()) })
 }
 
-// withoutRepeats leaves out each plan whose output is that of an earlier one, which names it among its twins.
+// withoutRepeats leaves out each plan whose changes and output are those of an earlier one, which names it among its twins.
 func withoutRepeats(results []result) (distinct []result) {
 	type look struct {
-		shown, policies fsm.BlobID
-		summary         fsm.Summary
+		changes, shown, policies fsm.BlobID
+		summary                  fsm.Summary
 	}
 	first := map[look]int{}
 	for _, r := range results {
-		own := look{r.Output.Shown, r.Output.Policies, r.Output.Summary}
+		own := look{r.Output.Changes, r.Output.Shown, r.Output.Policies, r.Output.Summary}
 		isPlain := r.Kind == fsm.RunPlan && r.urgency() <= urgencyDestroys && r.State == fsm.RunSucceeded && own.shown != "" && !own.summary.Unknown && !r.unreviewed
 		if i, seen := first[own]; seen && isPlain {
 			distinct[i].twins = append(distinct[i].twins, r.Project)
@@ -116,11 +116,16 @@ func (a answer) destroyWarning() string {
 
 // newWorkspaceWarning is for the typing error that looks like a plan from scratch.
 func (a answer) newWorkspaceWarning() string {
-	names := a.plansThat(func(r result) bool { return r.Output.NewWorkspace })
-	if names == "" {
+	var projects []fsm.Project
+	for _, r := range a.results {
+		if r.Kind == fsm.RunPlan && r.Output.NewWorkspace { // also one that has then failed, as for want of its var file
+			projects = append(projects, r.Project)
+		}
+	}
+	if len(projects) == 0 {
 		return ""
 	}
-	return alert("WARNING", "**This plan makes a new workspace,** with an empty state: "+names+". If you meant one that exists, check its name.")
+	return alert("WARNING", "**This plan makes a new workspace,** with an empty state: "+names(projects, maxNamed)+". If you meant one that exists, check its name.")
 }
 
 var gitDenied = regexp.MustCompile(`could not read (Username|Password)|Authentication failed|[Rr]epository not found|Permission denied \(publickey`)

@@ -66,7 +66,8 @@ func (a answer) afterPlan() string {
 	oneByOne := ""
 	for i := 0; i < len(a.results) && oneByOne == ""; i++ {
 		if r := a.results[i]; r.worthApplying() {
-			oneByOne = a.advise("What is planned can be applied one by one, as in %s.", command(fsm.VerbApply, &r.Project))
+			own := command(fsm.VerbApply, &r.Project)
+			oneByOne = a.advise("What is planned can be applied one by one"+a.condition(own)+", as in %s.", own)
 		}
 	}
 	switch {

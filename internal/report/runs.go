@@ -211,7 +211,8 @@ func (a answer) details(r result) string {
 		outcome += ", and the same in " + plural(len(r.twins), "other")
 		body = append(body, "The same in "+names(r.twins, a.maxRows)+".")
 	} else if r.worthApplying() && len(a.results) > 1 {
-		body = append(body, a.advise("To apply only this: %s", command(fsm.VerbApply, &r.Project)))
+		own := command(fsm.VerbApply, &r.Project)
+		body = append(body, a.advise("To apply only this"+a.condition(own)+": %s", own))
 	}
 	if paragraphs(slices.Clone(body)...) == "" {
 		return ""

@@ -39,15 +39,17 @@ func Standings(v *fsm.View, grammar comment.Parser, id fsm.PullID) (all []Standi
 }
 
 func (a advisor) standing(p fsm.ProjectOutlook, describe func(fsm.Reason) string) string {
-	replan := a.advise("; push a fix, or comment %s", command(fsm.VerbPlan, &p.Project))
+	replan := a.advise("; push a fix, or comment %s", a.planAgain(p.Project))
 	switch why := p.Obstacle; {
 	case why.Cause == fsm.CauseApplied && a.outlook.Pull.State.Open:
 		return "applied, and keeps its lock until the merge"
 	case p.State == fsm.WorkspaceBehind:
 		return "waits for its branch to be updated from " + p.BaseBranch
 	case why.Cause == fsm.CauseGuarded:
+	case p.State == fsm.WorkspacePlanFailed && p.Refused.IsSet():
+		return "its plan was refused, because " + describe(p.Refused) + a.advise("; once that is mended, comment %s", a.planAgain(p.Project))
 	case p.Cancelled && (p.State == fsm.WorkspacePlanFailed || p.State == fsm.WorkspaceApplyFailed):
-		return "its " + strings.TrimSuffix(string(p.State), "_failed") + " was cancelled" + a.advise("; comment %s", command(fsm.VerbPlan, &p.Project))
+		return "its " + strings.TrimSuffix(string(p.State), "_failed") + " was cancelled" + a.advise("; comment %s", a.planAgain(p.Project))
 	case p.State == fsm.WorkspacePlanFailed, p.State == fsm.WorkspaceApplyFailed, p.State == fsm.WorkspaceInterrupted:
 		return strings.ReplaceAll(string(p.State), "_", " ") + replan
 	case !why.IsSet():
@@ -83,11 +85,11 @@ func (a advisor) standingOfPlan(p fsm.ProjectOutlook, describe func(fsm.Reason) 
 func (a advisor) remedy(why fsm.Reason, p fsm.Project) string {
 	switch why.Cause {
 	case fsm.CauseNoPlan, fsm.CauseNotPlanned, fsm.CauseOutdated, fsm.CauseDiscarded, fsm.CauseNeverShown, fsm.CausePlanLost,
-		fsm.CauseMaybeApplied, fsm.CauseUnchecked, fsm.CausePartial, fsm.CauseConsumed:
-		return a.advise("; comment %s", command(fsm.VerbPlan, &p))
+		fsm.CauseMaybeApplied, fsm.CauseUnchecked, fsm.CausePartial, fsm.CauseConsumed, fsm.CauseStateChanged:
+		return a.advise("; comment %s", a.planAgain(p))
 	case fsm.CauseStale:
 		if why.Commit != "" {
-			return a.advise("; comment %s", command(fsm.VerbPlan, &p))
+			return a.advise("; comment %s", a.planAgain(p))
 		}
 		return "; update the branch"
 	case fsm.CausePolicy:
@@ -98,4 +100,12 @@ func (a advisor) remedy(why fsm.Reason, p fsm.Project) string {
 		return a.advise("; comment %s on one of them", command(fsm.VerbUnlock, nil))
 	}
 	return ""
+}
+
+// planAgain is the command for a new plan of a project. One whose files are gone can only be destroyed.
+func (a advisor) planAgain(p fsm.Project) fsm.Request {
+	if a.outlook.Deleted[p] {
+		return destroy(&p)
+	}
+	return command(fsm.VerbPlan, &p)
 }

@@ -100,6 +100,7 @@ func (d *discovery) completeTarget(t *fsm.Target, repo *config.Repo, p config.Pr
 		}
 		t.Stale = t.Behind
 	}
+	t.AbortsOnFailure = job.Verb == fsm.VerbPlan && repo.AbortOnFailure
 	for _, need := range p.ApplyRequirements {
 		if job.Verb == fsm.VerbPlan && job.Rules().OnForge && (need == config.Approved || need == config.Mergeable && job.Rules().Unmerged) {
 			t.ApplyNeeds = append(t.ApplyNeeds, string(need))
@@ -117,9 +118,9 @@ func (d *discovery) selectProjects(repo *config.Repo, changed []string, affected
 	case !job.Rules().Keeps:
 		return withListed(repo, affected), nil
 	case len(job.Selectors) > 0:
-		return selectEach(repo, job.Selectors, changed)
+		return repo.SelectEach(job.Selectors, changed)
 	case len(job.More) > 0:
-		return selectEach(repo, job.Selections(), changed)
+		return repo.SelectEach(job.Selections(), changed)
 	case job.Selector.All():
 		projects = slices.DeleteFunc(slices.Clone(affected), func(p config.Project) bool { return job.Trigger == fsm.EventPullChanged && !p.Autoplan })
 	default:
@@ -143,27 +144,6 @@ func withListed(repo *config.Repo, projects []config.Project) []config.Project {
 		}
 	}
 	return projects
-}
-
-// selectEach lists the projects that match any of the selectors. It is an error if a
-// selector matches none.
-func selectEach(repo *config.Repo, selectors []fsm.Selector, changed []string) (projects []config.Project, _ error) {
-	seen := map[fsm.Project]bool{}
-	for _, sel := range selectors {
-		matched, err := repo.Select(sel, changed)
-		if err != nil {
-			return nil, err
-		} else if len(matched) == 0 {
-			return nil, fmt.Errorf("%q is not a project of this repository", cmp.Or(sel.Name, sel.Project().Dir))
-		}
-		for _, p := range matched {
-			if !seen[p.Project] {
-				seen[p.Project], projects = true, append(projects, p)
-			}
-		}
-	}
-	slices.SortStableFunc(projects, func(a, b config.Project) int { return cmp.Compare(a.Group, b.Group) })
-	return projects, nil
 }
 
 // lookUp finds the settings of a job's projects when they are already fixed, as for an

@@ -54,7 +54,7 @@ func TestDependentsArePlannedAgainAfterAnApply(t *testing.T) {
 	lacks(t, pull.Answer(t, 1, "waiting for a dependency", "comment `atoll apply`"), "**failed**")
 	pull.AwaitStatus(t, pull.Head(t), "atlantis/plan", "success")
 	pull.Comment(t, "atoll apply")
-	pull.Answer(t, 2, "| applied |", "Atoll plans `app` again")
+	pull.Answer(t, 2, "| applied, 1 output changed |", "Atoll plans `app` again")
 	pull.Answer(t, 3, "Nobody has reviewed this plan of `app`", "1 in north")
 	wantApplyStatus(t, pull, "pending", "1/2")
 	pull.Ask(t, "atoll apply", "| applied |")
