@@ -29,11 +29,28 @@ type SetApplyLock struct {
 	Locked bool   `json:"locked"`
 	User   string `json:"user"`
 	Reason string `json:"reason,omitempty"`
+	// IfUnset refuses the command while the lock is set, and IfSince unless it is the lock that was set at that time.
+	IfUnset bool      `json:"if_unset,omitempty" format:"2"`
+	IfSince time.Time `json:"if_since,omitzero" format:"2"`
+}
+
+// Check returns a refusal unless the lock is as the command expects it.
+func (op SetApplyLock) Check(v *View) *Refusal {
+	switch lock, set := v.ApplyLock(); {
+	case !op.IfUnset && op.IfSince.IsZero(), op.IfSince.Equal(lock.Since):
+		return nil
+	case set:
+		return refuse(Conflict, "the global apply lock has changed: %s has set it since", lock.User)
+	}
+	return refuse(Conflict, "the global apply lock has changed: it has been cleared since")
 }
 
 func (SetApplyLock) name() string { return "set_apply_lock" }
 
 func (op SetApplyLock) apply(tx *txn) Result {
+	if refusal := op.Check(&tx.View); refusal != nil {
+		return Result{Refusal: refusal}
+	}
 	if op.Locked {
 		applyLock.put(tx, applyLockKey, ApplyLock{User: op.User, Reason: op.Reason, Since: tx.now})
 	} else {

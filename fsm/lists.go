@@ -136,6 +136,14 @@ func (v *View) JobRuns(job JobID, p Page) Listing[Run] {
 // Jobs lists the jobs, oldest first.
 func (v *View) Jobs(p Page) Listing[Job] { return pageOf(v, jobs, jobHistory, p) }
 
+// LastJob returns the id of a pull request's newest job, or 0 if none is on record.
+func (v *View) LastJob(id PullID) JobID {
+	for _, job := range jobHistory.byPull.page(v, pullKey(id), Page{Limit: 1, Reverse: true}).Items {
+		return job
+	}
+	return 0
+}
+
 // AllPulls lists the open and recently closed pull requests, by repository and number.
 func (v *View) AllPulls(p Page) Listing[Pull] { return pulls.page(v, p.Scope.key(), p) }
 

@@ -136,11 +136,24 @@ func (op EndSlot) apply(tx *txn) Result {
 // end is skipped.
 type AbortSlot struct {
 	Machine string `json:"machine"`
+	// Slot, if set, refuses the command if the machine has another slot by now.
+	Slot SlotID `json:"slot,omitempty" format:"2"`
+}
+
+// Check returns a refusal if the machine has another slot than the command names.
+func (op AbortSlot) Check(v *View) *Refusal {
+	if s, open := v.SlotOf(op.Machine); open && op.Slot != 0 && op.Slot != s.ID {
+		return refuse(Conflict, "slot %d has ended, and %s has slot %d by now", op.Slot, s.Machine, s.ID)
+	}
+	return nil
 }
 
 func (AbortSlot) name() string { return "abort_slot" }
 
 func (op AbortSlot) apply(tx *txn) Result {
+	if refusal := op.Check(&tx.View); refusal != nil {
+		return Result{Refusal: refusal}
+	}
 	s, open := tx.SlotOf(op.Machine)
 	if !open {
 		return refused(NotFound, "%.80q has no maintenance slot", op.Machine)

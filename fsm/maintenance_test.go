@@ -168,10 +168,10 @@ func TestHaltStopsAGroupUntilAnAbortHasRunAfter(t *testing.T) {
 	w.must(EndSlot{Machine: "n1"})
 	w.refuses(w.advance("n1"), Fenced)
 
-	w.must(AbortSlot{"n1"})
+	w.must(AbortSlot{Machine: "n1"})
 	w.expect("n1", SlotAfter, 0, false)
 	w.must(w.advance("n1"))
-	w.must(AbortSlot{"n1"})
+	w.must(AbortSlot{Machine: "n1"})
 	w.expect("n1", SlotAfter, 1, false)
 	w.must(w.advance("n1"))
 	w.must(AskSlot{Machine: "n1", Group: "g", Holder: "test", ID: w.slot("n1").ID})
@@ -223,7 +223,7 @@ func TestSlotsAreBoundedAndTheirNamesPlain(t *testing.T) {
 	}
 	w.refuses(w.ask("more", "g"), Full)
 	for i := range maxEndedSlots + 1 {
-		w.must(AbortSlot{fmt.Sprint("m", i)})
+		w.must(AbortSlot{Machine: fmt.Sprint("m", i)})
 	}
 	w.must(w.ask("more", "g"))
 	w.view(func(v *View) {
@@ -243,7 +243,7 @@ func TestOneAtATimeInAnyHistory(t *testing.T) {
 			m := machines[r.IntN(len(machines))]
 			ops := []Op{w.ask(m, fmt.Sprint("g", r.IntN(3))), w.grant(m, 2), w.advance(m), w.advance(m), w.clear(m), w.use(m)}
 			if r.IntN(10) == 0 {
-				ops = []Op{EndSlot{Machine: m}, AbortSlot{m}, w.halt(m)}
+				ops = []Op{EndSlot{Machine: m}, AbortSlot{Machine: m}, w.halt(m)}
 			}
 			_ = w.try(ops[r.IntN(len(ops))])
 			w.view(func(v *View) {

@@ -120,6 +120,8 @@ type DropEvent struct {
 	User  string  `json:"user"`
 	// AssumeStop does what assumeStop says.
 	AssumeStop bool `json:"assume_stop,omitempty" format:"2"`
+	// Notice, if set, is told to a pull request that loses a lock because its grant is dropped.
+	Notice string `json:"notice,omitempty" format:"2"`
 }
 
 func (DropEvent) name() string { return "drop_event" }
@@ -136,7 +138,12 @@ func (op DropEvent) apply(tx *txn) Result {
 		tx.replyTo(e, Reason{Cause: CauseCancelled, Text: op.User})
 	case e.Kind == EventLockGranted:
 		tx.consume(e)
-		tx.releaseGrants(tx.newJob(e))
+		job, losesLock := tx.newJob(e), len(tx.granted(e.Pull)) > 0
+		tx.releaseGrants(job)
+		if op.Notice != "" && losesLock {
+			job.Refusal = Reason{Cause: CauseError, Text: op.Notice}
+			tx.finishAndComment(job)
+		}
 	default:
 		tx.consume(e)
 		tx.stopWaitingForLocks(e.Pull)

@@ -143,7 +143,7 @@ func historyOfMaintenance(t *testing.T, seed uint64) []Entry {
 		case g.IntN(12) == 0:
 			ops = []Op{
 				EndSlot{Machine: machine},
-				AbortSlot{machine},
+				AbortSlot{Machine: machine},
 				NoteSlot{SlotRef: s.SlotRef, Note: "stuck", Halt: g.IntN(2) == 0},
 				LapseSlot{SlotRef: s.SlotRef, Ask: s.Asks, Why: "silent"},
 				UseSlot{s.SlotRef, s.Asks},

@@ -143,6 +143,8 @@ type Output struct {
 	Destroyed []Destroyed `json:"destroyed,omitempty" format:"2"`
 	// Changes lists all of a plan's changes, without their values. A plan whose summary is unknown has none.
 	Changes BlobID `json:"changes,omitempty" format:"2"`
+	// Details has the same changes for a reviewer, with their attributes. Sensitive values are not in it.
+	Details BlobID `json:"details,omitempty" format:"2"`
 	// NewState is set on the first plan of a project whose state the cluster is going to keep.
 	NewState StateName `json:"new_state,omitempty" format:"2"`
 }
@@ -155,7 +157,7 @@ type Destroyed struct {
 	Dir string `json:"dir,omitempty"`
 }
 
-func (o Output) blobs() []BlobID { return []BlobID{o.Shown, o.Policies, o.Log, o.Changes} }
+func (o Output) blobs() []BlobID { return []BlobID{o.Shown, o.Policies, o.Log, o.Changes, o.Details} }
 
 // Summary counts what a plan would do, or what an apply did.
 type Summary struct {

@@ -143,7 +143,7 @@ func (w *world) do(l line) {
 		w.propose(CancelJob{Job: w.state.pulls[id].Job, User: "operator"})
 	case "operator-drop":
 		if e, ok := find(w.state.queue, func(e QueuedEvent) bool { return e.Pull == id }); ok {
-			w.propose(DropEvent{Pull: id, Event: e.ID, User: "operator"})
+			w.propose(DropEvent{Pull: id, Event: e.ID, User: "operator", Notice: l.options["notice"]})
 		}
 	case "discard":
 		w.propose(DiscardRescue{RescueID(number(l.word(1)))})

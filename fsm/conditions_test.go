@@ -1,0 +1,42 @@
+package fsm
+
+import (
+	"testing"
+	"time"
+)
+
+func expectConflict(t *testing.T, w *world, op Op, want bool) {
+	t.Helper()
+	if refusal := w.propose(op).Refusal; (refusal != nil) != want || want && refusal.Code != Conflict {
+		t.Errorf("%+v ended with %v", op, refusal)
+	}
+}
+
+func TestApplyLockThatHasChangedIsLeftAlone(t *testing.T) {
+	w := newWorld(t)
+	since := func() time.Time {
+		return read(w, func(v *View) time.Time { lock, _ := v.ApplyLock(); return lock.Since })
+	}
+	expectConflict(t, w, SetApplyLock{Locked: true, User: "ada", IfUnset: true}, false)
+	first := since()
+	expectConflict(t, w, SetApplyLock{Locked: true, User: "bob", IfUnset: true}, true)
+	expectConflict(t, w, SetApplyLock{Locked: true, User: "bob"}, false)
+	expectConflict(t, w, SetApplyLock{IfSince: first}, true)
+	second := since()
+	expectConflict(t, w, SetApplyLock{IfSince: second}, false)
+	expectConflict(t, w, SetApplyLock{IfSince: second}, true)
+	expectConflict(t, w, SetApplyLock{}, false)
+}
+
+func TestAbortOfAnEndedSlotSparesTheNext(t *testing.T) {
+	w := newWorld(t)
+	ask := func() SlotID {
+		w.propose(AskSlot{Machine: "db1", Group: "default", Holder: "test"})
+		return read(w, func(v *View) SlotID { slot, _ := v.SlotOf("db1"); return slot.ID })
+	}
+	first := ask()
+	expectConflict(t, w, AbortSlot{Machine: "db1"}, false)
+	second := ask()
+	expectConflict(t, w, AbortSlot{Machine: "db1", Slot: first}, true)
+	expectConflict(t, w, AbortSlot{Machine: "db1", Slot: second}, false)
+}
