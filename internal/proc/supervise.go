@@ -146,17 +146,26 @@ func (s *Session) Print(line string) { _, _ = fmt.Fprintln(os.Stdout, line) }
 // OpenLog opens the log for reading.
 func (s *Session) OpenLog() (*os.File, error) { return os.Open(s.dir.Log()) }
 
-// RunScript is Run for a program that may open /dev/stdout or /dev/stderr.
-func (s *Session) RunScript(cmd *exec.Cmd, grace time.Duration) error {
+// LogPipe returns the pipe through which RunScript's programs print to the log. The caller must not close it.
+func (s *Session) LogPipe() (*os.File, error) {
 	if s.relay == nil {
 		relay, group, err := startRelay()
 		if err != nil {
-			return fmt.Errorf("make a pipe to the log: %w", err)
+			return nil, fmt.Errorf("make a pipe to the log: %w", err)
 		}
 		s.relay, s.groups = relay, append(s.groups, group)
 	}
+	return s.relay.in, nil
+}
+
+// RunScript is Run for a program that may open /dev/stdout or /dev/stderr.
+func (s *Session) RunScript(cmd *exec.Cmd, grace time.Duration) error {
+	pipe, err := s.LogPipe()
+	if err != nil {
+		return err
+	}
 	defer s.relay.flush()
-	cmd.Stdout, cmd.Stderr = s.relay.in, s.relay.in
+	cmd.Stdout, cmd.Stderr = pipe, pipe
 	return s.Run(cmd, grace)
 }
 

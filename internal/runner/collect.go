@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"os"
 	"path/filepath"
 	"sync"
@@ -199,24 +200,29 @@ func (a *attempt) outcomeOf(ctx context.Context, result workflow.Result) (fsm.Ou
 		// Format 1 cannot say so in the summary.
 		outcome.Note = "What this run changes is unknown, because Atoll could not read a plan. Ignore the counts, and read the output."
 	case !unknown && a.Kind == fsm.RunPlan:
-		outcome.Output.Changes, err = a.storeChanges(ctx)
+		if outcome.Output.Changes, err = a.storeScratchFile(ctx, terraform.ChangesFile, math.MaxInt64); err != nil {
+			return outcome, err
+		}
+		if outcome.Output.Details, err = a.storeScratchFile(ctx, terraform.DetailsFile, terraform.MaxDetails); errors.Is(err, os.ErrNotExist) {
+			return outcome, nil // the workflow filters its plan
+		}
 	}
 	return outcome, err
 }
 
-// storeChanges stores the list of a plan's changes as a blob.
-func (a *attempt) storeChanges(ctx context.Context) (fsm.BlobID, error) {
+// storeScratchFile stores up to limit bytes of a file in the run's scratch directory as a blob.
+func (a *attempt) storeScratchFile(ctx context.Context, name string, limit int64) (fsm.BlobID, error) {
 	// The run may have left a link or a FIFO in its place.
-	list, err := os.OpenFile(filepath.Join(a.Stage.Scratch, terraform.ChangesFile), os.O_RDONLY|syscall.O_NOFOLLOW|syscall.O_NONBLOCK, 0)
+	file, err := os.OpenFile(filepath.Join(a.Stage.Scratch, name), os.O_RDONLY|syscall.O_NOFOLLOW|syscall.O_NONBLOCK, 0)
 	if err != nil {
 		return "", err
 	}
-	defer func() { _ = list.Close() }()
-	info, err := list.Stat()
+	defer func() { _ = file.Close() }()
+	info, err := file.Stat()
 	if err != nil {
 		return "", err
 	}
-	return a.runner.store.Blobs().Put(ctx, io.LimitReader(list, info.Size()))
+	return a.runner.store.Blobs().Put(ctx, io.LimitReader(file, min(info.Size(), limit)))
 }
 
 // storeText stores the output of write as a blob.

@@ -41,6 +41,9 @@ type planReader struct {
 	in   *jsontext.Decoder
 	list *json.Encoder
 	dir  string
+	// details is nil if none are wanted. They have only names unless withValues is set.
+	details    *json.Encoder
+	withValues bool
 
 	summary   fsm.Summary
 	destroyed []fsm.Destroyed
@@ -59,7 +62,10 @@ func (p *planReader) read(from io.Reader) error {
 	err := p.members(func(name string) error {
 		switch name {
 		case "format_version":
-			return p.decode(&header.FormatVersion)
+			err := p.decode(&header.FormatVersion)
+			// Before 1.0, the format may lack the marks of sensitive values.
+			p.withValues = p.withValues && !strings.HasPrefix(header.FormatVersion, "0.")
+			return err
 		case "complete":
 			return p.decode(&header.Complete)
 		case "resource_changes":
@@ -97,7 +103,7 @@ func (p *planReader) resourceChange() error {
 	}
 	if rc.Mode != tfjson.ManagedResourceMode {
 		if rc.Mode == tfjson.DataResourceMode && actions.Read() {
-			return p.add(change, rc.Change)
+			return cmp.Or(p.add(change, rc.Change), p.addDetail(change, rc.Change, ""))
 		}
 		return nil
 	}
@@ -118,7 +124,7 @@ func (p *planReader) resourceChange() error {
 		p.destroyed = append(p.destroyed, fsm.Destroyed{Address: nameOf(rc), Replaced: creates})
 	}
 	eachString(rc.Change.After, p.visitString)
-	return p.add(change, rc.Change)
+	return cmp.Or(p.add(change, rc.Change), p.addDetail(change, rc.Change, ""))
 }
 
 // nameOf returns an address as Terraform prints it, of bounded length.
@@ -155,7 +161,8 @@ func (p *planReader) outputChange(name string) error {
 		return err
 	}
 	p.summary.Outputs++
-	return p.add(Change{Address: "output." + name, Actions: change.Actions}, change)
+	output := Change{Address: "output." + name, Actions: change.Actions}
+	return cmp.Or(p.add(output, change), p.addDetail(output, &change, "value"))
 }
 
 func (p *planReader) action() error {
@@ -164,7 +171,8 @@ func (p *planReader) action() error {
 		return err
 	}
 	p.summary.Invoke++
-	return p.add(Change{Address: action.Address, Actions: tfjson.Actions{"invoke"}}, action)
+	change := Change{Address: action.Address, Actions: tfjson.Actions{"invoke"}}
+	return cmp.Or(p.add(change, action), p.addDetail(change, nil, ""))
 }
 
 func (p *planReader) add(change Change, values any) error {

@@ -107,6 +107,7 @@ func (r Run) Plan(p Process, cmd *exec.Cmd) error {
 		return err
 	}
 	variables := c.variablesIn(c.flags)
+	rep.HasValues = r.logsPlan(c)
 	planErr := p.Execute(cmd)
 	if exit, ok := errors.AsType[*exec.ExitError](planErr); planErr != nil && (!ok || exit.ExitCode() != 2 || !isOn(c.flags, "detailed-exitcode")) {
 		return planErr
@@ -198,13 +199,21 @@ func (r Run) describe(p Process, c *call, file string, flags []string, reader *p
 		return err
 	}
 	defer func() { _ = list.Close() }()
+	details, err := os.Create(rep.path + ".details")
+	if err != nil {
+		return err
+	}
+	defer func() { _ = details.Close() }()
 
 	show := c.sibling(slices.Concat([]string{"show", "-json", "-no-color"}, flags, []string{file})...)
 	show.Stdout, show.Stderr = stdout, stderr
-	w := bufio.NewWriter(list)
+	w, detailsWriter := bufio.NewWriter(list), bufio.NewWriter(details)
 	if err = p.Execute(show); err == nil {
 		reader.list, reader.dir = json.NewEncoder(w), r.unit(c.dir)
-		err = cmp.Or(reader.read(fromStart(stdout)), w.Flush())
+		if r.Kind == fsm.RunPlan {
+			reader.details, reader.withValues = json.NewEncoder(detailsWriter), rep.HasValues
+		}
+		err = cmp.Or(reader.read(fromStart(stdout)), w.Flush(), detailsWriter.Flush())
 	}
 	if err != nil {
 		said, _ := io.ReadAll(io.LimitReader(fromStart(stderr), 2<<10))
@@ -212,7 +221,7 @@ func (r Run) describe(p Process, c *call, file string, flags []string, reader *p
 		return p.Context.Err()
 	}
 	rep.Plan.Summary, rep.Plan.Destroyed, rep.Plan.KeepsResources = reader.summary, reader.destroyed, reader.kept
-	rep.Plan.Changes, rep.Plan.HasResources = hashFile(list.Name()), reader.existed
+	rep.Plan.Changes, rep.Plan.HasResources, rep.HasValues = hashFile(list.Name()), reader.existed, reader.withValues
 	return nil
 }
 

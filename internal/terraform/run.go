@@ -9,6 +9,7 @@
 //	terraform.json   the Run
 //	calls/N.json     what a call found out
 //	calls/N.changes  the changes of a plan
+//	calls/N.details  the same for a reviewer, with masked values
 //
 // What an apply needs is kept in a directory of the checkout, Run.Kept, and so
 // travels in the plan's bundle. It may hold secrets.
@@ -47,6 +48,10 @@ type Run struct {
 	// KeepsState is set if the cluster keeps local state, and HasState if it has put any into the checkout.
 	KeepsState bool `json:"keeps_state,omitempty"`
 	HasState   bool `json:"has_state,omitempty"`
+	// Filtered is set if a step has a filter_regex.
+	Filtered bool `json:"filtered,omitempty"`
+	// LogPipe is the FileID of the pipe through which a plan's scripts print to the log.
+	LogPipe string `json:"log_pipe,omitempty"`
 
 	// Inherited has the hashes of the inputs in the server's environment.
 	Inherited []string `json:"inherited,omitempty"`
@@ -107,6 +112,8 @@ type report struct {
 	Error string `json:"error,omitempty"`
 	// Unreadable says why the plan has no summary.
 	Unreadable string `json:"unreadable,omitempty"`
+	// HasValues is set if the plan's details have values.
+	HasValues bool `json:"has_values,omitempty"`
 	// StateLock is the id of the lock that was found on the state.
 	StateLock string `json:"state_lock,omitempty"`
 	// Unlocked is set if force-unlock succeeded.

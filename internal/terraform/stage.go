@@ -50,7 +50,7 @@ func (r Run) EndPlan(p Process, usual *exec.Cmd) (fsm.Output, error) {
 		err = checkDestroys(counted, output.Summary)
 	}
 	if err == nil && !output.Summary.Unknown {
-		err = r.listChanges(counted)
+		err = cmp.Or(r.listChanges(counted), r.joinDetails(counted))
 	}
 	if i := slices.IndexFunc(counted, madeIt); err == nil && i >= 0 {
 		err = r.leaveSelected(counted[i].Plan)

@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -84,10 +85,18 @@ func (x *execution) execute() (err error) {
 	x.calls = terraform.Run{
 		Kind: x.Kind, Checkout: x.Checkout, Scratch: x.Scratch, PlanFile: x.planFile(), Kept: x.keptDir(), Destroy: x.Destroy, ProbeLock: x.ProbeLock,
 		KeepsState: x.KeepsState, HasState: x.HasState,
+		Filtered: slices.ContainsFunc(x.Steps, func(step config.Step) bool { return len(filtersOf(step.Output)) > 0 }),
 	}
 	if x.Kind == fsm.RunForceUnlock {
 		// The steps would pass the id on to their plan, in $COMMENT_ARGS.
 		x.calls.Unlock, x.Facts.Operands = x.Facts.Operands[0], nil
+	}
+	if x.Kind == fsm.RunPlan && slices.ContainsFunc(x.Steps, func(step config.Step) bool { return step.Kind == config.StepRun }) {
+		pipe, err := x.session.LogPipe()
+		if err != nil {
+			return err
+		}
+		x.calls.LogPipe = terraform.FileID(pipe)
 	}
 	if err := x.calls.Begin(x.inherited()); err != nil {
 		return err
