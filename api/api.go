@@ -65,7 +65,9 @@ type server struct {
 	// prefix is BaseURL's path.
 	prefix string
 	// syncs is a semaphore that limits how many Syncs unauthenticated callers can cause at once.
-	syncs        chan struct{}
+	syncs chan struct{}
+	// planReads is a semaphore for the requests that decode plans.
+	planReads    chan struct{}
 	bodies       *bodyBudget
 	streams      *streams
 	origins      http.CrossOriginProtection
@@ -84,7 +86,7 @@ func Document(version string) ([]byte, error) {
 func newServer(cfg Config) *server {
 	s := &server{
 		Config: cfg, quiet: logs.Quiet(cfg.Log), mux: http.NewServeMux(),
-		syncs: make(chan struct{}, 4), bodies: newBodyBudget(), streams: newStreams(),
+		syncs: make(chan struct{}, 4), planReads: make(chan struct{}, maxPlanReads), bodies: newBodyBudget(), streams: newStreams(),
 	}
 	s.logouts = replicatedLogouts{s}
 	if base, err := url.Parse(cfg.BaseURL); err == nil {

@@ -145,12 +145,13 @@ func (s *server) writeState(w http.ResponseWriter, r *http.Request, name fsm.Sta
 	case given != "" && given != base64.StdEncoding.EncodeToString(sum.Sum(nil)):
 		return problem(http.StatusBadRequest, "the body does not match its Content-MD5")
 	}
-	return s.commitState(ctx, op)
+	return s.commitState(ctx, op, fsm.PullID{})
 }
 
 // commitState returns once a state is on a majority.
-func (s *server) commitState(ctx context.Context, op fsm.WriteState) error {
+func (s *server) commitState(ctx context.Context, op fsm.WriteState, from fsm.PullID) error {
 	c := fsm.Command{Key: commandKey(ctx, op), Op: op, Audit: stateEntry(ctx, op.Name, ", serial "+strconv.FormatUint(op.Content.Serial, 10))}
+	c.Audit.Pull = from
 	ctx, cancel := context.WithTimeout(ctx, min(quorumTimeout+time.Duration(op.Content.Size>>20)*time.Second, store.ReplicaGrace/2))
 	defer cancel()
 	return s.Store.CommandWithBlob(ctx, op.Content.Blob, c)

@@ -78,3 +78,20 @@ func (s *server) performOn(ctx context.Context, build func(*fsm.View) (fsm.Op, *
 	}
 	return s.perform(ctx, op, entry)
 }
+
+// conditionalOp is an op that can name the state which its caller has seen.
+type conditionalOp interface {
+	fsm.Op
+	Check(*fsm.View) *fsm.Refusal
+}
+
+// checkBeforehand checks an op's condition in a read, for a cluster whose format cannot carry it in the command.
+func (s *server) checkBeforehand(ctx context.Context, op conditionalOp) error {
+	_, err := find(ctx, s, op, func(v *fsm.View, op conditionalOp) (none, error) {
+		if refusal := op.Check(v); refusal != nil && !v.Succeeded(commandKey(ctx, op)) {
+			return none{}, refusal
+		}
+		return none{}, nil
+	})
+	return err
+}

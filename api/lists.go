@@ -2,6 +2,7 @@ package api
 
 import (
 	"encoding/base64"
+	"errors"
 	"net/http"
 	"slices"
 	"strconv"
@@ -45,11 +46,8 @@ func within(scope fsm.Scope, p fsm.PullID) bool {
 func listOf[Record, Item any](
 	s *server, v *fsm.View, q wire.Query, read func(fsm.Page) fsm.Listing[Record], keep func(fsm.Scope, Record) bool, toWire func(Record) Item,
 ) (out wire.List[Item], err error) {
-	page := fsm.Page{Reverse: q.Order == "desc"}
-	if page.After, err = cursors.DecodeString(q.Cursor); err != nil {
-		return out, problem(http.StatusBadRequest, "the cursor is not the `next` of an earlier page")
-	}
-	if page.Scope, err = s.scope(v, q.Scope); err != nil {
+	page, terms, err := s.firstPage(v, q)
+	if err != nil {
 		return out, err
 	}
 	out.Items = []Item{}
@@ -57,7 +55,7 @@ func listOf[Record, Item any](
 		page.Limit = q.Limit - len(out.Items)
 		listing := read(page)
 		for _, record := range listing.Items {
-			if keep == nil || keep(page.Scope, record) {
+			if (keep == nil || keep(page.Scope, record)) && terms.finds(record) {
 				out.Items = append(out.Items, toWire(record))
 			}
 		}
@@ -65,6 +63,20 @@ func listOf[Record, Item any](
 	}
 	out.Next = cursors.EncodeToString(page.After)
 	return out, nil
+}
+
+var errCursor = errors.New("the cursor is not the `next` of an earlier page")
+
+// firstPage returns where a query begins to read, and what it searches for.
+func (s *server) firstPage(v *fsm.View, q wire.Query) (page fsm.Page, terms search, err error) {
+	page.Reverse, terms = q.Order == "desc", parseSearch(q.Search)
+	if page.After, err = cursors.DecodeString(q.Cursor); err != nil {
+		return page, nil, problem(http.StatusBadRequest, "%v", errCursor)
+	}
+	if page.Scope, err = s.scope(v, q.Scope); page.Scope == (fsm.Scope{}) {
+		page.Scope = s.scopeOfSearch(v, terms)
+	}
+	return page, terms, err
 }
 
 // scope returns the repository and pull request that a query refers to.

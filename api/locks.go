@@ -3,6 +3,7 @@ package api
 import (
 	"context"
 	"net/http"
+	"time"
 
 	"github.com/atoll/atoll/api/wire"
 	"github.com/atoll/atoll/fsm"
@@ -33,13 +34,27 @@ func (s *server) lockRoutes() {
 		}
 		op := fsm.SetApplyLock{Locked: true, User: callOf(ctx).name}
 		if in.Body != nil {
-			op.Reason = in.Body.Reason
+			op.Reason, op.IfUnset = in.Body.Reason, in.Body.IfUnset
 		}
-		return s.perform(ctx, op, auditEntryOn(ctx, fsm.PullID{}, op.Reason))
+		return s.setApplyLock(ctx, op, auditEntryOn(ctx, fsm.PullID{}, op.Reason))
 	})
-	handleAction(s, route{"DELETE /v1/apply-lock", "clear-apply-lock", "Let applies start again"}, func(ctx context.Context, _ *none) error {
-		return s.perform(ctx, fsm.SetApplyLock{User: callOf(ctx).name}, auditEntry(ctx))
+	handleAction(s, route{"DELETE /v1/apply-lock", "clear-apply-lock", "Let applies start again"}, func(ctx context.Context, in *clearApplyLock) error {
+		return s.setApplyLock(ctx, fsm.SetApplyLock{User: callOf(ctx).name, IfSince: in.Since.UTC()}, auditEntry(ctx))
 	})
+}
+
+type clearApplyLock struct {
+	Since time.Time `query:"since" doc:"The lock's since. If it is given, any other lock is left as it is."`
+}
+
+func (s *server) setApplyLock(ctx context.Context, op fsm.SetApplyLock, entry *fsm.AuditEntry) error {
+	if s.Store.Format() < fsm.Format2 {
+		if err := s.checkBeforehand(ctx, op); err != nil {
+			return err
+		}
+		op.IfUnset, op.IfSince = false, time.Time{}
+	}
+	return s.perform(ctx, op, entry)
 }
 
 func lockToWire(l fsm.Lock) wire.Lock {

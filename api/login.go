@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/url"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 
@@ -85,19 +86,25 @@ func (s *server) login(w http.ResponseWriter, r *http.Request) error {
 
 // verify checks a login's credentials. The session has no role if they are wrong.
 func (s *server) verify(r *http.Request, given wire.Credentials) (session, error) {
-	if sameSecret(given.Token, s.Secret) {
+	if samePasted(given.Token, s.Secret) {
 		return session{Method: bySecret, Name: "web:api-secret", Role: fsm.RoleAdmin}, nil
 	} else if given.Token != "" {
-		who, err := s.bearer(r, given.Token)
+		token := strings.TrimSpace(given.Token)
+		who, err := s.bearer(r, token)
 		if who.role == fsm.RoleState {
 			return session{}, problem(http.StatusForbidden, "%s is only for Terraform's state, and cannot log in", who.name)
 		}
-		return session{Method: byToken, Name: who.name, Role: who.role, Token: hash(given.Token)}, err
+		return session{Method: byToken, Name: who.name, Role: who.role, Token: hash(token)}, err
 	}
-	if user, password := sameSecret(given.User, s.Login.User), sameSecret(given.Password, s.Login.Password); user && password {
+	if user, password := samePasted(given.User, s.Login.User), samePasted(given.Password, s.Login.Password); user && password {
 		return session{Method: byPassword, Name: "web:" + s.Login.User, Role: fsm.RoleAdmin}, nil
 	}
 	return session{}, nil
+}
+
+// samePasted also accepts a secret with the white space that comes along when it is copied.
+func samePasted(given, secret string) bool {
+	return sameSecret(given, secret) || sameSecret(strings.TrimSpace(given), secret)
 }
 
 // A client may fail loginBurst logins in a row, and after that one more per loginInterval.

@@ -21,6 +21,10 @@ import (
 // whose node is unreachable.
 const followPause = 250 * time.Millisecond
 
+// tailTimeout is how long a run's node has to begin its answer. One that hangs would
+// otherwise hold the caller's connection.
+const tailTimeout = 3 * time.Second
+
 type logQuery struct {
 	ID     uint64 `path:"id"`
 	Offset int64  `query:"offset" minimum:"0" doc:"The number of bytes that the caller has already."`
@@ -39,9 +43,10 @@ func (s *server) runLog(ctx context.Context, q *logQuery) (func(http.ResponseWri
 	}
 	complete := run.State.Ended() && !run.InDoubt
 	var content io.ReadCloser
+	var state string
 	if complete || !q.Follow {
 		var err error
-		if content, err = s.openLog(ctx, run, q.Offset, false); err != nil {
+		if content, state, err = s.openLog(ctx, run, q.Offset, false); err != nil {
 			return nil, err
 		}
 	}
@@ -49,6 +54,7 @@ func (s *server) runLog(ctx context.Context, q *logQuery) (func(http.ResponseWri
 		w.Header().Set(wire.HeaderAttempt, attemptOf(run))
 		w.Header().Set(wire.HeaderComplete, strconv.FormatBool(complete))
 		if content != nil {
+			w.Header().Set(wire.HeaderLogState, state)
 			send(w, content)
 			return
 		}
@@ -67,18 +73,46 @@ func (s *server) localRun(id fsm.RunID) (run fsm.Run, ok bool) {
 }
 
 // openLog reads from the run's node while it has the log, and otherwise from what is stored.
-func (s *server) openLog(ctx context.Context, run fsm.Run, offset int64, follow bool) (io.ReadCloser, error) {
-	var tailErr error
-	if run.State == fsm.RunRunning || run.InDoubt {
-		live, err := s.Store.TailLog(ctx, run.Node, store.LogRequest{Assignment: run.Assignment(), Offset: offset, Follow: follow})
-		if tailErr = err; err == nil {
-			return limitToStablePart(live, offset), nil
+func (s *server) openLog(ctx context.Context, run fsm.Run, offset int64, follow bool) (_ io.ReadCloser, state string, _ error) {
+	switch {
+	case run.State == fsm.RunRunning || run.InDoubt:
+		live, err := s.tailLog(ctx, run, offset, follow)
+		switch {
+		case err == nil && offset >= proc.MaxLog/2:
+			return live, wire.LogPaused, nil
+		case err == nil:
+			return live, wire.LogLive, nil
+		case run.PartialLog == "":
+			return nil, "", problem(http.StatusServiceUnavailable, "the log so far is on node %s, which does not answer", run.NodeName)
 		}
+		state = wire.LogStalled
+	case !run.State.Ended():
+		state = wire.LogWaiting
+	case run.Output.Log == "" && !run.Started.IsZero() && run.Kind != fsm.RunDiscover: // which has a log only if it has hooks
+		state = wire.LogIncomplete
+	default:
+		state = wire.LogComplete
 	}
+	stored, err := s.storedLog(ctx, run, offset)
+	return stored, state, err
+}
+
+func (s *server) tailLog(ctx context.Context, run fsm.Run, offset int64, follow bool) (io.ReadCloser, error) {
+	if !follow {
+		var cancel func()
+		ctx, cancel = context.WithCancel(ctx)
+		defer time.AfterFunc(tailTimeout, cancel).Stop()
+	}
+	live, err := s.Store.TailLog(ctx, run.Node, store.LogRequest{Assignment: run.Assignment(), Offset: offset, Follow: follow})
+	if err != nil {
+		return nil, err
+	}
+	return limitToStablePart(live, offset), nil
+}
+
+func (s *server) storedLog(ctx context.Context, run fsm.Run, offset int64) (io.ReadCloser, error) {
 	stored := cmp.Or(run.Output.Log, run.PartialLog)
-	if stored == "" && tailErr != nil {
-		return nil, problem(http.StatusServiceUnavailable, "the log so far is on node %s, which does not answer", run.NodeName)
-	} else if stored == "" {
+	if stored == "" {
 		return http.NoBody, nil
 	}
 	content, err := s.openBlob(ctx, stored)
@@ -111,7 +145,7 @@ func (s *server) follow(ctx context.Context, w io.Writer, run fsm.Run, offset in
 	defer context.AfterFunc(s.Closing, cancel)()
 	for token := run.Token; run.Token == token && run.ID != 0; run, _ = s.localRun(run.ID) {
 		s.whileUnchanged(ctx, run, func(ctx context.Context) {
-			if content, err := s.openLog(ctx, run, offset, true); err == nil {
+			if content, _, err := s.openLog(ctx, run, offset, true); err == nil {
 				n, _ := io.Copy(w, content) // the next round carries on from the offset
 				offset += n
 				_ = content.Close()

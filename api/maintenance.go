@@ -24,10 +24,7 @@ func (s *server) maintenanceRoutes() {
 	})
 	handleJSON(s, byMethod, route{"POST /v1/maintenance/begin", "begin-maintenance", "Ask for a slot; repeat it until the machine may go down"}, s.beginMaintenance)
 	handleJSON(s, byMethod, route{"POST /v1/maintenance/end", "end-maintenance", "Say that a machine is back up"}, s.endMaintenance)
-	handleJSON(s, byMethod, route{"POST /v1/maintenance/abort", "abort-maintenance", "Give up a slot; its after steps still run"},
-		func(ctx context.Context, in *body[wire.AbortMaintenance]) (wire.Slot, error) {
-			return s.changeSlot(ctx, in.Body.Machine, fsm.AbortSlot{Machine: in.Body.Machine})
-		})
+	handleJSON(s, byMethod, route{"POST /v1/maintenance/abort", "abort-maintenance", "Give up a slot; its after steps still run"}, s.abortMaintenance)
 
 	s.handleRaw(open, route{"POST /fleetlock/{token}/v1/pre-reboot", "fleetlock-pre-reboot", "FleetLock: ask to reboot"}, s.fleetLock(s.preReboot))
 	s.handleRaw(open, route{"POST /fleetlock/{token}/v1/steady-state", "fleetlock-steady-state", "FleetLock: say that the reboot is over"}, s.fleetLock(s.steadyState))
@@ -104,6 +101,17 @@ func (s *server) endMaintenance(ctx context.Context, in *body[wire.EndMaintenanc
 		return wire.Slot{}, problem(http.StatusBadRequest, "grace_seconds must be from 0 to %.0f", maxRestartGrace.Seconds())
 	}
 	return s.changeSlot(ctx, req.Machine, fsm.EndSlot{Machine: req.Machine, Holder: req.Holder, Grace: grace})
+}
+
+func (s *server) abortMaintenance(ctx context.Context, in *body[wire.AbortMaintenance]) (wire.Slot, error) {
+	op := fsm.AbortSlot{Machine: in.Body.Machine, Slot: fsm.SlotID(in.Body.Slot)}
+	if s.Store.Format() < fsm.Format2 {
+		if err := s.checkBeforehand(ctx, op); err != nil {
+			return wire.Slot{}, err
+		}
+		op.Slot = 0
+	}
+	return s.changeSlot(ctx, op.Machine, op)
 }
 
 // changeSlot proposes an op, and returns the machine's slot after it.

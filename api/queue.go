@@ -16,11 +16,12 @@ func (s *server) queueRoutes() {
 		e, ok := v.Event(fsm.EventID(in.ID))
 		return e, found(ok, "waiting event", in.ID)
 	}
-	handleList(s, route{"GET /v1/queue", "list-queue", "List the events that are waiting"},
-		(*fsm.View).Queue, func(e fsm.QueuedEvent) fsm.PullID { return e.Pull }, eventToWire)
+	handleRead(s, route{"GET /v1/queue", "list-queue", "List the events that are waiting"}, func(v *fsm.View, q *wire.Query) (wire.List[wire.Event], error) {
+		return listOf(s, v, *q, v.Queue, nil, func(e fsm.QueuedEvent) wire.Event { return eventToWire(v, e) })
+	})
 	handleRead(s, route{"GET /v1/queue/{id}", "show-event", "Show a waiting event"}, func(v *fsm.View, in *byID) (wire.Event, error) {
 		e, err := event(v, in)
-		return eventToWire(e), err
+		return eventToWire(v, e), err
 	})
 	handleAction(s, route{"POST /v1/queue/{id}/retry", "retry-event", "Try a waiting event again soon"}, func(ctx context.Context, in *byID) error {
 		return s.performOn(ctx, func(v *fsm.View) (fsm.Op, *fsm.AuditEntry, error) {
@@ -31,7 +32,11 @@ func (s *server) queueRoutes() {
 	handleAction(s, route{"DELETE /v1/queue/{id}", "drop-event", "Drop a waiting event; a command is answered as cancelled"}, func(ctx context.Context, in *byID) error {
 		return s.performOn(ctx, func(v *fsm.View) (fsm.Op, *fsm.AuditEntry, error) {
 			e, err := event(v, in)
-			return fsm.DropEvent{Pull: e.Pull, Event: e.ID, User: callOf(ctx).name, AssumeStop: v.Format() >= fsm.Format2}, auditEntryOn(ctx, e.Pull, id(e.ID)), err
+			op := fsm.DropEvent{Pull: e.Pull, Event: e.ID, User: callOf(ctx).name, AssumeStop: v.Format() >= fsm.Format2}
+			if e.Kind == fsm.EventLockGranted && v.Format() >= fsm.Format2 {
+				op.Notice = op.User + " has dropped the plan that was waiting for a lock. This pull request has lost that lock and its place in line. Plan again to ask for it anew."
+			}
+			return op, auditEntryOn(ctx, e.Pull, id(e.ID)), err
 		})
 	})
 
@@ -62,15 +67,46 @@ func (s *server) queueRoutes() {
 		return deadLetterToWire(letter), found(ok, "set-aside item", in.ID)
 	})
 	handleAction(s, route{"POST /v1/set-aside/{id}/retry", "retry-set-aside", "Put an item back in the queue or the outbox"}, func(ctx context.Context, in *byID) error {
-		return s.perform(ctx, fsm.RetryDeadLetter{ID: in.ID}, auditEntry(ctx))
+		return s.performOnDeadLetter(ctx, in.ID, fsm.RetryDeadLetter{ID: in.ID})
 	})
 	handleAction(s, route{"DELETE /v1/set-aside/{id}", "drop-set-aside", "Delete an item that was set aside"}, func(ctx context.Context, in *byID) error {
-		return s.perform(ctx, fsm.DropDeadLetter{ID: in.ID}, auditEntry(ctx))
+		return s.performOnDeadLetter(ctx, in.ID, fsm.DropDeadLetter{ID: in.ID})
 	})
 }
 
-func eventToWire(e fsm.QueuedEvent) wire.Event {
-	return wire.Event{ID: id(e.ID), Kind: string(e.Kind), Subject: subject(e.Pull), User: e.User, Command: string(e.Request.Verb), Enqueued: e.Enqueued}
+// performOnDeadLetter proposes an op, with an audit entry that says what the dead letter was.
+func (s *server) performOnDeadLetter(ctx context.Context, id uint64, op fsm.Op) error {
+	return s.performOn(ctx, func(v *fsm.View) (fsm.Op, *fsm.AuditEntry, error) {
+		letter, _ := v.DeadLetter(id) // the op refuses one that is missing
+		what := "event"
+		switch {
+		case letter.Message != nil:
+			what = messageItem(*letter.Message).About
+		case letter.Status != nil:
+			what = "the status " + statusItem(*letter.Status).About
+		case letter.Task != nil:
+			what = taskItem(*letter.Task).About
+		case letter.Event != nil && letter.Event.Request.Verb != "":
+			what = fmt.Sprintf("the %s of %s", letter.Event.Request.Verb, letter.Event.User)
+		case letter.Event != nil:
+			what = fmt.Sprintf("a %s event", letter.Event.Kind)
+		}
+		return op, auditEntryOn(ctx, letter.Pull, fmt.Sprintf("set-aside item %d, %s", id, what)), nil
+	})
+}
+
+func eventToWire(v *fsm.View, e fsm.QueuedEvent) wire.Event {
+	out := wire.Event{ID: id(e.ID), Kind: string(e.Kind), Subject: subject(e.Pull), User: e.User, Command: string(e.Request.Verb), Enqueued: e.Enqueued}
+	pull, _ := v.Pull(e.Pull)
+	switch message, unsent := v.NextMessage(e.Pull); {
+	case e.Examined && pull.Job != 0:
+		out.WaitsFor = fmt.Sprintf("job %d to end", pull.Job)
+	case e.Examined && unsent:
+		out.WaitsFor = fmt.Sprintf("%s to accept the answer to job %d", e.Pull.Repo.Host, message.Job)
+	default:
+		out.WaitsFor = e.Pull.Repo.Host + " to return the pull request's current state"
+	}
+	return out
 }
 
 func deadLetterToWire(letter fsm.DeadLetter) wire.Aside {
@@ -92,17 +128,20 @@ type outboxItem struct {
 	drop fsm.DropFromOutbox
 }
 
+func acceptance(pull fsm.PullID) string { return pull.Repo.Host + " to accept it" }
+
 func messageItem(m fsm.Message) outboxItem {
 	return outboxItem{
-		wire.Owed{ID: "comment-" + id(m.ID), Kind: "comment", Subject: subject(m.Pull), About: "the answer to job " + id(m.Job), Created: m.Created},
+		wire.Owed{ID: "comment-" + id(m.ID), Kind: "comment", Subject: subject(m.Pull), About: "the answer to job " + id(m.Job), Created: m.Created, WaitsFor: acceptance(m.Pull)},
 		fsm.DropFromOutbox{Pull: m.Pull, Message: m.ID},
 	}
 }
 
 func taskItem(task fsm.OutboxTask) outboxItem {
 	out := wire.Owed{ID: "errand-" + id(task.ID), Kind: "merge", Subject: subject(task.Pull), About: "the automerge of " + task.State.Head.Short(), Created: task.Created}
+	out.WaitsFor = task.Pull.Repo.Host + " to accept the comments and statuses, and then the merge"
 	if task.Notice != nil {
-		out.Kind, out.About = "notice", "the apply of "+task.Notice.Project.String()
+		out.Kind, out.About, out.WaitsFor = "notice", "the apply of "+task.Notice.Project.String(), "its receivers to accept it"
 	}
 	return outboxItem{out, fsm.DropFromOutbox{Pull: task.Pull, Task: task.ID}}
 }
@@ -112,7 +151,7 @@ func statusItem(s fsm.Status) outboxItem {
 	if s.Project != (fsm.Project{}) {
 		about += " for " + s.Project.String()
 	}
-	return outboxItem{wire.Owed{ID: "status-" + id(s.Revision), Kind: "status", Subject: subject(s.Pull), About: about}, fsm.DropFromOutbox{Pull: s.Pull, Status: &s.StatusRef}}
+	return outboxItem{wire.Owed{ID: "status-" + id(s.Revision), Kind: "status", Subject: subject(s.Pull), About: about, WaitsFor: acceptance(s.Pull)}, fsm.DropFromOutbox{Pull: s.Pull, Status: &s.StatusRef}}
 }
 
 func findOutboxItem(v *fsm.View, id string) (outboxItem, error) {

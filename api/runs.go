@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"context"
 	"net/http"
+	"slices"
 
 	"github.com/atoll/atoll/api/wire"
 	"github.com/atoll/atoll/fsm"
+	"github.com/atoll/atoll/internal/report"
 )
 
 func findRun(v *fsm.View, id uint64) (fsm.Run, error) {
@@ -41,6 +43,8 @@ func (s *server) runRoutes() {
 				return run.Output.Shown, cmp.Or(err, found(run.Output.Shown != "", "output of run", in.ID))
 			})
 		})
+	handleJSON(s, byMethod, route{"GET /v1/runs/{id}/changes", "show-changes", "List what a plan would change, with sensitive values masked"}, s.showChanges)
+	handleJSON(s, byMethod, route{"GET /v1/runs/{id}/differences", "show-differences", "Say how a plan differs from another"}, s.showDifferences)
 	handleAction(s, route{"POST /v1/runs/{id}/cancel", "cancel-run", "Stop a run; Terraform is interrupted once, and saves its state"},
 		onRun(func(run fsm.RunID, user string) fsm.Op { return fsm.CancelRun{Run: run, User: user} }))
 	handleAction(s, route{"POST /v1/runs/{id}/resolve", "resolve-run", "Confirm that an interrupted apply is dead"},
@@ -63,13 +67,14 @@ func (s *server) listRuns(v *fsm.View, q *wire.RunQuery) (wire.List[wire.Run], e
 	read := v.Runs
 	if q.Job != 0 {
 		read = func(p fsm.Page) fsm.Listing[fsm.Run] { return v.JobRuns(fsm.JobID(q.Job), p) }
-	} else if q.State == "open" || q.State != "" && !fsm.RunState(q.State).Ended() {
+	} else if q.State == "open" || q.State != "" && q.State != "ended" && !fsm.RunState(q.State).Ended() {
 		read = v.OpenRuns
 	}
 	return listOf(s, v, q.Query, read, func(scope fsm.Scope, r fsm.Run) bool {
 		isRoutine := r.Kind == fsm.RunDiscover && r.State == fsm.RunSucceeded
 		return (!q.Quiet || !isRoutine) && within(scope, r.Pull) && matches(q.Kind, string(r.Kind)) && matches(q.Node, r.NodeName) &&
-			(matches(q.State, stateOf(r)) || q.State == "open" && !r.State.Ended())
+			(q.Project == "" || r.Project != fsm.Project{} && slices.ContainsFunc(namesOf(r.Project), func(name string) bool { return contains(name, q.Project) })) &&
+			(matches(q.State, stateOf(r)) || q.State == "open" && !r.State.Ended() || q.State == "ended" && r.State.Ended())
 	}, runToWire)
 }
 
@@ -82,12 +87,17 @@ func stateOf(r fsm.Run) string {
 	return string(r.State)
 }
 
+func reasonText(why fsm.Reason, pull fsm.PullID) string {
+	return report.Describe(why, report.Situation{Ref: !pull.OnForge()})
+}
+
 func runToWire(r fsm.Run) wire.Run {
 	out := wire.Run{
 		ID: id(r.ID), Job: id(r.Job), Kind: string(r.Kind), State: stateOf(r), Node: r.NodeName,
 		Subject: subject(r.Pull), Project: wire.Project(r.Project), Attempt: r.Attempt, InDoubt: r.InDoubt,
 		LogStored: r.Output.Log != "" || r.PartialLog != "",
 		Cause:     string(r.Reason.Cause), Detail: r.Reason.Text, Note: r.Note, Created: r.Created, Started: r.Started, Finished: r.Finished,
+		Reason: reasonText(r.Reason, r.Pull), Stopping: r.Stop && !r.State.Ended(), HasChanges: r.Output.Details != "",
 	}
 	if r.State == fsm.RunSucceeded && (r.Kind == fsm.RunPlan || r.Kind == fsm.RunApply) {
 		out.Summary = new(wire.Summary(r.Output.Summary))
@@ -99,7 +109,7 @@ func jobToWire(j fsm.Job) wire.Job {
 	why := cmp.Or(j.Refusal, j.Stopped)
 	out := wire.Job{
 		ID: id(j.ID), Subject: subject(j.Pull), Command: string(j.Verb), User: j.User, Commit: string(j.State.Head), State: "finished",
-		Cause: string(why.Cause), Detail: why.Text, Created: j.Created, Finished: j.Finished,
+		Cause: string(why.Cause), Detail: why.Text, Reason: reasonText(why, j.Pull), Created: j.Created, Finished: j.Finished,
 	}
 	switch {
 	case j.Finished.IsZero():

@@ -109,10 +109,7 @@ type adoption struct {
 }
 
 func (s *server) adoptState(ctx context.Context, in *adoption) (wire.State, error) {
-	rescue, err := find(ctx, s, fsm.RescueID(in.ID), func(v *fsm.View, id fsm.RescueID) (fsm.Rescue, error) {
-		rescue, ok := v.Rescue(id)
-		return rescue, found(ok, "rescued state", id)
-	})
+	rescue, err := find(ctx, s, in.ID, findRescue)
 	if err != nil {
 		return wire.State{}, err
 	}
@@ -129,7 +126,7 @@ func (s *server) adoptState(ctx context.Context, in *adoption) (wire.State, erro
 	} else if err != nil {
 		return wire.State{}, err
 	}
-	if err := s.commitState(ctx, op); err != nil {
+	if err := s.commitState(ctx, op, rescue.Pull); err != nil {
 		return wire.State{}, err
 	}
 	return find(ctx, s, op.Name, func(v *fsm.View, name fsm.StateName) (wire.State, error) { return stateToWire(v.State(name)), nil })

@@ -42,6 +42,11 @@ func (s *server) status(context.Context, *none) (wire.Status, error) {
 	w.ofMismatches(members)
 	err = errors.Join(err, s.warnOfFormat(&w, cluster))
 	status.Warnings = w
+	for _, m := range members {
+		if m.Alive {
+			status.ForgeErrors = append(status.ForgeErrors, forgeErrorsOf(m)...)
+		}
+	}
 	return status, err
 }
 
@@ -93,10 +98,15 @@ func (w *warnings) ofMembers(cluster wire.Cluster, members []store.Member) {
 		if m.Unschedulable != "" {
 			w.add("node %s takes no runs: %s", name, m.Unschedulable)
 		}
-		for line := range strings.Lines(m.ForgeErrors) {
-			w.add("node %s: %s", name, strings.TrimSpace(line))
-		}
+		*w = append(*w, forgeErrorsOf(m)...)
 	}
+}
+
+func forgeErrorsOf(m store.Member) (lines []string) {
+	for line := range strings.Lines(m.ForgeErrors) {
+		lines = append(lines, fmt.Sprintf("node %s: %s", m.Name, strings.TrimSpace(line)))
+	}
+	return lines
 }
 
 // ofMismatches warns of settings that should be the same on all nodes.

@@ -2,6 +2,7 @@ package api
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"net/http"
 	"strconv"
@@ -43,19 +44,32 @@ func (s *server) workspaceRoutes() {
 	handleList(s, route{"GET /v1/rescued", "list-rescued", "List the state files that applies left in their checkouts"},
 		(*fsm.View).Rescues, func(r fsm.Rescue) fsm.PullID { return r.Pull }, rescueToWire)
 	handleRead(s, route{"GET /v1/rescued/{id}", "show-rescued", "Show a rescued state file's record"}, func(v *fsm.View, in *byID) (wire.RescuedState, error) {
-		rescue, ok := v.Rescue(fsm.RescueID(in.ID))
-		return rescueToWire(rescue), found(ok, "rescued state", in.ID)
+		rescue, err := findRescue(v, in.ID)
+		return rescueToWire(rescue), err
 	})
 	handleStream(s, adminOnly, route{"GET /v1/rescued/{id}/content", "download-rescued", "Download a rescued state file"}, "application/octet-stream",
 		func(ctx context.Context, in *byID) (func(http.ResponseWriter), error) {
-			return s.download(ctx, func(v *fsm.View) (fsm.BlobID, error) {
-				rescue, ok := v.Rescue(fsm.RescueID(in.ID))
-				return rescue.Blob, found(ok, "rescued state", in.ID)
-			}, auditEntry(ctx))
+			rescue, err := find(ctx, s, in.ID, findRescue)
+			if err != nil {
+				return nil, err
+			}
+			return s.download(ctx, func(*fsm.View) (fsm.BlobID, error) { return rescue.Blob, nil }, rescueAuditEntry(ctx, rescue))
 		})
 	handleAction(s, route{"DELETE /v1/rescued/{id}", "discard-rescued", "Delete a rescued state file"}, func(ctx context.Context, in *byID) error {
-		return s.perform(ctx, fsm.DiscardRescue{ID: fsm.RescueID(in.ID)}, auditEntry(ctx))
+		return s.performOn(ctx, func(v *fsm.View) (fsm.Op, *fsm.AuditEntry, error) {
+			rescue, err := findRescue(v, in.ID)
+			return fsm.DiscardRescue{ID: rescue.ID}, rescueAuditEntry(ctx, rescue), err
+		})
 	})
+}
+
+func findRescue(v *fsm.View, id uint64) (fsm.Rescue, error) {
+	rescue, ok := v.Rescue(fsm.RescueID(id))
+	return rescue, found(ok, "rescued state", id)
+}
+
+func rescueAuditEntry(ctx context.Context, r fsm.Rescue) *fsm.AuditEntry {
+	return auditEntryOn(ctx, r.Pull, fmt.Sprintf("rescued state %d, %.1024s of run %d", r.ID, r.Path, r.Run))
 }
 
 // download serves the blob that look finds, after recording any audit entries.

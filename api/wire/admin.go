@@ -18,6 +18,10 @@ type Pull struct {
 	Job string `json:"job,omitempty"`
 	// Projects counts its workspaces by their state.
 	Projects map[string]int `json:"projects"`
+	// Updated is when its last job began, if one is on record.
+	Updated time.Time `json:"updated,omitzero"`
+	// Error says why its projects could not be found, as when its config is invalid.
+	Error string `json:"error,omitempty"`
 }
 
 // Why says what a pull request is waiting for.
@@ -36,9 +40,10 @@ type Job struct {
 	Commit  string `json:"commit"`
 	// State is "running", "finished", "stopped" or "refused". Its runs say how it went.
 	State string `json:"state"`
-	// Cause and Detail say why it was stopped or refused.
+	// Cause and Detail say why it was stopped or refused, and Reason says it in words.
 	Cause    string    `json:"cause,omitempty"`
 	Detail   string    `json:"detail,omitempty"`
+	Reason   string    `json:"reason,omitempty"`
 	Created  time.Time `json:"created"`
 	Finished time.Time `json:"finished,omitzero"`
 }
@@ -71,6 +76,8 @@ type Owed struct {
 	// About says in a few words what it is.
 	About   string    `json:"about"`
 	Created time.Time `json:"created,omitzero"`
+	// WaitsFor says in a few words what has to happen first.
+	WaitsFor string `json:"waits_for"`
 }
 
 // AuditEntry is something that somebody did.

@@ -90,6 +90,8 @@ type EndMaintenance struct {
 // AbortMaintenance abandons a maintenance slot.
 type AbortMaintenance struct {
 	Machine string `json:"machine"`
+	// Slot, if set, refuses the request if the machine has another slot by now.
+	Slot uint64 `json:"slot,omitempty"`
 }
 
 // FleetLockRequest is the body of both FleetLock calls.

@@ -18,15 +18,17 @@ type Scope struct {
 type Query struct {
 	Page
 	Scope
+	Search string `query:"search" maxLength:"256" doc:"Words that must all occur, in any case, in an item's repository, project, title, user or the like. infra#5 and #5 name a pull request."`
 }
 
 // RunQuery is the query of the list of runs.
 type RunQuery struct {
 	Query
-	Job   uint64 `query:"job"`
-	State string `query:"state" enum:"open,queued,running,succeeded,failed,cancelled,interrupted" doc:"open is queued or running."`
-	Kind  string `query:"kind" enum:"resolve,plan,apply,import,state_rm,force_unlock,version,post_hooks"`
-	Node  string `query:"node"`
+	Job     uint64 `query:"job"`
+	State   string `query:"state" enum:"open,ended,queued,running,succeeded,failed,cancelled,interrupted" doc:"open is queued or running, and ended is any other."`
+	Kind    string `query:"kind" enum:"resolve,plan,apply,import,state_rm,force_unlock,version,post_hooks"`
+	Node    string `query:"node"`
+	Project string `query:"project" doc:"Part of a project's name, or of its DIR/WORKSPACE, in any case."`
 	// Quiet keeps the list to what people asked for.
 	Quiet bool `query:"quiet" doc:"Leave out the runs that only found projects, unless they failed."`
 }
@@ -35,6 +37,7 @@ type RunQuery struct {
 type PullQuery struct {
 	Query
 	State string `query:"state" enum:"open,closed"`
+	Sort  string `query:"sort" enum:"number,activity" doc:"activity orders them by their last jobs."`
 }
 
 // AuditQuery is the query of the audit trail.
@@ -51,4 +54,20 @@ const (
 	HeaderAttempt = "Atoll-Log-Attempt"
 	// HeaderComplete is "true" if nothing will follow this answer's body.
 	HeaderComplete = "Atoll-Log-Complete"
+	// HeaderLogState is one of the states below. An answer that follows an unfinished log lacks it.
+	HeaderLogState = "Atoll-Log-State"
+)
+
+// The states of a run's log.
+const (
+	// LogWaiting: the run has not started.
+	LogWaiting = "waiting"
+	LogLive    = "live"
+	// LogStalled: the run's node does not answer, so this is only the part that is stored.
+	LogStalled = "stalled"
+	// LogPaused: the offset is past the part that can be read before the run has ended.
+	LogPaused   = "paused"
+	LogComplete = "complete"
+	// LogIncomplete: the run has ended, and the end of its log was never stored.
+	LogIncomplete = "incomplete"
 )

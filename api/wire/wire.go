@@ -50,6 +50,8 @@ type Status struct {
 	Spooled int `json:"spooled"`
 	// Warnings say what needs a person.
 	Warnings []string `json:"warnings"`
+	// ForgeErrors are those of the warnings that are about calls of a forge.
+	ForgeErrors []string `json:"forge_errors,omitempty"`
 }
 
 // Subject is the pull request that an item is about.
@@ -103,6 +105,12 @@ type Run struct {
 	// Cause and Detail say why a run did not succeed.
 	Cause  string `json:"cause,omitempty"`
 	Detail string `json:"detail,omitempty"`
+	// Reason says the same in words.
+	Reason string `json:"reason,omitempty"`
+	// Stopping is set from when a run is asked to stop until it has ended.
+	Stopping bool `json:"stopping,omitempty"`
+	// HasChanges is set on a plan whose Changes can be fetched.
+	HasChanges bool `json:"has_changes,omitempty"`
 	// Note is something else that a person should know.
 	Note string `json:"note,omitempty"`
 	// LogStored is set once the log is stored in the cluster, and so no longer depends on its
@@ -124,6 +132,8 @@ type Event struct {
 	User     string    `json:"user,omitempty"`
 	Command  string    `json:"command,omitempty"`
 	Enqueued time.Time `json:"enqueued"`
+	// WaitsFor says in a few words what has to happen first.
+	WaitsFor string `json:"waits_for"`
 }
 
 // Workspace is one project in one pull request.
@@ -198,6 +208,8 @@ type LeaseToken struct {
 // SetApplyLock sets the global apply lock.
 type SetApplyLock struct {
 	Reason string `json:"reason,omitempty" maxLength:"1024"`
+	// IfUnset refuses the request if the lock is set already.
+	IfUnset bool `json:"if_unset,omitempty"`
 }
 
 // ApplyLock is the global apply lock.
