@@ -36,6 +36,15 @@ function ask(label, call) {
   }
 }
 
+// unfinishedAction says what has become of the action in the open dialog, now that a request
+// with this method has found that the session has ended.
+export function unfinishedAction(method) {
+  const confirm = document.getElementById('confirm');
+  if (!confirm) return '';
+  const isUnderWay = confirm.disabled && method === 'GET';
+  return `“${document.getElementById('question').textContent}” ${isUnderWay ? 'may not have been' : 'was not'} carried out.`;
+}
+
 export function showDialog(title, ...content) {
   const dialog = h('dialog', { 'aria-labelledby': 'question' }, h('h2', { id: 'question' }, title), content);
   dialog.addEventListener('close', () => dialog.remove());

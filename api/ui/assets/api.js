@@ -33,7 +33,7 @@ export async function request(method, path, { body, signal = AbortSignal.timeout
     throw new RequestError(0, 'the node does not answer');
   }
   if (response.ok) return response;
-  if (response.status === 401 && path !== '/login') dispatchEvent(new Event('session-ended'));
+  if (response.status === 401 && path !== '/login') dispatchEvent(new CustomEvent('session-ended', { detail: method }));
   const problem = await response.json().catch(() => ({}));
   throw new RequestError(response.status, problem.detail ?? `the answer was HTTP ${response.status}`);
 }

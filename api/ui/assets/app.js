@@ -5,6 +5,7 @@
 //   sources  the names and API paths to poll; nothing is shown until the first has loaded
 //   view     a function from the latest data, including status, to elements
 //   fixture  optional: a function from an AbortSignal to an element that updates itself
+import { unfinishedAction } from './action.js';
 import { get, request, root, prefix, session, sleep } from './api.js';
 import { h, patch } from './dom.js';
 import { watch } from './live.js';
@@ -70,17 +71,16 @@ function header(path) {
 async function logout() {
   try {
     await request('DELETE', '/login');
-    endSession();
+    endSession('');
   } catch (error) {
     patch(notice, `Logging out did not finish: ${error.message}.`);
   }
 }
 
-function endSession() {
+function endSession(why) {
   if (!session.role) return;
   session.role = '';
-  document.querySelector('dialog')?.close();
-  show();
+  show(why);
 }
 
 function connectionNotice(status, errors) {
@@ -91,14 +91,16 @@ function connectionNotice(status, errors) {
   return error && `${sentence(error.message)} ${stale}`;
 }
 
-function show() {
+// why is shown above the login form.
+function show(why) {
+  document.querySelector('dialog')?.close();
   showing.abort();
   showing = new AbortController();
   for (const part of [notice, content, fixture]) part.replaceChildren();
   if (!session.role) {
     document.title = 'Log in · Atoll';
     top.replaceChildren();
-    content.append(login(show));
+    content.append(login(show, why));
     content.querySelector('a, input').focus();
     return;
   }
@@ -136,8 +138,8 @@ addEventListener('keydown', (event) => {
   search.focus();
 });
 addEventListener('go', (event) => go(event.detail));
-addEventListener('popstate', show);
-addEventListener('session-ended', endSession);
+addEventListener('popstate', () => show());
+addEventListener('session-ended', (event) => endSession(`Your session has ended. Log in again. ${unfinishedAction(event.detail)}`));
 
 // A node also answers without the prefix, but the cookie is only for paths below it.
 if (!location.pathname.startsWith(root)) history.replaceState(null, '', prefix + location.pathname + location.search);

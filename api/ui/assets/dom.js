@@ -15,7 +15,8 @@ export function h(selector, ...children) {
   if (classes.length) el.className = classes.join(' ');
   const attributes = children[0]?.constructor === Object ? children.shift() : {};
   for (const [name, value] of Object.entries(attributes)) {
-    if (handlers.includes(name)) el[name] = value;
+    // A handler that returned false would cancel its event, so its result is dropped.
+    if (handlers.includes(name)) el[name] = (event) => void value(event);
     else if (name === 'style') el.style.cssText = value; // the policy forbids the attribute
     else if (value !== false && value != null) el.setAttribute(name, value === true ? '' : value);
   }

@@ -4,11 +4,19 @@ import { parse, plain } from './ansi.js';
 import { prefix } from './api.js';
 import { h, patch } from './dom.js';
 import { follow } from './follow.js';
-import { badge, count, muted } from './parts.js';
+import { badge, count, muted, sentence } from './parts.js';
 
 const blockLines = 200;
 // A longer line is broken, since a browser is slow to lay out a huge one.
 const longestLine = 4000;
+
+// phases has the look of each state that follow reports, and what it means if that is not obvious.
+const phases = {
+  connecting: ['plain'], waiting: ['plain'], live: ['running'], reconnecting: ['waiting'], complete: ['plain'], failed: ['failed'],
+  stalled: ['waiting', 'The run’s node does not answer, so its latest output is missing.'],
+  paused: ['waiting', 'Only the first 32 MiB are shown live. The rest follows when the run has ended.'],
+  incomplete: ['waiting', 'The end of this log is missing, because the run ended before its node had stored it.'],
+};
 
 export function logView(id, signal) {
   const view = new LogView(id, signal);
@@ -33,20 +41,23 @@ class LogView {
     const search = h('input', {
       type: 'search', placeholder: 'Search the log', 'aria-label': 'Search the log',
       oninput: () => this.search(search.value),
-      onkeydown: (event) => event.key === 'Enter' && this.step(event.shiftKey ? -1 : 1),
+      onkeydown: (event) => {
+        if (event.key === 'Enter') this.step(event.shiftKey ? -1 : 1);
+      },
     });
     this.status = h('span.log-status');
+    this.remark = h('p.remark', { role: 'status', hidden: true });
     this.matchCount = h('span.muted.nowrap', { id: 'matches', role: 'status' });
     this.following = h('input', { type: 'checkbox', checked: true, onchange: () => this.scrollToEnd() });
     this.pane = h('div.log', { tabindex: 0, role: 'region', 'aria-label': 'Log' });
-    this.element = h('section.card',
+    this.element = h('section.card', { id: 'log' },
       h('div.log-tools', this.status,
         h('span.log-search', search, this.matchCount,
           h('button', { 'aria-label': 'Previous match', onclick: () => this.step(-1) }, '↑'),
           h('button', { 'aria-label': 'Next match', onclick: () => this.step(1) }, '↓')),
         h('label', this.following, 'Follow'),
         h('a.button', { href: `${prefix}/v1/runs/${id}/log`, download: `run-${id}.log` }, 'Download')),
-      this.pane);
+      this.remark, this.pane);
 
     this.observer = new IntersectionObserver((entries) => entries.forEach((entry) => this.onIntersection(entry)), { root: this.pane, rootMargin: '1000px' });
     signal.addEventListener('abort', () => this.observer.disconnect());
@@ -65,8 +76,10 @@ class LogView {
     return this.lines.length - (this.lines.at(-1).text ? 0 : 1);
   }
 
-  state(phase) {
-    this.phase = phase;
+  state(phase, message) {
+    const remark = message ? sentence(message) : phases[phase][1];
+    patch(this.remark, remark);
+    [this.phase, this.remark.hidden] = [phase, !remark];
     this.drawStatus();
   }
 
@@ -180,9 +193,9 @@ class LogView {
   }
 
   drawStatus() {
-    const look = { connecting: 'plain', live: 'running', reconnecting: 'waiting', complete: 'plain' }[this.phase] ?? 'failed';
+    const [look] = phases[this.phase];
     patch(this.status, h('h2', 'Log'), badge(look, this.phase), muted(count(this.length, 'line'), this.restarted && ', since the run started again'));
     patch(this.matchCount, this.pattern && (this.hits.length ? `${this.current + 1} of ${this.hits.length}` : 'no match'));
-    this.pane.dataset.empty = this.phase === 'complete' ? 'This run printed nothing.' : 'Waiting for output…';
+    this.pane.dataset.empty = { complete: 'This run printed nothing.', incomplete: 'None of the output was stored.' }[this.phase] ?? 'Waiting for output…';
   }
 }

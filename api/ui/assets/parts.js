@@ -4,7 +4,7 @@ import { h } from './dom.js';
 
 export const words = (name) => name.replaceAll('_', ' ');
 export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
-export const sentence = (text) => capital(text).replace(/[^.]$/, '$&.');
+export const sentence = (text) => capital(text).replace(/[^.\s]$/, '$&.');
 export const count = (n, noun) => `${n.toLocaleString('en')} ${noun}${n === 1 ? '' : 's'}`;
 export const muted = (...text) => h('span.muted', text);
 export const below = (...text) => h('div.below', text);
@@ -24,14 +24,14 @@ export const fact = (label, value) => value && h('div', { 'data-key': label }, h
 const tones = {
   good: ['succeeded', 'applied', 'up', 'open', 'done', 'merged', 'in_sync', 'no_changes'],
   busy: ['running', 'planning', 'applying', 'planned', 'leader', 'locked'],
-  warn: ['waiting', 'behind', 'outdated', 'cordoned', 'draining', 'unfit', 'stopped', 'aborted', 'lapsed', 'doubtful', 'unconfirmed',
+  warn: ['waiting', 'behind', 'outdated', 'cordoned', 'draining', 'unfit', 'stopping', 'stopped', 'aborted', 'lapsed', 'doubtful', 'unconfirmed',
     'awaiting_dependency', 'unapplied', 'unmerged', 'closed_unmerged', 'drifted'],
   bad: ['failed', 'plan_failed', 'apply_failed', 'check_failed', 'interrupted', 'in_doubt', 'down', 'halted', 'refused'],
 };
 
 export const tone = (state) => Object.keys(tones).find((name) => tones[name].includes(state)) ?? 'plain';
 export const badge = (state, text = words(state)) => h(`span.badge.${tone(state)}`, text);
-export const runState = (run) => (run.cause === 'awaits_dependency' ? 'waiting' : run.state);
+export const runState = (run) => (run.stopping ? 'stopping' : run.cause === 'awaits_dependency' ? 'waiting' : run.state);
 export const runBadge = (run) => badge(run.in_doubt ? 'in_doubt' : runState(run));
 
 export function duration(ms) {
@@ -69,12 +69,22 @@ export const projectName = (p) => p.project || (p.workspace && p.workspace !== '
 // The API calls the run that finds a job's projects 'resolve'.
 export const runName = (run) => (run.kind === 'resolve' ? 'Find projects' : [capital(words(run.kind)), projectName(run)].filter(Boolean).join(' '));
 
+// actions are what a plan can do, in the order in which a reviewer should see them.
+export const actions = Object.fromEntries([
+  ['delete', 'Destroy', '−', 'destroy'], ['replace', 'Replace', '±', 'destroy'], ['forget', 'Forget', '.', 'forget'], ['update', 'Change', '~', 'change'],
+  ['create', 'Add', '+', 'add'], ['import', 'Import', '←', 'import'], ['move', 'Move', '→', 'import'], ['invoke', 'Invoke', '!', 'change'],
+  ['read', 'Read', '≤', 'plain'], ['output', 'Outputs', '', 'plain'],
+].map(([name, title, sign, look]) => [name, { title, sign, look }]));
+
+const otherCounts = { import: 'import', move: 'move', forget: 'forget', invoke: 'action', outputs: 'output' };
+
 export function changes(s) {
   if (!s) return '';
   if (s.unknown) return muted('changes unknown');
   if (s.no_changes) return muted('no changes');
   const part = (name, sign) => h(`span.${s[name] ? name : 'muted'}`, { title: `${s[name]} to ${name}` }, sign, s[name]);
-  return h('span.changes', part('add', '+'), part('change', '~'), part('destroy', '−'));
+  const others = Object.entries(otherCounts).map(([name, noun]) => s[name] > 0 && muted(count(s[name], noun)));
+  return h('span.changes', part('add', '+'), part('change', '~'), part('destroy', '−'), others);
 }
 
 // table shows items, which are missing until they have been fetched. columns
@@ -82,7 +92,12 @@ export function changes(s) {
 export function table(items, nothing, columns, key = (item) => item.id) {
   if (!items?.length) return empty(items ? nothing : 'Loading…');
   const cells = Object.entries(columns);
-  const cell = (item, name, content) => h(name === 'Actions' ? 'td.actions' : 'td', { 'data-label': name }, h('div', content(item)));
+  const cell = (item, name, content) => {
+    const inner = h('div', content(item));
+    // A long word may break anywhere, or it would push the buttons out of view.
+    if (name !== 'Actions' && /\S{24}/.test(inner.textContent)) inner.className = 'long';
+    return h(name === 'Actions' ? 'td.actions' : 'td', { 'data-label': name }, inner);
+  };
   return h('table',
     h('thead', h('tr', cells.map(([name]) => h('th', { scope: 'col' }, name === 'Actions' ? h('span.unseen', name) : name)))),
     h('tbody', items.map((item) => h('tr', { 'data-key': key(item) }, cells.map(([name, content]) => cell(item, name, content))))));

@@ -1,27 +1,27 @@
 import { action } from '../action.js';
 import { query } from '../api.js';
 import { h } from '../dom.js';
-import { ago, badge, below, card, filters, heading, muted, pager, projectName, pullLink, pullName, table, textFilter } from '../parts.js';
+import { ago, badge, below, card, field, filters, heading, muted, pager, projectName, pullLink, pullName, table, textFilter } from '../parts.js';
 
-export const locks = (_, { repo, cursor, leases: leaseCursor }) => ({
+export const locks = (_, { repo, search = repo, cursor, leases: leaseCursor }) => ({
   title: 'Locks',
-  sources: { list: `/v1/locks${query({ repo, cursor })}`, applyLock: '/v1/apply-lock', leases: `/v1/leases${query({ cursor: leaseCursor })}` },
+  sources: { list: `/v1/locks${query({ search, cursor })}`, applyLock: '/v1/apply-lock', leases: `/v1/leases${query({ cursor: leaseCursor })}` },
   view: ({ list, applyLock, leases }) => [
-    heading('Locks', 'A pull request holds a project from its plan until it is closed', filters(textFilter('repo', 'owner/repo', repo))),
-    card('Projects', table(list.items, `No project${repo ? ` of ${repo}` : ''} is locked.`, {
+    heading('Locks', 'A pull request holds a project from its plan until it is closed', filters(textFilter('search', 'Repository, #5 or project', search))),
+    card('Projects', table(list.items, list.next ? 'None of the locks on this page match.' : search ? 'No lock matches.' : 'No project is locked.', {
       Project: (lock) => [h('strong', projectName(lock)), below(lock.project && `${lock.dir} (${lock.workspace})`)],
       'Held by': (lock) => [pullLink(lock), ' ', lock.applied && badge('applied')],
       Since: (lock) => ago(lock.since),
       Waiters: waiters,
       Actions: release,
-    }), pager(list, { repo, cursor })),
+    }), pager(list, { search, cursor })),
     applyLock && card('Global apply lock', globalLock(applyLock)),
     leases?.items.length > 0 && card('Leases', table(leases.items, '', {
       Lease: (lease) => h('strong', lease.name),
       'Held by': (lease) => lease.holder,
       Since: (lease) => ago(lease.since),
       Waiters: (lease) => lease.waiters?.join(', ') ?? muted('none'),
-    }, (lease) => lease.name), pager(leases, { repo, leases: leaseCursor }, 'leases')),
+    }, (lease) => lease.name), pager(leases, { search, leases: leaseCursor }, 'leases')),
   ],
 });
 
@@ -43,8 +43,15 @@ function globalLock(lock) {
   const call = { subject: 'every repository', path: '/v1/apply-lock' };
   if (!lock.locked) {
     return h('div.row', muted('It is not set, so applies may start.'),
-      action('Stop applies', { ...call, method: 'POST', body: {}, effect: 'No apply, import or state rm starts until the lock is cleared. Those that are running continue.' }));
+      action('Stop applies', {
+        ...call, method: 'POST', effect: 'No apply, import or state rm starts until the lock is cleared. Those that are running continue.',
+        fields: () => field('Reason, which is shown to whoever is refused', { name: 'reason', maxlength: 1024, autofocus: true }),
+        withValues: ({ reason }) => ({ body: { reason: reason.trim(), if_unset: true } }),
+      }));
   }
   return h('div.row', h('span', badge('halted', 'set'), ` by ${lock.user}, `, ago(lock.since), lock.reason && `: ${lock.reason}`),
-    action('Allow applies', { ...call, method: 'DELETE', harmless: true, effect: 'Applies may start again.' }));
+    action('Allow applies', {
+      ...call, method: 'DELETE', path: call.path + query({ since: lock.since }), harmless: true,
+      effect: `Applies may start again. ${lock.user} has stopped them${lock.reason ? `: ${lock.reason}` : '.'}`,
+    }));
 }

@@ -11,8 +11,8 @@ const failures = {
 };
 
 // login is shown in place of the requested page, so the URL does not change.
-export function login(done) {
-  const failure = h('p.failure', { role: 'alert' }, failures[location.hash]);
+export function login(done, why) {
+  const failure = h('p.failure', { role: 'alert' }, why || failures[location.hash]);
   const page = location.pathname.slice(root.length) + location.search;
   history.replaceState(null, '', root + page);
 

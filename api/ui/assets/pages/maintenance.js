@@ -15,7 +15,7 @@ export const maintenance = () => ({
       Note: (slot) => [slot.note, slot.output && h('pre', slot.output)],
       Since: (slot) => ago(slot.since),
       Actions: (slot) => action('Abort', {
-        subject: slot.machine, method: 'POST', path: '/v1/maintenance/abort', body: { machine: slot.machine },
+        subject: slot.machine, method: 'POST', path: '/v1/maintenance/abort', body: { machine: slot.machine, slot: slot.id },
         effect: 'The slot is given up, and the next machine may go down. Its after steps still run.',
       }),
     })),

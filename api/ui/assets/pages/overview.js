@@ -6,7 +6,7 @@ import { runTable } from './runs.js';
 
 export const overview = () => ({
   title: 'Overview',
-  sources: { status: '/v1/status', open: '/v1/runs?state=open&limit=20', recent: '/v1/runs?order=desc&limit=40' },
+  sources: { status: '/v1/status', open: '/v1/runs?state=open&limit=20', recent: '/v1/runs?state=ended&quiet=true&order=desc&limit=6' },
   view: ({ status, open, recent }) => [
     heading('Overview', `As ${status.node} sees it`),
     tiles(status),
@@ -14,8 +14,8 @@ export const overview = () => ({
     card('Nodes', nodes(status)),
     card('Running and queued', runTable(open?.items, 'Nothing is running.'),
       open?.next && h('div.pager', h('a.button', { href: `${root}runs?state=open` }, 'See all'))),
-    card('Recent runs', runTable(recent?.items.filter((run) => run.finished && (run.kind !== 'resolve' || run.state !== 'succeeded')).slice(0, 6),
-      'No run has finished yet. Open a pull request, or comment “atoll plan” on one.')),
+    card('Recent runs', runTable(recent?.items,
+      recent?.next ? 'None of the newest runs has finished.' : 'No run has finished yet. Open a pull request, or comment “atoll plan” on one.')),
   ],
 });
 
@@ -27,14 +27,14 @@ function warning(text) {
 
 function tiles(s) {
   const alive = s.nodes.filter((node) => node.alive);
-  const sum = (field) => alive.reduce((total, node) => total + node[field], 0);
+  const sum = (nodes, field) => nodes.reduce((total, node) => total + node[field], 0);
   const voters = s.nodes.filter((node) => node.voter);
   const tile = (label, value, detail, look = 'plain') => h(`div.tile.${look}`, h('dt', label), h('dd.value', value), h('dd.muted', detail));
   return h('dl.tiles',
     tile('Leader', s.leader || 'None', `${alive.length} of ${count(s.nodes.length, 'node')} up`, s.leader ? 'plain' : 'bad'),
     tile('Failure tolerance', s.tolerance < 0 ? 'No quorum' : s.tolerance, `${voters.filter((node) => node.alive).length} of ${count(voters.length, 'voter')} up`,
       s.tolerance < 0 ? 'bad' : s.tolerance === 0 && voters.length > 1 ? 'warn' : 'plain'),
-    tile('Active runs', sum('running'), `of ${sum('slots')}`),
+    tile('Active runs', sum(alive, 'running'), `${count(sum(alive.filter((node) => stateOf(node) === 'up'), 'slots'), 'slot')} in service`),
     tile('Queue', h('a', { href: `${root}queue` }, s.queue_depth), [`${s.outbox_depth} in the outbox`, s.spooled > 0 && `, ${s.spooled} spooled`]));
 }
 

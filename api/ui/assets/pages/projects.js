@@ -4,18 +4,18 @@ import { ago, badge, below, card, choiceFilter, filters, heading, pager, project
 
 const states = { '': 'Any state', unapplied: 'Unapplied', unmerged: 'Unmerged', drifted: 'Drifted', failed: 'Failed', in_sync: 'In sync', unknown: 'Unknown' };
 
-export const projects = (_, { repo, state, cursor }) => ({
+export const projects = (_, { repo, search = repo, state, cursor }) => ({
   title: 'Projects',
-  sources: { list: `/v1/projects${query({ repo, state, cursor })}` },
+  sources: { list: `/v1/projects${query({ search, state, cursor })}` },
   view: ({ list }) => [
-    heading('Projects', 'Whether what is deployed matches what is merged', filters(textFilter('repo', 'owner/repo', repo), choiceFilter('state', states, state))),
-    card('', table(list.items, nothing(list, repo || state), {
+    heading('Projects', 'Whether what is deployed matches what is merged', filters(textFilter('search', 'Repository or project', search), choiceFilter('state', states, state))),
+    card('', table(list.items, nothing(list, search || state), {
       Project: (p) => h('a.name', { href: `${root}projects/${p.id}` }, projectName(p)),
       Repository: (p) => p.repo,
       State: (p) => badge(p.state),
       Applied: (p) => p.applied && [ago(p.applied.time), below(p.applied.user)],
       Checked: (p) => ago(p.checked?.time),
-    }), pager(list, { repo, state, cursor })),
+    }), pager(list, { search, state, cursor })),
   ],
 });
 

@@ -1,31 +1,28 @@
 import { query } from '../api.js';
 import { h } from '../dom.js';
 import {
-  ago, badge, capital, card, changes, empty, endOf, heading, muted, outLink, pager, projectName, prose, pullName, runBadge, runLink, runName, runState, table, tone, took, words,
+  ago, badge, capital, card, changes, empty, endOf, heading, muted, outLink, pager, prose, pullName, runBadge, runLink, runName, runState, sentence, tone, took, words,
 } from '../parts.js';
+import { reviewCard } from './review.js';
 
-export function pull([host, repo, number], { cursor, projects }) {
+export function pull([host, repo, number], { cursor }) {
   const scope = { host, repo, pull: number };
+  const projects = reviewCard();
   return {
     title: pullName(scope),
     sources: {
       pulls: `/v1/pulls${query(scope)}`,
       why: `/v1/why${query(scope)}`,
-      workspaces: `/v1/workspaces${query({ ...scope, cursor: projects })}`,
+      review: `/v1/review${query(scope)}`,
       jobs: `/v1/jobs${query({ ...scope, order: 'desc', limit: 200 })}`,
       runs: `/v1/runs${query({ ...scope, cursor, order: 'desc', limit: 200 })}`,
     },
-    view: ({ pulls, why, workspaces, jobs, runs }) => [
+    view: ({ pulls, why, review, jobs, runs }) => [
       about(pulls.items[0], scope),
+      pulls.items[0]?.error && h('section.card.attention', { 'data-key': 'error' }, h('h2', 'It cannot be planned'), h('ul.notes', h('li', pulls.items[0].error))),
       why && card('What it is waiting for', h('ul.notes', why.reasons.map((reason) => h('li', prose(reason))))),
-      card('Projects', table(workspaces?.items, 'It has no plan and no lock.', {
-        Project: (ws) => runLink(ws.run, projectName(ws)),
-        State: (ws) => [badge(ws.state), ws.doubtful && badge('doubtful', 'may have been applied')],
-        Commit: (ws) => h('code', ws.commit.slice(0, 7)),
-        'Planned on': (ws) => ws.node,
-        Updated: (ws) => ago(ws.updated),
-      }), pager(workspaces, { cursor, projects }, 'projects')),
-      card('Timeline', timeline(runs?.items, jobs?.items ?? []), pager(runs, { cursor, projects })),
+      projects(review?.projects),
+      card('Timeline', timeline(runs?.items, jobs?.items ?? []), pager(runs, { cursor })),
     ],
   };
 }
@@ -54,12 +51,12 @@ function timeline(runs, jobs) {
       h('span', runLink(run.id, runName(run)), ' ', changes(run.summary)), h('span.track', bar(run)), muted(took(run)), h('span', runBadge(run)));
     const lanes = Map.groupBy(runs.toReversed(), (run) => run.node || 'no node');
     return h('div.job', { 'data-key': id },
-      h('h3', job ? jobTitle(job) : `Job ${id}`),
+      h('h3', job ? jobTitle(job) : `Job ${id}`), job?.reason && h('p.muted', prose(sentence(job.reason))),
       [...lanes].map(([node, runs]) => h('div.lane', { 'data-key': node }, h('span.node', node), h('div', runs.map(row)))));
   });
 }
 
 const jobTitle = (job) => [
   capital(words(job.command)), ' ', muted(job.user && `by ${job.user} · `, h('code', job.commit.slice(0, 7)), ' · ', ago(job.created)), ' ',
-  job.cause && badge(job.state, `${job.state}: ${words(job.cause)}`),
+  job.cause && badge(job.state),
 ];

@@ -1,17 +1,28 @@
 import { action } from '../action.js';
+import { changesView } from '../changes.js';
 import { h } from '../dom.js';
 import { logView } from '../log.js';
-import { ago, fact, heading, pullLink, runBadge, runName, sentence, took, words } from '../parts.js';
+import { ago, fact, heading, prose, pullLink, runBadge, runName, sentence, took } from '../parts.js';
 
-export const run = ([id]) => ({
-  title: `Run ${id}`,
-  sources: { run: `/v1/runs/${id}` },
-  fixture: (signal) => logView(id, signal),
-  view: ({ run }) => [
-    heading([runName(run), ' ', runBadge(run)], [`Run ${id} of `, pullLink(run)], buttons(run)),
-    h('section.card', h('dl.facts', facts(run), summary(run)), notes(run)),
-  ],
-});
+export function run([id]) {
+  const changes = h('div');
+  let showing;
+  return {
+    title: `Run ${id}`,
+    sources: { run: `/v1/runs/${id}` },
+    fixture(signal) {
+      showing = signal;
+      return h('div', changes, logView(id, signal));
+    },
+    view({ run }) {
+      if (run.has_changes && !run.summary?.no_changes && !changes.firstChild) changes.append(changesView(id, showing));
+      return [
+        heading([runName(run), ' ', runBadge(run)], [`Run ${id} of `, pullLink(run)], buttons(run)),
+        h('section.card', h('dl.facts', facts(run), summary(run)), notes(run)),
+      ];
+    },
+  };
+}
 
 const facts = (run) => [
   fact('Node', run.node || 'none yet'), fact('Directory', run.dir), fact('Workspace', run.workspace),
@@ -29,16 +40,11 @@ function summary({ summary: s, kind }) {
   return fact(kind === 'plan' ? 'Plan' : 'Result', h('span.summary', { id: 'summary' }, text));
 }
 
-function cause(run) {
-  if (run.cause === 'awaits_dependency') return `It is planned once ${run.detail} has been applied.`;
-  if (run.cause !== 'requirement') return run.detail || (run.cause && sentence(`cause: ${words(run.cause)}`));
-  return run.detail === 'undiverged' ? 'The branch is behind its base branch.' : `The pull request must first be ${run.detail}.`;
-}
-
 function notes(run) {
   const lines = [
     run.in_doubt && `Node ${run.node} was lost, and this may still be running there. Nothing else is applied to the project until that is known.`,
-    cause(run),
+    run.stopping && 'It has been asked to stop. Terraform first finishes the operations that are under way, and saves its state.',
+    run.reason && prose(sentence(run.reason)),
     run.note,
   ].filter(Boolean);
   return lines.length > 0 && h('ul.notes', lines.map((line) => h('li', line)));
@@ -49,5 +55,5 @@ function buttons(run) {
   if (run.in_doubt) {
     return action('Resolve', { ...call, path: `/v1/runs/${run.id}/resolve`, effect: `Confirm only if you are sure that it no longer runs on ${run.node}. Otherwise two applies may run at once.` });
   }
-  return !run.finished && action('Cancel run', { ...call, path: `/v1/runs/${run.id}/cancel`, effect: 'Terraform is interrupted, and saves its state. What it has changed stays changed.' });
+  return !run.finished && !run.stopping && action('Cancel run', { ...call, path: `/v1/runs/${run.id}/cancel`, effect: 'Terraform is interrupted, and saves its state. What it has changed stays changed.' });
 }

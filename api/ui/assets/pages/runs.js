@@ -4,14 +4,14 @@ import { ago, card, changes, choiceFilter, filters, heading, pager, pullLink, ru
 const states = { '': 'Any state', open: 'Running or queued', succeeded: 'Succeeded', failed: 'Failed', cancelled: 'Cancelled', interrupted: 'Interrupted' };
 const kinds = { '': 'Any kind', plan: 'Plan', apply: 'Apply', import: 'Import', state_rm: 'State rm', force_unlock: 'Force unlock', resolve: 'Find projects' };
 
-export const runs = (_, { repo, state, kind, cursor }) => ({
+export const runs = (_, { repo, search = repo, project, state, kind, cursor }) => ({
   title: 'Runs',
-  sources: { list: `/v1/runs${query({ repo, state, kind, cursor, order: 'desc', limit: 50 })}` },
+  sources: { list: `/v1/runs${query({ search, project, state, kind, cursor, order: 'desc', limit: 50 })}` },
   view: ({ list }) => [
     heading('Runs', 'The last 30 days, newest first',
-      filters(textFilter('repo', 'owner/repo', repo), choiceFilter('state', states, state), choiceFilter('kind', kinds, kind))),
-    card('', runTable(list.items, list.next ? 'None of the runs on this page match.' : repo || state || kind ? 'No run matches.' : 'Nothing has run yet.'),
-      pager(list, { repo, state, kind, cursor })),
+      filters(textFilter('search', 'Repository, #5 or node', search), textFilter('project', 'Project', project), choiceFilter('state', states, state), choiceFilter('kind', kinds, kind))),
+    card('', runTable(list.items, list.next ? 'None of the runs on this page match.' : search || project || state || kind ? 'No run matches.' : 'Nothing has run yet.'),
+      pager(list, { search, project, state, kind, cursor })),
   ],
 });
 
