@@ -175,7 +175,11 @@ func (a arriving) Read(p []byte) (int, error) {
 }
 
 func (s *server) deleteState(_ http.ResponseWriter, r *http.Request, name fsm.StateName) error {
-	return s.perform(r.Context(), fsm.DeleteState{Name: name, User: callOf(r.Context()).name}, stateEntry(r.Context(), name, ""))
+	latest, err := strconv.ParseUint(cmp.Or(r.URL.Query().Get("if_latest"), "0"), 10, 64)
+	if err != nil {
+		return problem(http.StatusBadRequest, "if_latest must be the number of a version")
+	}
+	return s.perform(r.Context(), fsm.DeleteState{Name: name, User: callOf(r.Context()).name, IfLatest: latest}, stateEntry(r.Context(), name, ""))
 }
 
 // lockInfo is a lock as Terraform writes it.

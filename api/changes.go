@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/atoll/atoll/api/wire"
 	"github.com/atoll/atoll/fsm"
@@ -82,6 +83,9 @@ func (s *server) showDifferences(ctx context.Context, in *differencesQuery) (out
 	if plans[0].Details == "" || plans[1].Details == "" { // the workflow may have filtered the addresses out of the log
 		return out, nil
 	}
+	destroys := func(d terraform.Difference) bool { return actionOf(d.Is) == "delete" || actionOf(d.Is) == "replace" }
+	others := slices.DeleteFunc(slices.Clone(differences), destroys)
+	differences = append(slices.DeleteFunc(differences, func(d terraform.Difference) bool { return !destroys(d) }), others...)
 	for _, d := range differences[:min(len(differences), maxDifferences)] {
 		either := cmp.Or(d.Is, d.Was)
 		out.Items = append(out.Items, wire.Difference{Dir: either.Dir, Address: either.Address, Was: actionOf(d.Was), Is: actionOf(d.Is)})

@@ -85,13 +85,25 @@ type conditionalOp interface {
 	Check(*fsm.View) *fsm.Refusal
 }
 
-// checkBeforehand checks an op's condition in a read, for a cluster whose format cannot carry it in the command.
-func (s *server) checkBeforehand(ctx context.Context, op conditionalOp) error {
-	_, err := find(ctx, s, op, func(v *fsm.View, op conditionalOp) (none, error) {
+// inFormat returns op if the cluster's format can carry its condition. Otherwise it checks the
+// condition in a read, and returns plain, which is the same op without it.
+func (s *server) inFormat(ctx context.Context, op conditionalOp, plain fsm.Op) (fsm.Op, error) {
+	if s.Store.Format() >= fsm.Format2 {
+		return op, nil
+	}
+	return find(ctx, s, op, func(v *fsm.View, op conditionalOp) (fsm.Op, error) {
 		if refusal := op.Check(v); refusal != nil && !v.Succeeded(commandKey(ctx, op)) {
-			return none{}, refusal
+			return nil, refusal
 		}
-		return none{}, nil
+		return plain, nil
 	})
-	return err
+}
+
+// performIf is like perform, for the op that inFormat chooses.
+func (s *server) performIf(ctx context.Context, op conditionalOp, plain fsm.Op, entry *fsm.AuditEntry) error {
+	chosen, err := s.inFormat(ctx, op, plain)
+	if err != nil {
+		return err
+	}
+	return s.perform(ctx, chosen, entry)
 }

@@ -48,13 +48,7 @@ type clearApplyLock struct {
 }
 
 func (s *server) setApplyLock(ctx context.Context, op fsm.SetApplyLock, entry *fsm.AuditEntry) error {
-	if s.Store.Format() < fsm.Format2 {
-		if err := s.checkBeforehand(ctx, op); err != nil {
-			return err
-		}
-		op.IfUnset, op.IfSince = false, time.Time{}
-	}
-	return s.perform(ctx, op, entry)
+	return s.performIf(ctx, op, fsm.SetApplyLock{Locked: op.Locked, User: op.User, Reason: op.Reason}, entry)
 }
 
 func lockToWire(l fsm.Lock) wire.Lock {

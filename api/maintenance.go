@@ -104,14 +104,12 @@ func (s *server) endMaintenance(ctx context.Context, in *body[wire.EndMaintenanc
 }
 
 func (s *server) abortMaintenance(ctx context.Context, in *body[wire.AbortMaintenance]) (wire.Slot, error) {
-	op := fsm.AbortSlot{Machine: in.Body.Machine, Slot: fsm.SlotID(in.Body.Slot)}
-	if s.Store.Format() < fsm.Format2 {
-		if err := s.checkBeforehand(ctx, op); err != nil {
-			return wire.Slot{}, err
-		}
-		op.Slot = 0
+	machine := in.Body.Machine
+	op, err := s.inFormat(ctx, fsm.AbortSlot{Machine: machine, Slot: fsm.SlotID(in.Body.Slot)}, fsm.AbortSlot{Machine: machine})
+	if err != nil {
+		return wire.Slot{}, err
 	}
-	return s.changeSlot(ctx, op.Machine, op)
+	return s.changeSlot(ctx, machine, op)
 }
 
 // changeSlot proposes an op, and returns the machine's slot after it.

@@ -31,7 +31,7 @@ func (s *server) membership() (wire.Cluster, []store.Member, error) {
 			node.Running = len(slices.DeleteFunc(v.RunsOn(m.ID), func(r fsm.Run) bool { return r.InDoubt }))
 			node.Applying, node.Draining = v.Busy(m.ID), v.Availability(m.Node) == fsm.Draining
 			if cordon, set := v.Cordon(m.Name); set {
-				node.CordonReason = cordon.Reason
+				node.CordonReason, node.CordonSince = cordon.Reason, cordon.Since
 			} else if m.Cordoned {
 				node.CordonReason = "maintenance"
 			}
@@ -62,6 +62,10 @@ func memberToWire(m store.Member) wire.Node {
 }
 
 func (s *server) clusterRoutes() {
+	type uncordon struct {
+		Name  string    `path:"name"`
+		Since time.Time `query:"since" doc:"The node's cordon_since. If it is given, any other cordon is left as it is."`
+	}
 	type cordon struct {
 		Name string `path:"name"`
 		Body *wire.Cordon
@@ -79,10 +83,11 @@ func (s *server) clusterRoutes() {
 	})
 	handleAction(s, route{"POST /v1/nodes/{name}/cordon", "cordon-node", "Keep new runs off a node, or drain it"}, func(ctx context.Context, in *cordon) error {
 		req := cmp.Or(in.Body, &wire.Cordon{})
-		return s.perform(ctx, fsm.SetCordon{Cordon: fsm.Cordon{Name: in.Name, Drain: req.Drain, User: callOf(ctx).name, Reason: req.Reason}}, auditEntry(ctx))
+		cordon := fsm.Cordon{Name: in.Name, Drain: req.Drain, User: callOf(ctx).name, Reason: req.Reason}
+		return s.performIf(ctx, fsm.SetCordon{Cordon: cordon, IfUnset: req.IfUnset}, fsm.SetCordon{Cordon: cordon}, auditEntry(ctx))
 	})
-	handleAction(s, route{"DELETE /v1/nodes/{name}/cordon", "uncordon-node", "Give a node runs again"}, func(ctx context.Context, in *byName) error {
-		return s.perform(ctx, fsm.ClearCordon{Name: in.Name}, auditEntry(ctx))
+	handleAction(s, route{"DELETE /v1/nodes/{name}/cordon", "uncordon-node", "Give a node runs again"}, func(ctx context.Context, in *uncordon) error {
+		return s.performIf(ctx, fsm.ClearCordon{Name: in.Name, IfSince: in.Since.UTC()}, fsm.ClearCordon{Name: in.Name}, auditEntry(ctx))
 	})
 	handleAction(s, route{"DELETE /v1/nodes/{name}", "remove-node", "Remove a member permanently"}, func(ctx context.Context, in *removal) error {
 		return s.changeMembership(ctx, in.Name, func(ctx context.Context) error { return s.Store.RemoveNode(ctx, in.Name, in.Force) })

@@ -34,7 +34,7 @@ func (s *server) queueRoutes() {
 			e, err := event(v, in)
 			op := fsm.DropEvent{Pull: e.Pull, Event: e.ID, User: callOf(ctx).name, AssumeStop: v.Format() >= fsm.Format2}
 			if e.Kind == fsm.EventLockGranted && v.Format() >= fsm.Format2 {
-				op.Notice = op.User + " has dropped the plan that was waiting for a lock. This pull request has lost that lock and its place in line. Plan again to ask for it anew."
+				op.Notice = op.User + " has dropped the plan that was waiting for a lock.\nThis pull request has lost that lock and its place in line.\nPlan again to ask for it anew."
 			}
 			return op, auditEntryOn(ctx, e.Pull, id(e.ID)), err
 		})

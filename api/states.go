@@ -32,13 +32,13 @@ func (s *server) stateRoutes() {
 		if err != nil {
 			return err
 		}
-		return s.performOnState(ctx, in.Body.State, " to "+string(to), fsm.MoveState{From: fsm.StateName(in.Body.State), To: to, User: callOf(ctx).name})
+		return s.performOnState(ctx, in.Body.State, " to "+string(to), fsm.MoveState{From: fsm.StateName(in.Body.State), To: to, User: callOf(ctx).name, IfLatest: in.Body.IfLatest})
 	})
 	handleAction(s, route{"POST /v1/state-actions/roll-back", "roll-back-state", "Make an earlier version's content the latest"}, func(ctx context.Context, in *body[wire.RollBackState]) error {
-		return s.performOnState(ctx, in.Body.State, " to version "+id(in.Body.Version), fsm.RollBackState{Name: fsm.StateName(in.Body.State), Version: in.Body.Version, User: callOf(ctx).name})
+		return s.performOnState(ctx, in.Body.State, " to version "+id(in.Body.Version), fsm.RollBackState{Name: fsm.StateName(in.Body.State), Version: in.Body.Version, User: callOf(ctx).name, IfLatest: in.Body.IfLatest})
 	})
 	handleAction(s, route{"POST /v1/state-actions/confirm", "confirm-state", "Confirm that a state is current, after a restore or a recovery"}, func(ctx context.Context, in *body[wire.ConfirmState]) error {
-		return s.performOnState(ctx, in.Body.State, "", fsm.ConfirmState{Name: fsm.StateName(in.Body.State)})
+		return s.performOnState(ctx, in.Body.State, "", fsm.ConfirmState{Name: fsm.StateName(in.Body.State), IfLatest: in.Body.IfLatest})
 	})
 	handleAction(s, route{"POST /v1/state-actions/unlock", "force-unlock-state", "Release the lock that someone's own Terraform holds"}, func(ctx context.Context, in *body[wire.UnlockState]) error {
 		return s.performOnState(ctx, in.Body.State, "", fsm.UnlockState{Name: fsm.StateName(in.Body.State), ID: in.Body.ID})

@@ -40,3 +40,15 @@ func TestAbortOfAnEndedSlotSparesTheNext(t *testing.T) {
 	expectConflict(t, w, AbortSlot{Machine: "db1", Slot: first}, true)
 	expectConflict(t, w, AbortSlot{Machine: "db1", Slot: second}, false)
 }
+
+func TestCordonThatHasChangedIsLeftAlone(t *testing.T) {
+	w := newWorld(t)
+	w.propose(Register{Node: Node{ID: "z", Name: "z"}})
+	set := SetCordon{Cordon: Cordon{Name: "z"}, IfUnset: true}
+	expectConflict(t, w, set, false)
+	first := read(w, func(v *View) time.Time { c, _ := v.Cordon("z"); return c.Since })
+	expectConflict(t, w, set, true)
+	expectConflict(t, w, SetCordon{Cordon: set.Cordon}, false)
+	expectConflict(t, w, ClearCordon{Name: "z", IfSince: first}, true)
+	expectConflict(t, w, ClearCordon{Name: "z"}, false)
+}

@@ -77,6 +77,16 @@ func (v *View) hasNodeNamed(name string) bool {
 // SetCordon puts a cordon on a node.
 type SetCordon struct {
 	Cordon Cordon `json:"cordon"`
+	// IfUnset refuses the command if the node has a cordon already.
+	IfUnset bool `json:"if_unset,omitempty" format:"2"`
+}
+
+// Check returns a refusal unless the node's cordon is as the command expects it.
+func (op SetCordon) Check(v *View) *Refusal {
+	if c, set := v.Cordon(op.Cordon.Name); set && op.IfUnset {
+		return refuse(Conflict, "%s has cordoned %s since", c.User, c.Name)
+	}
+	return nil
 }
 
 func (SetCordon) name() string { return "set_cordon" }
@@ -84,6 +94,8 @@ func (SetCordon) name() string { return "set_cordon" }
 func (op SetCordon) apply(tx *txn) Result {
 	if !tx.hasNodeNamed(op.Cordon.Name) {
 		return refused(NotFound, "there is no node %.100q", op.Cordon.Name)
+	} else if refusal := op.Check(&tx.View); refusal != nil {
+		return Result{Refusal: refusal}
 	}
 	op.Cordon.Since = tx.now
 	cordons.put(tx, strKey(op.Cordon.Name), op.Cordon)
@@ -94,6 +106,16 @@ func (op SetCordon) apply(tx *txn) Result {
 // ClearCordon undoes SetCordon.
 type ClearCordon struct {
 	Name string `json:"name"`
+	// IfSince, if set, refuses the command if the node has a cordon from another time.
+	IfSince time.Time `json:"if_since,omitzero" format:"2"`
+}
+
+// Check returns a refusal unless the node's cordon is as the command expects it.
+func (op ClearCordon) Check(v *View) *Refusal {
+	if c, set := v.Cordon(op.Name); set && !op.IfSince.IsZero() && !op.IfSince.Equal(c.Since) {
+		return refuse(Conflict, "%s has cordoned %s since", c.User, c.Name)
+	}
+	return nil
 }
 
 func (ClearCordon) name() string { return "clear_cordon" }
@@ -101,6 +123,8 @@ func (ClearCordon) name() string { return "clear_cordon" }
 func (op ClearCordon) apply(tx *txn) Result {
 	if !tx.hasNodeNamed(op.Name) {
 		return refused(NotFound, "there is no node %.100q", op.Name)
+	} else if refusal := op.Check(&tx.View); refusal != nil {
+		return Result{Refusal: refusal}
 	}
 	cordons.delete(tx, strKey(op.Name))
 	tx.changed(Change{Topic: TopicNodes})

@@ -64,6 +64,11 @@ func TestStateVersionsHaveABoundAndARetention(t *testing.T) {
 
 	// However old a version is, it can be had back for 90 days after it was replaced.
 	r.wait(10 * stateRetention)
+	for _, op := range []Op{
+		DeleteState{Name: "s", IfLatest: 1}, RollBackState{Name: "s", Version: 120, IfLatest: 1}, MoveState{From: "s", To: "t", IfLatest: 1}, ConfirmState{Name: "s", IfLatest: 1},
+	} {
+		r.want(Conflict, op)
+	}
 	r.want("", DeleteState{Name: "s"})
 	r.wait(stateRetention - time.Hour)
 	r.want("", RollBackState{Name: "s", Version: 120})

@@ -123,11 +123,16 @@ type RollBackState struct {
 	Name    StateName `json:"name"`
 	Version uint64    `json:"version"`
 	User    string    `json:"user"`
+	// IfLatest, if set, refuses the command unless that version is the latest.
+	IfLatest uint64 `json:"if_latest,omitempty"`
 }
 
 func (RollBackState) name() string { return "roll_back_state" }
 
 func (op RollBackState) apply(tx *txn) Result {
+	if refusal := tx.State(op.Name).checkLatest(op.IfLatest); refusal != nil {
+		return Result{Refusal: refusal}
+	}
 	s := tx.State(op.Name)
 	earlier, _ := tx.StateVersion(op.Name, op.Version)
 	if earlier.Blob == "" {
@@ -145,11 +150,16 @@ type MoveState struct {
 	From StateName `json:"from"`
 	To   StateName `json:"to"`
 	User string    `json:"user"`
+	// IfLatest, if set, refuses the command unless that version is the latest.
+	IfLatest uint64 `json:"if_latest,omitempty"`
 }
 
 func (MoveState) name() string { return "move_state" }
 
 func (op MoveState) apply(tx *txn) Result {
+	if refusal := tx.State(op.From).checkLatest(op.IfLatest); refusal != nil {
+		return Result{Refusal: refusal}
+	}
 	from, to := tx.State(op.From), tx.State(op.To)
 	if refusal := cmp.Or(from.checkExists(), from.checkHolder(""), to.checkHolder("")); refusal != nil {
 		return Result{Refusal: refusal}
@@ -160,6 +170,13 @@ func (op MoveState) apply(tx *txn) Result {
 	tx.addVersion(to, StateVersion{Action: StateMovedIn, StateContent: from.Latest.StateContent, Other: from.Name, User: op.User})
 	tx.addVersion(from, StateVersion{Action: StateMovedOut, Other: to.Name, User: op.User})
 	return Result{}
+}
+
+func (s State) checkLatest(expected uint64) *Refusal {
+	if expected == 0 || expected == s.Latest.Number {
+		return nil
+	}
+	return refuse(Conflict, "state %s has changed since version %d", s.Name, expected)
 }
 
 func (s State) checkExists() *Refusal {
@@ -173,11 +190,16 @@ func (s State) checkExists() *Refusal {
 type DeleteState struct {
 	Name StateName `json:"name"`
 	User string    `json:"user"`
+	// IfLatest, if set, refuses the command unless that version is the latest.
+	IfLatest uint64 `json:"if_latest,omitempty"`
 }
 
 func (DeleteState) name() string { return "delete_state" }
 
 func (op DeleteState) apply(tx *txn) Result {
+	if refusal := tx.State(op.Name).checkLatest(op.IfLatest); refusal != nil {
+		return Result{Refusal: refusal}
+	}
 	s := tx.State(op.Name)
 	if s.Latest.Number == 0 {
 		return Result{Refusal: s.checkExists()}
@@ -208,11 +230,16 @@ func (DoubtStates) apply(tx *txn) Result {
 // ConfirmState records that a person has found a state to be current.
 type ConfirmState struct {
 	Name StateName `json:"name"`
+	// IfLatest, if set, refuses the command unless that version is the latest.
+	IfLatest uint64 `json:"if_latest,omitempty"`
 }
 
 func (ConfirmState) name() string { return "confirm_state" }
 
 func (op ConfirmState) apply(tx *txn) Result {
+	if refusal := tx.State(op.Name).checkLatest(op.IfLatest); refusal != nil {
+		return Result{Refusal: refusal}
+	}
 	s := tx.State(op.Name)
 	if !s.hasRecord() {
 		return Result{Refusal: s.checkExists()}

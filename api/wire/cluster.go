@@ -1,5 +1,7 @@
 package wire
 
+import "time"
+
 // Cluster is the members, as one node sees them.
 type Cluster struct {
 	// Leader is a node's name, or empty if none is known.
@@ -27,6 +29,8 @@ type Node struct {
 	// Cordoned is set if a person or a maintenance slot keeps new runs off the node.
 	Cordoned     bool   `json:"cordoned"`
 	CordonReason string `json:"cordon_reason,omitempty"`
+	// CordonSince is when a person cordoned it.
+	CordonSince time.Time `json:"cordon_since,omitzero"`
 	// Draining is set if it also gives up its plans and its leadership, as when it stops.
 	Draining bool `json:"draining"`
 	// Applying is set while stopping it would cut an apply short.
@@ -50,6 +54,8 @@ type Cordon struct {
 	// Drain also takes its plans and its leadership away. Its applies go on.
 	Drain  bool   `json:"drain,omitempty"`
 	Reason string `json:"reason,omitempty" maxLength:"1024"`
+	// IfUnset refuses the request if a person has cordoned the node already.
+	IfUnset bool `json:"if_unset,omitempty"`
 }
 
 // Voters sets how many nodes should vote.

@@ -39,7 +39,7 @@ type Attribute struct {
 
 // Differences says how a plan differs from another.
 type Differences struct {
-	// Total counts the differences, and Items has the first 100. It has none if either plan has no Changes.
+	// Total counts the differences, and Items has the first 100, those that destroy first. It has none if either plan has no Changes.
 	Total int          `json:"total"`
 	Items []Difference `json:"items"`
 }

@@ -77,6 +77,8 @@ type StateDiff struct {
 // ConfirmState names a state that a person has found to be current.
 type ConfirmState struct {
 	State string `json:"state"`
+	// IfLatest, if set, refuses the request unless that version is the latest.
+	IfLatest uint64 `json:"if_latest,omitempty"`
 }
 
 // UnlockState releases the lock with that id.
@@ -89,12 +91,16 @@ type UnlockState struct {
 type MoveState struct {
 	State string `json:"state"`
 	To    string `json:"to"`
+	// IfLatest, if set, refuses the request unless that version is the latest.
+	IfLatest uint64 `json:"if_latest,omitempty"`
 }
 
 // RollBackState makes an earlier version's content the latest.
 type RollBackState struct {
 	State   string `json:"state"`
 	Version uint64 `json:"version"`
+	// IfLatest, if set, refuses the request unless that version is the latest.
+	IfLatest uint64 `json:"if_latest,omitempty"`
 }
 
 // AdoptState makes a rescued file the latest version of a state.

@@ -37,7 +37,7 @@ function browser({ items, omitted, values_withheld: withheld }) {
     const found = items.filter((change) => words.every((word) => texts.get(change).includes(word)));
     const groups = Map.groupBy(found, (change) => (isOutput(change) ? 'output' : change.action));
     const row = (change) => changeRow(change, { severalDirs, withheld, open: found.length === 1 });
-    patch(matches, words.length > 0 && `${found.length.toLocaleString('en')} of `, count(items.length, 'change'));
+    patch(matches, words.length > 0 && `${found.length.toLocaleString('en')} of `, items.length.toLocaleString('en'));
     list.replaceChildren(...Object.keys(actions).filter((name) => groups.has(name)).map((name) => group(name, groups.get(name), row)));
     if (!found.length) list.append(empty(items.length ? 'No change matches.' : 'The plan changes nothing.'));
   }

@@ -83,8 +83,8 @@ export function changes(s) {
   if (s.unknown) return muted('changes unknown');
   if (s.no_changes) return muted('no changes');
   const part = (name, sign) => h(`span.${s[name] ? name : 'muted'}`, { title: `${s[name]} to ${name}` }, sign, s[name]);
-  const others = Object.entries(otherCounts).map(([name, noun]) => s[name] > 0 && muted(count(s[name], noun)));
-  return h('span.changes', part('add', '+'), part('change', '~'), part('destroy', '−'), others);
+  const others = Object.entries(otherCounts).filter(([name]) => s[name]).map(([name, noun]) => count(s[name], noun));
+  return h('span.changes', part('add', '+'), part('change', '~'), part('destroy', '−'), others.length > 0 && muted(others.join(', ')));
 }
 
 // table shows items, which are missing until they have been fetched. columns

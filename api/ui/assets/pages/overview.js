@@ -1,5 +1,5 @@
 import { action } from '../action.js';
-import { root } from '../api.js';
+import { query, root } from '../api.js';
 import { h } from '../dom.js';
 import { badge, below, capital, card, count, heading, muted, table } from '../parts.js';
 import { runTable } from './runs.js';
@@ -55,6 +55,8 @@ function nodes(s) {
 
 function cordon(node) {
   const call = { subject: node.name, path: `/v1/nodes/${encodeURIComponent(node.name)}/cordon`, harmless: true };
-  if (node.cordoned) return action('Uncordon', { ...call, method: 'DELETE', effect: 'It takes runs again, unless a maintenance slot holds it.' });
-  return action('Cordon', { ...call, method: 'POST', body: {}, effect: 'It takes no new runs. Its current runs continue.' });
+  if (node.cordon_since) {
+    return action('Uncordon', { ...call, method: 'DELETE', path: call.path + query({ since: node.cordon_since }), effect: 'It takes runs again, unless a maintenance slot holds it.' });
+  }
+  return action('Cordon', { ...call, method: 'POST', body: { if_unset: true }, effect: 'It takes no new runs. Its current runs continue.' });
 }

@@ -14,7 +14,7 @@ export const queue = (_, cursors) => ({
     const common = { Kind: (item) => capital(item.kind), 'Pull request': (item) => pullLink(item) };
     return [
       heading('Queue', 'Events that have not been handled yet, and what is waiting to be sent to the forges'),
-      data.status?.forge_errors && h('section.card.attention', { 'data-key': 'errors' }, h('h2', 'Calls of the forge are failing'),
+      data.status?.forge_errors && h('section.card.attention', { 'data-key': 'errors' }, h('h2', 'Recent errors from the forge'),
         h('ul.notes', data.status.forge_errors.map((error) => h('li', capital(error))))),
       list('queue', 'Waiting events', 'No event is waiting.', {
         ...common,

@@ -4,8 +4,6 @@ import { h } from '../dom.js';
 import { refresh } from '../live.js';
 import { actions, ago, badge, below, changes, count, empty, muted, projectName, runLink, sentence, table } from '../parts.js';
 
-const shownDifferences = 5;
-
 // reviewCard returns a function from the answer of /v1/review to the card.
 export function reviewCard() {
   const differencesOf = comparisons();
@@ -35,10 +33,10 @@ function since({ plan, before, comparison }, differencesOf) {
   if (comparison === 'same') return muted('The same changes as ', earlier);
   if (!comparison) return muted('Cannot be compared with ', earlier);
   const { total, items = [], error } = differencesOf(plan, before) ?? {};
-  const more = total - shownDifferences;
+  const more = total - items.length;
   return [
     total ? `${count(total, 'difference')} from ` : 'Differs from ', earlier, below(error && sentence(error)),
-    h('ul.differences', items.slice(0, shownDifferences).map((d) => h('li', h('code', d.address), ' ', difference(d))), items.length > 0 && more > 0 && h('li', muted(`and ${more.toLocaleString('en')} more`))),
+    h('ul.differences', items.map((d) => h('li', h('code', d.address), ' ', difference(d))), items.length > 0 && more > 0 && h('li', muted(`and ${more.toLocaleString('en')} more`))),
   ];
 }
 

@@ -31,16 +31,17 @@ const buttons = ({ name, latest }) => [
   latest?.size > 0 && action('Move', {
     ...stateAction(name, 'move'), effect: 'The state gets another name. This name keeps the history, and can no longer be planned or written.',
     fields: () => nameField('New name', 'to', name),
-    withValues: ({ to }) => ({ body: { state: name, to }, nextPage: statePage(to) }),
+    withValues: ({ to }) => ({ body: { state: name, to, if_latest: latest.version }, nextPage: statePage(to) }),
   }),
   latest && latest.action !== 'delete' && action('Delete', {
-    subject: name, method: 'DELETE', path: statePath(name), effect: 'The next plan starts from an empty state, and offers to create everything. The versions stay for 90 days.',
+    subject: name, method: 'DELETE', path: statePath(name) + query({ if_latest: latest.version }),
+    effect: 'The next plan starts from an empty state, and offers to create everything. The versions stay for 90 days.',
   }),
 ];
 
-const unconfirmed = ({ name }) => [
+const unconfirmed = ({ name, latest }) => [
   h('span', 'It is from before a restore or a recovery, and may be out of date. Nothing is applied or written on it until it is confirmed or replaced.'),
-  action('Confirm', { ...stateAction(name, 'confirm'), effect: 'Confirm only if nothing was applied after this version. Otherwise Terraform does not know of what was created since.' }),
+  action('Confirm', { ...stateAction(name, 'confirm', { if_latest: latest?.version }), effect: 'Confirm only if nothing was applied after this version. Otherwise Terraform does not know of what was created since.' }),
 ];
 
 function lock({ name, lock }) {
@@ -64,7 +65,7 @@ const versionTable = ({ name, latest }, versions) => table(versions, 'Nothing ha
   Commit: (v) => v.commit && h('code', v.commit.slice(0, 7)),
   Actions: (v) => session.role === 'admin' && [
     v.size > 0 && v.version < latest.version && action('Roll back', {
-      ...stateAction(name, 'roll-back', { version: v.version }), subject: `to version ${v.version}`,
+      ...stateAction(name, 'roll-back', { version: v.version, if_latest: latest.version }), subject: `to version ${v.version}`,
       effect: 'Its content becomes the latest version. Terraform will not know of what has been created since.',
     }),
     h('button', { 'data-key': 'changes', 'aria-label': `Changes: version ${v.version}`, onclick: () => showDiff(name, { to: v.version }) }, 'Changes'),
