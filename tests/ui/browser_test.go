@@ -13,9 +13,11 @@ import (
 	"testing"
 
 	"github.com/chromedp/cdproto/emulation"
+	"github.com/chromedp/cdproto/input"
 	cdplog "github.com/chromedp/cdproto/log"
 	"github.com/chromedp/cdproto/runtime"
 	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
 
 	"github.com/atoll/atoll/tests/harness"
 )
@@ -71,6 +73,15 @@ func startBrowser(t *testing.T) browser {
 	return browser{ctx}
 }
 
+// newTab opens a tab that shares the browser's cookies and connections.
+func (b browser) newTab(t *testing.T, url string) browser {
+	t.Helper()
+	ctx, endTab := chromedp.NewContext(b.ctx)
+	t.Cleanup(endTab)
+	must(t, chromedp.Do(ctx, chromedp.Navigate(url)))
+	return browser{ctx}
+}
+
 func run[V any](t *testing.T, b browser, action chromedp.Action[V]) V {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(b.ctx, harness.Patience)
@@ -87,8 +98,20 @@ func (b browser) click(t *testing.T, selector string) {
 	run(t, b, chromedp.Click(chromedp.CSS(selector)))
 }
 
-// press types into whatever has the focus.
-func (b browser) press(t *testing.T, keys string) { t.Helper(); run(t, b, chromedp.KeyEvent(keys)) }
+// press types into whatever has the focus. As with a keyboard, a character comes from its keydown
+// event, which a script can cancel. chromedp.KeyEvent would type it regardless.
+func (b browser) press(t *testing.T, keys string) {
+	t.Helper()
+	for _, key := range keys {
+		events := kb.Encode(key)
+		down, up := events[0], events[len(events)-1]
+		down.Text = events[1].Text
+		for _, event := range []*input.DispatchKeyEventParams{down, up} {
+			_, err := chromedp.Call(b.ctx, input.DispatchKeyEvent, *event)
+			must(t, err)
+		}
+	}
+}
 
 func (b browser) fill(t *testing.T, selector, keys string) {
 	t.Helper()
@@ -138,6 +161,13 @@ func (b browser) see(t *testing.T, selector string, texts ...string) {
 	seen = true
 }
 
+// reachable checks that no button lies to the side of the screen, or of its card.
+func (b browser) reachable(t *testing.T) {
+	t.Helper()
+	b.expect(t, `[...document.querySelectorAll('main button')].every((el) =>
+		el.getBoundingClientRect().right <= Math.min(innerWidth, el.closest('.card')?.getBoundingClientRect().right ?? Infinity))`)
+}
+
 // survey checks that the page fits a phone, and with -shots saves its four looks.
 func (b browser) survey(t *testing.T, name string) {
 	t.Helper()
@@ -147,6 +177,7 @@ func (b browser) survey(t *testing.T, name string) {
 	}{{"phone", 390}, {"desktop", 1280}} {
 		run(t, b, chromedp.EmulateViewport(screen.width, 800))
 		b.expect(t, `document.documentElement.scrollWidth <= innerWidth`)
+		b.reachable(t)
 		if *shots == "" {
 			continue
 		}

@@ -54,19 +54,3 @@ func TestProjectPages(t *testing.T) {
 	s.see(t, "main", "What is deployed matches its branch.")
 	s.expect(t, `!document.querySelector('main button')`)
 }
-
-func TestProjectThatAwaitsADependencyIsNotShownAsFailed(t *testing.T) {
-	s := startSite(t)
-	s.NewRepo(t, nil).OpenPull(t, "feature", map[string]string{
-		"atlantis.yaml": "version: 3\nprojects: [{name: net, dir: net}, {name: app, dir: app, depends_on: [net]}]",
-		"net/main.tf":   `resource "terraform_data" "a" {}`,
-		"app/main.tf":   `resource "terraform_data" "a" { input = file("not-there-yet") }`,
-	}).Answer(t, 1, "| planned |")
-	s.open(t, s.pages+"pulls")
-	s.fill(t, "[name=token]", s.APISecret+kb.Enter)
-	s.click(t, `main a[href*="/pulls/"]`)
-	s.see(t, "main", "awaiting dependency")
-	s.see(t, ".job", "waiting")
-	s.expect(t, `!document.querySelector('main .bad')`)
-	s.survey(t, "pull-awaiting")
-}

@@ -28,8 +28,7 @@ func (s *site) act(t *testing.T, label string, fill func()) {
 	if fill != nil {
 		fill()
 	}
-	s.click(t, "#confirm")
-	s.await(t, `!document.querySelector('dialog')`)
+	s.confirm(t)
 }
 
 func TestStatePages(t *testing.T) {
@@ -68,6 +67,10 @@ func TestStatePages(t *testing.T) {
 	s.expect(t, `!document.querySelector('main img, dialog script')`)
 	s.survey(t, "state-diff")
 	s.press(t, kb.Escape)
+	s.ask(t, "Roll back: to version 1")
+	must(t, api.WriteState(t.Context(), hostileState, []byte(stateFile(3, "third")), false))
+	s.refused(t, "has changed since version 2")
+	s.see(t, "main", "serial 3")
 	s.act(t, "Roll back: to version 1", nil)
 	s.see(t, "main", "Rolled back")
 	s.expect(t, `fetch(document.querySelector('.heading a[download]').href).then((r) => r.text()).then((text) => { window.downloaded = text; })`)

@@ -31,7 +31,8 @@ const (
 	longLog       = 80000
 )
 
-const repoConfig = `workflows:
+const repoConfig = `repos: [{id: /.*/, allowed_overrides: [apply_requirements]}]
+workflows:
   default:
     apply:
       steps: [apply, run: sh %s]
@@ -197,10 +198,12 @@ func (s *site) liveLog(t *testing.T) {
 
 	s.press(t, "/")
 	s.expect(t, `document.activeElement.type === 'search'`)
-	s.fill(t, "[type=search]", "PADD")
+	s.press(t, "padd")
 	s.see(t, "#matches", "1 of "+strconv.Itoa(longLog))
 	s.press(t, kb.Enter)
 	s.see(t, ".current", "line 2 of")
+	s.press(t, kb.Backspace+kb.Tab)
+	s.expect(t, `document.querySelector('[type=search]').value === 'pad' && document.activeElement.ariaLabel === 'Previous match'`)
 	s.fill(t, "[type=search]", "40000")
 	s.see(t, ".current mark", "40000")
 	s.await(t, `(({top}, pane) => top > pane.top && top < pane.bottom)(...['.current', '.log'].map((s) => document.querySelector(s).getBoundingClientRect()))`)
@@ -214,7 +217,7 @@ func (s *site) liveLog(t *testing.T) {
 
 func (s *site) noQuorum(t *testing.T) {
 	s.visit(t, "locks", "full", "database", "network", "#2")
-	s.fill(t, "[name=repo]", "ops/")
+	s.fill(t, "[name=search]", "ops/")
 	other := slices.DeleteFunc(s.Up(), func(n *harness.Node) bool { return n == s.behind.Load() })[0]
 	other.Pause()
 	s.see(t, "#notice", "no leader")
@@ -259,7 +262,7 @@ func (s *site) releaseLock(t *testing.T) {
 		w.WriteHeader(http.StatusServiceUnavailable)
 	})
 	s.waiter.Comment(t, "atoll plan")
-	s.visit(t, "queue", "full", "plan by", "Retry")
+	s.visit(t, "queue", "full", "plan by", "Retry", "Recent errors from the forge", "503")
 }
 
 func (s *site) unstripped(t *testing.T) {
