@@ -1,11 +1,9 @@
 package report
 
 import (
-	"encoding/json"
+	"cmp"
 	"fmt"
 	"io"
-	"maps"
-	"slices"
 	"strings"
 
 	"github.com/atoll/atoll/fsm"
@@ -39,40 +37,22 @@ var changesDiffer = wording{
 // maxDifferences is how many addresses a comment names for one project.
 const maxDifferences = 10
 
-// readChanges reads a plan's list of changes, by address.
-func readChanges(list io.Reader) (map[string]terraform.Change, error) {
-	changes := map[string]terraform.Change{}
-	for in := json.NewDecoder(list); in.More(); {
-		var c terraform.Change
-		if err := in.Decode(&c); err != nil {
-			return nil, err
-		}
-		changes[strings.TrimSpace(c.Address+" "+c.Deposed)+"\x00"+c.Dir] = c
-	}
-	return changes, nil
-}
-
 // differences says, address by address, how a plan differs from the one that was reviewed. It shows no values.
-func differences(reviewed, now map[string]terraform.Change) (lines []string) {
-	actions := func(c terraform.Change) string { return strings.Trim(fmt.Sprint(c.Actions), "[]") }
-	all := maps.Clone(reviewed)
-	maps.Copy(all, now)
-	for _, key := range slices.Sorted(maps.Keys(all)) {
-		was, is := reviewed[key], now[key]
+func differences(all []terraform.Difference) (lines []string) {
+	actions := func(c *terraform.Change) string { return strings.Trim(fmt.Sprint(c.Actions), "[]") }
+	for _, d := range all {
 		var how string
 		switch {
-		case was.Digest == "":
-			how = actions(is) + ", which is new"
-		case is.Digest == "":
-			how = "no longer " + actions(was)
-		case actions(was) != actions(is):
-			how = actions(is) + " in place of " + actions(was)
-		case was.Digest != is.Digest || was.MovedFrom != is.MovedFrom:
-			how = actions(is) + ", with other values"
+		case d.Was == nil:
+			how = actions(d.Is) + ", which is new"
+		case d.Is == nil:
+			how = "no longer " + actions(d.Was)
+		case actions(d.Was) != actions(d.Is):
+			how = actions(d.Is) + " in place of " + actions(d.Was)
 		default:
-			continue
+			how = actions(d.Is) + ", with other values"
 		}
-		lines = append(lines, "- "+code(all[key].Address)+": "+how)
+		lines = append(lines, "- "+code(cmp.Or(d.Is, d.Was).Address)+": "+how)
 	}
 	if more := len(lines) - maxDifferences; more > 0 {
 		lines = append(lines[:maxDifferences], fmt.Sprintf("- and %d more", more))
@@ -85,18 +65,18 @@ func (r *result) loadDifferences(open func(fsm.BlobID) (io.ReadCloser, error)) {
 	if r.Reviewed == "" || r.Output.Changes == "" || fsm.SameChanges(r.Reviewed, r.Output.Changes) {
 		return
 	}
-	var lists [2]map[string]terraform.Change
+	var lists [2]io.Reader
 	for i, id := range []fsm.BlobID{r.Reviewed, r.Output.Changes} {
 		list, err := open(id)
-		if err == nil {
-			lists[i], err = readChanges(list)
-			_ = list.Close()
-		}
 		if err != nil {
 			return
 		}
+		defer func() { _ = list.Close() }()
+		lists[i] = list
 	}
-	r.differences = differences(lists[0], lists[1])
+	if all, err := terraform.Compare(lists[0], lists[1]); err == nil {
+		r.differences = differences(all)
+	}
 }
 
 // whyPlanned says why Atoll has planned without being asked.
