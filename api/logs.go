@@ -112,7 +112,7 @@ func (s *server) tailLog(ctx context.Context, run fsm.Run, offset int64, follow 
 
 func (s *server) storedLog(ctx context.Context, run fsm.Run, offset int64) (io.ReadCloser, error) {
 	stored := cmp.Or(run.Output.Log, run.PartialLog)
-	if stored == "" {
+	if stored == "" || run.Output.Log == "" && offset >= proc.MaxLog/2 {
 		return http.NoBody, nil
 	}
 	content, err := s.openBlob(ctx, stored)
