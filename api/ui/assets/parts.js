@@ -4,7 +4,8 @@ import { h } from './dom.js';
 
 export const words = (name) => name.replaceAll('_', ' ');
 export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
-export const sentence = (text) => capital(text).replace(/[^.\s]$/, '$&.');
+// sentence leaves the case of a first word such as a file's name.
+export const sentence = (text) => (/^\S*[./_]\w/.test(text) ? text : capital(text)).replace(/[^.\s]$/, '$&.');
 export const count = (n, noun) => `${n.toLocaleString('en')} ${noun}${n === 1 ? '' : 's'}`;
 export const muted = (...text) => h('span.muted', text);
 export const below = (...text) => h('div.below', text);
