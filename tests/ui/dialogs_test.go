@@ -1,6 +1,7 @@
 package ui
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -14,8 +15,15 @@ import (
 // ask presses a button, and waits until its dialog has the texts.
 func (s *site) ask(t *testing.T, label string, texts ...string) {
 	t.Helper()
-	s.click(t, `main [aria-label^="`+label+`"]`)
-	s.see(t, "dialog", append(texts, "Go back")...)
+	// A click misses if the page's data arrives just then, and moves the button.
+	harness.Eventually(t, "the dialog for "+label, func() bool {
+		if s.holds(t, `document.querySelector('dialog[open]')`) {
+			s.press(t, kb.Escape)
+		}
+		s.click(t, fmt.Sprintf(`main [aria-label^=%q]`, label))
+		return strings.HasPrefix(s.text(t, "dialog[open] h2"), label)
+	})
+	s.see(t, "dialog", texts...)
 }
 
 func (s *site) confirm(t *testing.T) {

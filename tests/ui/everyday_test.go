@@ -9,7 +9,7 @@ import (
 
 // The steps share a cluster, and each can run alone. The last one kills a node.
 func TestEverydayUse(t *testing.T) {
-	s := startSite(t)
+	s := startSite(t, "--node-timeout", "12s")
 	must(t, os.WriteFile(s.journal.Path("talk"), nil, 0o644))
 	s.open(t, s.pages)
 	s.fill(t, "[name=token]", s.APISecret+" "+kb.Enter) // as it may be pasted

@@ -38,7 +38,7 @@ func (s *site) manyLogs(t *testing.T) {
 }
 
 func (s *site) logStates(t *testing.T) {
-	apply, _ := s.heldApply(t, "flood", `yes "$(printf %03000d 0)" | head -c 34000000`)
+	apply, _ := s.heldApply(t, "flood", `yes "$(printf 'a line with a long, unseen title\033]%03000d\007' 0)" | head -c 34000000`)
 	node := s.Node(t, apply.Node)
 	s.behind.Store(s.Others(node)[0])
 	s.open(t, s.pages+"runs/"+apply.ID)

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"testing"
 
+	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
 	"github.com/atoll/atoll/api/wire"
@@ -112,6 +113,14 @@ func (s *site) largePlan(t *testing.T) {
 	last := strconv.Itoa(*resources - 1)
 	s.fill(t, "#changes input", "HOST-"+last+".")
 	s.see(t, "#changes", "1 of", "terraform_data.host["+last+"]", "input.zone")
+	t.Log(run(t, s.browser, chromedp.Evaluate[string](`(() => {
+		const fetched = performance.getEntriesByType('resource').find((entry) => entry.name.endsWith('/changes'));
+		const search = document.querySelector('#changes input'), began = performance.now();
+		search.value = 'example';
+		search.dispatchEvent(new Event('input'));
+		document.body.offsetHeight;
+		return fetched.decodedBodySize + ' bytes came in ' + Math.round(fetched.duration) + ' ms, and a search that finds all took ' + Math.round(performance.now() - began) + ' ms';
+	})()`)))
 }
 
 func (s *site) awaitedDependency(t *testing.T) {

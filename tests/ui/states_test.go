@@ -24,7 +24,7 @@ func stateFile(serial int, resource string) string {
 // act presses a button, and then the one in its dialog.
 func (s *site) act(t *testing.T, label string, fill func()) {
 	t.Helper()
-	s.click(t, fmt.Sprintf(`main [aria-label^=%q]`, label))
+	s.ask(t, label)
 	if fill != nil {
 		fill()
 	}

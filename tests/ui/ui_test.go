@@ -60,7 +60,8 @@ type site struct {
 	holder, waiter *harness.Pull
 }
 
-func startSite(t *testing.T) *site {
+func startSite(t *testing.T, args ...string) *site {
+	t.Parallel()
 	s := &site{browser: startBrowser(t), journal: harness.NewJournal(t, t.TempDir())}
 	s.proxy = httptest.NewServer(http.StripPrefix("/atoll", &httputil.ReverseProxy{
 		ErrorLog: log.New(io.Discard, "", 0),
@@ -73,9 +74,9 @@ func startSite(t *testing.T) *site {
 	s.pages = s.proxy.URL + "/atoll/ui/"
 	must(t, os.WriteFile(s.journal.Path("talk"), fmt.Appendf(nil, talk, s.journal.Path("hold"), longLog), 0o644))
 	must(t, os.WriteFile(s.journal.Path("repos.yaml"), fmt.Appendf(nil, repoConfig, s.journal.Path("talk")), 0o644))
-	s.Cluster = harness.StartCluster(t, harness.ClusterConfig{Binary: harness.BuildAtoll(t), Gitea: harness.StartGitea(t), Size: 3, Args: []string{
+	s.Cluster = harness.StartCluster(t, harness.ClusterConfig{Binary: harness.BuildAtoll(t), Gitea: harness.StartGitea(t), Size: 3, Args: append(args,
 		"--atoll-url", s.proxy.URL + "/atoll", "--web-username", "ada", "--web-password", password, "--repo-config", s.journal.Path("repos.yaml"),
-	}})
+	)})
 	s.behind.Store(s.Nodes[0])
 	return s
 }
