@@ -75,7 +75,7 @@ func startSite(t *testing.T, args ...string) *site {
 	must(t, os.WriteFile(s.journal.Path("talk"), fmt.Appendf(nil, talk, s.journal.Path("hold"), longLog), 0o644))
 	must(t, os.WriteFile(s.journal.Path("repos.yaml"), fmt.Appendf(nil, repoConfig, s.journal.Path("talk")), 0o644))
 	s.Cluster = harness.StartCluster(t, harness.ClusterConfig{Binary: harness.BuildAtoll(t), Gitea: harness.StartGitea(t), Size: 3, Args: append(args,
-		"--atoll-url", s.proxy.URL + "/atoll", "--web-username", "ada", "--web-password", password, "--repo-config", s.journal.Path("repos.yaml"),
+		"--atoll-url", s.proxy.URL+"/atoll", "--web-username", "ada", "--web-password", password, "--repo-config", s.journal.Path("repos.yaml"),
 	)})
 	s.behind.Store(s.Nodes[0])
 	return s
