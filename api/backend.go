@@ -145,12 +145,13 @@ func (s *server) writeState(w http.ResponseWriter, r *http.Request, name fsm.Sta
 	case given != "" && given != base64.StdEncoding.EncodeToString(sum.Sum(nil)):
 		return problem(http.StatusBadRequest, "the body does not match its Content-MD5")
 	}
-	return s.commitState(ctx, op)
+	return s.commitState(ctx, op, fsm.PullID{})
 }
 
 // commitState returns once a state is on a majority.
-func (s *server) commitState(ctx context.Context, op fsm.WriteState) error {
+func (s *server) commitState(ctx context.Context, op fsm.WriteState, from fsm.PullID) error {
 	c := fsm.Command{Key: commandKey(ctx, op), Op: op, Audit: stateEntry(ctx, op.Name, ", serial "+strconv.FormatUint(op.Content.Serial, 10))}
+	c.Audit.Pull = from
 	ctx, cancel := context.WithTimeout(ctx, min(quorumTimeout+time.Duration(op.Content.Size>>20)*time.Second, store.ReplicaGrace/2))
 	defer cancel()
 	return s.Store.CommandWithBlob(ctx, op.Content.Blob, c)
@@ -174,7 +175,11 @@ func (a arriving) Read(p []byte) (int, error) {
 }
 
 func (s *server) deleteState(_ http.ResponseWriter, r *http.Request, name fsm.StateName) error {
-	return s.perform(r.Context(), fsm.DeleteState{Name: name, User: callOf(r.Context()).name}, stateEntry(r.Context(), name, ""))
+	latest, err := strconv.ParseUint(cmp.Or(r.URL.Query().Get("if_latest"), "0"), 10, 64)
+	if err != nil {
+		return problem(http.StatusBadRequest, "if_latest must be the number of a version")
+	}
+	return s.perform(r.Context(), fsm.DeleteState{Name: name, User: callOf(r.Context()).name, IfLatest: latest}, stateEntry(r.Context(), name, ""))
 }
 
 // lockInfo is a lock as Terraform writes it.

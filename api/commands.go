@@ -78,3 +78,32 @@ func (s *server) performOn(ctx context.Context, build func(*fsm.View) (fsm.Op, *
 	}
 	return s.perform(ctx, op, entry)
 }
+
+// conditionalOp is an op that can name the state which its caller has seen.
+type conditionalOp interface {
+	fsm.Op
+	Check(*fsm.View) *fsm.Refusal
+}
+
+// inFormat returns op if the cluster's format can carry its condition. Otherwise it checks the
+// condition in a read, and returns plain, which is the same op without it.
+func (s *server) inFormat(ctx context.Context, op conditionalOp, plain fsm.Op) (fsm.Op, error) {
+	if s.Store.Format() >= fsm.Format2 {
+		return op, nil
+	}
+	return find(ctx, s, op, func(v *fsm.View, op conditionalOp) (fsm.Op, error) {
+		if refusal := op.Check(v); refusal != nil && !v.Succeeded(commandKey(ctx, op)) {
+			return nil, refusal
+		}
+		return plain, nil
+	})
+}
+
+// performIf is like perform, for the op that inFormat chooses.
+func (s *server) performIf(ctx context.Context, op conditionalOp, plain fsm.Op, entry *fsm.AuditEntry) error {
+	chosen, err := s.inFormat(ctx, op, plain)
+	if err != nil {
+		return err
+	}
+	return s.perform(ctx, chosen, entry)
+}

@@ -24,10 +24,7 @@ func (s *server) maintenanceRoutes() {
 	})
 	handleJSON(s, byMethod, route{"POST /v1/maintenance/begin", "begin-maintenance", "Ask for a slot; repeat it until the machine may go down"}, s.beginMaintenance)
 	handleJSON(s, byMethod, route{"POST /v1/maintenance/end", "end-maintenance", "Say that a machine is back up"}, s.endMaintenance)
-	handleJSON(s, byMethod, route{"POST /v1/maintenance/abort", "abort-maintenance", "Give up a slot; its after steps still run"},
-		func(ctx context.Context, in *body[wire.AbortMaintenance]) (wire.Slot, error) {
-			return s.changeSlot(ctx, in.Body.Machine, fsm.AbortSlot{Machine: in.Body.Machine})
-		})
+	handleJSON(s, byMethod, route{"POST /v1/maintenance/abort", "abort-maintenance", "Give up a slot; its after steps still run"}, s.abortMaintenance)
 
 	s.handleRaw(open, route{"POST /fleetlock/{token}/v1/pre-reboot", "fleetlock-pre-reboot", "FleetLock: ask to reboot"}, s.fleetLock(s.preReboot))
 	s.handleRaw(open, route{"POST /fleetlock/{token}/v1/steady-state", "fleetlock-steady-state", "FleetLock: say that the reboot is over"}, s.fleetLock(s.steadyState))
@@ -104,6 +101,15 @@ func (s *server) endMaintenance(ctx context.Context, in *body[wire.EndMaintenanc
 		return wire.Slot{}, problem(http.StatusBadRequest, "grace_seconds must be from 0 to %.0f", maxRestartGrace.Seconds())
 	}
 	return s.changeSlot(ctx, req.Machine, fsm.EndSlot{Machine: req.Machine, Holder: req.Holder, Grace: grace})
+}
+
+func (s *server) abortMaintenance(ctx context.Context, in *body[wire.AbortMaintenance]) (wire.Slot, error) {
+	machine := in.Body.Machine
+	op, err := s.inFormat(ctx, fsm.AbortSlot{Machine: machine, Slot: fsm.SlotID(in.Body.Slot)}, fsm.AbortSlot{Machine: machine})
+	if err != nil {
+		return wire.Slot{}, err
+	}
+	return s.changeSlot(ctx, machine, op)
 }
 
 // changeSlot proposes an op, and returns the machine's slot after it.
