@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/singleflight"
 
 	"github.com/atoll/atoll/fsm"
@@ -204,13 +205,19 @@ func (b *Blobs) copyTo(ctx context.Context, node fsm.NodeID, ids []fsm.BlobID) e
 		return nil
 	}
 	lacking, err := b.lacking(ctx, node, ids)
-	for _, id := range lacking {
-		if err == nil {
-			err = b.uploadOnce(ctx, node, id)
-		}
+	if err != nil {
+		return err
 	}
-	return err
+	uploads, ctx := errgroup.WithContext(ctx)
+	uploads.SetLimit(maxTransfers)
+	for _, id := range lacking {
+		uploads.Go(func() error { return b.uploadOnce(ctx, node, id) })
+	}
+	return uploads.Wait()
 }
+
+// maxTransfers is how many blobs one caller copies at once, so that round trips and syncs overlap.
+const maxTransfers = 8
 
 func (b *Blobs) serve() {
 	serve(b.store, keysPath, func(ctx context.Context, _ []byte) ([]KeyUse, error) { return b.keyUse(ctx) })

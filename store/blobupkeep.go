@@ -4,7 +4,10 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync/atomic"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/atoll/atoll/fsm"
 	"github.com/atoll/atoll/internal/workqueue"
@@ -50,15 +53,31 @@ func (b *Blobs) pull(ctx context.Context, seq uint64) (_ uint64, unreachable int
 		if err := b.store.View(func(v *fsm.View) { refs = v.BlobsAfter(seq, 256) }); err != nil || len(refs) == 0 {
 			return seq, unreachable, err
 		}
-		for _, ref := range refs {
-			if !b.local.Has(ref.ID) {
-				err := b.fetchIfReferredTo(ctx, ref.ID)
-				if b.unfetched.set(ref.ID, err != nil); errors.Is(err, blob.ErrNotFound) {
-					b.store.quiet.Warn("a blob is lost", "error", err)
-					unreachable += rank(errors.Is(err, ErrUnavailable))
-				} else if err != nil {
-					return seq, unreachable, err
+		failures := make([]error, len(refs))
+		var fetches errgroup.Group
+		var failed atomic.Bool
+		fetches.SetLimit(maxTransfers)
+		for i, ref := range refs {
+			if failed.Load() {
+				refs = refs[:i]
+				break
+			}
+			fetches.Go(func() error {
+				if !b.local.Has(ref.ID) {
+					failures[i] = b.fetchIfReferredTo(ctx, ref.ID)
+					b.unfetched.set(ref.ID, failures[i] != nil)
+					failed.CompareAndSwap(false, failures[i] != nil && !errors.Is(failures[i], blob.ErrNotFound))
 				}
+				return nil
+			})
+		}
+		_ = fetches.Wait() // each has its place in failures
+		for i, ref := range refs {
+			if err := failures[i]; errors.Is(err, blob.ErrNotFound) {
+				b.store.quiet.Warn("a blob is lost", "error", err)
+				unreachable += rank(errors.Is(err, ErrUnavailable))
+			} else if err != nil {
+				return seq, unreachable, err
 			}
 			seq = ref.Seq
 		}
