@@ -99,6 +99,9 @@ func runToWire(r fsm.Run) wire.Run {
 		Cause:     string(r.Reason.Cause), Detail: r.Reason.Text, Note: r.Note, Created: r.Created, Started: r.Started, Finished: r.Finished,
 		Reason: reasonText(r.Reason, r.Pull), Stopping: r.Stop && !r.State.Ended(), HasChanges: r.Output.Details != "",
 	}
+	if r.Kept != nil {
+		out.KeptFrom = id(r.Kept.Run)
+	}
 	if r.State == fsm.RunSucceeded && (r.Kind == fsm.RunPlan || r.Kind == fsm.RunApply) {
 		out.Summary = new(wire.Summary(r.Output.Summary))
 	}

@@ -64,14 +64,15 @@ func (h History) Try(id PullID, r Request) (Job, []Run) {
 	w.post(id)
 	w.send(id, "")
 	w.lastComment++
-	w.deliver(Event{Kind: EventComment, Pull: id, User: "sam", Comment: w.lastComment, Written: w.now.Add(2e9), Request: r})
+	comment := w.lastComment
+	w.deliver(Event{Kind: EventComment, Pull: id, User: "sam", Comment: comment, Written: w.now.Add(2e9), Request: r})
 	w.admit(id, Reason{})
 	w.run(fmt.Sprint("work ", id.Number))
 	var job Job
 	var runs []Run
 	check(w.t, w.machine.Read(func(v *View) {
 		for _, other := range v.Jobs(Page{Scope: Scope(id), Limit: 10, Reverse: true}).Items {
-			if other.Comment == w.lastComment && other.Trigger == EventComment {
+			if other.Comment == comment && other.Trigger == EventComment {
 				job, runs = other, v.RunsOf(other.ID)
 			}
 		}

@@ -228,6 +228,7 @@ func (o *oracle) judge(s step) error {
 		return errors.Join(v...)
 	}
 	o.follow(&v, s, c.Op)
+	o.followKept(&v, s, c.Op)
 	o.greenMeansDone(&v, s, c.Op)
 	o.oneHolder(&v, s)
 	o.guardsCoverApplies(&v, s.after)
@@ -238,6 +239,23 @@ func (o *oracle) judge(s step) error {
 	s.after.recount(&v)
 	s.wakesWatchers(&v)
 	return errors.Join(v...)
+}
+
+// followKept takes a kept plan for a new one, which has yet to be shown. Only an unused plan that the runner has named may be kept.
+func (o *oracle) followKept(v *violations, s step, op Op) {
+	for _, run := range s.after.runList {
+		if run.Kept == nil || o.plans[run.ID] != nil {
+			continue
+		}
+		finish, _ := op.(Finish)
+		target, _ := find(finish.Outcome.Targets, func(t Target) bool { return t.Project == run.Project })
+		former := cmp.Or(o.plans[target.Keep], &planFacts{used: true})
+		v.unless(!former.used && !former.maybeApplied, "Apply what was reviewed: run %d keeps plan %d, which may have been used", run.ID, target.Keep)
+		former.used, o.plans[run.ID] = true, &planFacts{version: o.versions[run.Pull], partial: former.partial}
+		if summary := run.Output.Summary; summary.NoChanges && !summary.Partial && !run.Stale {
+			o.settled[settlement{run.Pull, run.Project, s.after.jobs[run.Job].State.Head}] = true
+		}
+	}
 }
 
 // greenMeansDone checks each apply status that turns green, and each merge that is asked for.

@@ -33,6 +33,8 @@ type Target struct {
 	Behind bool `json:"behind,omitempty"`
 	// Refusal is set if the command may not run on it.
 	Refusal Reason `json:"refusal,omitzero"`
+	// Keep is the run of the workspace's former plan, if that would come out the same.
+	Keep RunID `json:"keep,omitempty" format:"2"`
 }
 
 // createRuns acts on the outcome of a job's discovery run: it stores the job's

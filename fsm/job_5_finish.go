@@ -39,7 +39,7 @@ type HookResult struct {
 
 // Blobs lists the blobs that a majority of the nodes must have before the outcome is proposed.
 func (o Outcome) Blobs() []BlobID {
-	ids := slices.Concat(o.Output.blobs(), o.Artifact.Bundle.Blobs(), o.Config.Inputs.blobs())
+	ids := slices.Concat(o.Output.blobs(), o.Artifact.Bundle.Blobs(), o.Config.Inputs.blobs(), []BlobID{o.Artifact.Reads})
 	for _, f := range o.StateFiles {
 		ids = append(ids, f.Blob)
 	}

@@ -120,8 +120,11 @@ func (tx *txn) refreshGroups() {
 	var repos []Repo
 	touched := map[PullID]bool{}
 	for _, c := range tx.changes {
-		if touched[c.Pull] = true; c.Pull.Number > 0 && !slices.Contains(repos, c.Pull.Repo) {
-			repos = append(repos, c.Pull.Repo)
+		tx.touched = append(tx.touched, c.Pull)
+	}
+	for _, id := range tx.touched {
+		if touched[id] = true; id.Number > 0 && !slices.Contains(repos, id.Repo) {
+			repos = append(repos, id.Repo)
 		}
 	}
 	for _, repo := range repos {

@@ -14,23 +14,14 @@ func TestMergeGroupFollowsItsPullRequestsThroughAnyHistory(t *testing.T) {
 	for seed := range uint64(4) {
 		w := newWorld(t)
 		w.unchecked = true
-		g := generator{rand.New(rand.NewPCG(seed, 0)), w, seed%2 == 1}
-		w.run("pause admit post send tasks")
-		for step := range 150 {
-			if w.run(g.next()); step%10 == 0 {
-				id, ahead := PullID{testRepo, 1 + g.Int64N(3)}, PullID{testRepo, 1 + g.Int64N(3)}
-				if step%30 == 0 { // few histories get this far by themselves
-					id.Number = int64(4 + step)
-					ahead = pick(g, id, id, ahead)
-					script := fmt.Sprintf("open %d dirs=own%[1]d; %s; work %[1]d", id.Number, planAndAskToApply(id.Number))
-					for line := range strings.SplitSeq(script, "; ") {
-						w.run(line)
-					}
-				}
+		g, d := generator{rand.New(rand.NewPCG(seed, 0)), w, false}, newDeployment(w, false)
+		for step := range 200 {
+			if w.run(d.next(g, &strings.Builder{})); step%4 == 0 {
+				recent := func() PullID { return PullID{testRepo, int64(max(len(d.branches)-g.IntN(2), 1))} }
+				id, ahead := recent(), recent()
 				place := &QueuePlace{Group: Commit(fmt.Sprint("group", step)), Ahead: []PullHead{{ahead.Number, w.pull(ahead).Head}}}
-				w.pull(id).queue = pick(g, place, place, nil)
+				w.pull(id).queue = pick(g, place, place, place, nil)
 				w.run(fmt.Sprint("sync ", id.Number))
-				w.admit(id, Reason{})
 			}
 			for _, q := range read(w, func(v *View) []QueuedPull { return queuedPulls.list(v, nil) }) {
 				s := read(w, func(v *View) Status {
@@ -40,7 +31,7 @@ func TestMergeGroupFollowsItsPullRequestsThroughAnyHistory(t *testing.T) {
 				unapplied := func(ws Workspace) bool {
 					pull := read(w, func(v *View) Pull { pull, _ := v.Pull(ws.Pull); return pull })
 					inGroup := ws.Pull == q.ID || ws.Pull.Number == q.Ahead[0].Number
-					return inGroup && ws.isFor(pull.State) && ws.State != WorkspaceApplied && !ws.Partial && !ws.Destroy
+					return inGroup && !pull.State.Merged && ws.isFor(pull.State) && ws.State != WorkspaceApplied && (ws.Plan == nil || !ws.Plan.NoChanges)
 				}
 				if seen[s.State]++; s.State == StatusSuccess && slices.ContainsFunc(w.state.workspaces, unapplied) {
 					t.Fatalf("seed %d, step %d: the group of %s is green with a project unapplied", seed, step, q.ID)

@@ -84,6 +84,7 @@ func (v *View) Outlook(id PullID) Outlook {
 
 // job is that of a comment which is later than all others.
 func (o Outlook) job(r Request) Job {
+	r.Refusal = Reason{} // it may be that of a command which is to be repeated
 	return Job{Pull: o.Pull.ID, About: o.Pull.About, State: o.Pull.State, Request: r, Comment: math.MaxInt64, Written: time.Unix(1<<40, 0)}
 }
 

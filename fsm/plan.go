@@ -91,6 +91,9 @@ func (tx *txn) planTarget(job Job, t Target) (why Reason) {
 		ws.State, ws.Run = WorkspacePlanning, tx.addRun(job, t, 0).ID
 	}
 	tx.putWorkspace(ws)
+	if !why.IsSet() && old.Former != nil && old.Former.Run == t.Keep {
+		tx.carryOver(job, ws, *old.Former)
+	}
 	return why
 }
 

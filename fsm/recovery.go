@@ -75,8 +75,8 @@ func (tx *txn) markPlansMaybeApplied(lost []BlobID) {
 		isLost[id] = id != ""
 	}
 	for _, ws := range workspaces.list(&tx.View, nil) {
-		if ws.Reviewed != nil {
-			ws.Reviewed = nil
+		if ws.Reviewed != nil || ws.Former != nil {
+			ws.Reviewed, ws.Former = nil, nil
 			tx.putWorkspace(ws)
 		}
 		if ws.Plan == nil {

@@ -74,6 +74,8 @@ type Run struct {
 	Behind bool `json:"behind,omitempty"`
 	// Plan is the run whose plan an apply uses.
 	Plan RunID `json:"plan,omitempty"`
+	// Kept is set on a plan that was not executed, because an earlier one would come out the same.
+	Kept *Origin `json:"kept,omitempty"`
 
 	Node     NodeID `json:"node,omitempty"`
 	NodeName string `json:"node_name,omitempty"`
@@ -143,6 +145,8 @@ type Output struct {
 	Destroyed []Destroyed `json:"destroyed,omitempty" format:"2"`
 	// Changes lists all of a plan's changes, without their values. A plan whose summary is unknown has none.
 	Changes BlobID `json:"changes,omitempty" format:"2"`
+	// Pattern is equal for plans that make the same changes, each in its own directory. It must not be shown.
+	Pattern string `json:"pattern,omitempty" format:"2"`
 	// Details has the same changes for a reviewer, with their attributes. Sensitive values are not in it.
 	Details BlobID `json:"details,omitempty" format:"2"`
 	// NewState is set on the first plan of a project whose state the cluster is going to keep.

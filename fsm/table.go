@@ -71,6 +71,8 @@ type txn struct {
 	// deadlockChecked has the pairs that this command has checked for a deadlock, so that none
 	// is checked twice.
 	deadlockChecked map[[2]PullID]bool
+	// touched are the pull requests whose workspaces the command has changed.
+	touched []PullID
 }
 
 // write sets a key, or deletes it if value is nil.

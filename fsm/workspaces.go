@@ -1,6 +1,7 @@
 package fsm
 
 import (
+	"cmp"
 	"slices"
 	"time"
 )
@@ -52,6 +53,8 @@ type Workspace struct {
 	Awaits Project `json:"awaits,omitzero"`
 	// Reviewed is set while its plan is to be made again.
 	Reviewed *Review `json:"reviewed,omitempty"`
+	// Former is the plan that a push has ended, while it may yet be carried over.
+	Former *Plan `json:"former,omitempty"`
 }
 
 // Plan is a plan that can be applied.
@@ -104,6 +107,8 @@ type Artifact struct {
 	Tool Tool   `json:"tool"`
 	// States are those of the cluster's Terraform states that the plan would change, as it found them.
 	States []StateRef `json:"states,omitempty" format:"2"`
+	// Reads lists what the plan has used of its checkout. Only a plan that has it can outlast a push.
+	Reads BlobID `json:"reads,omitempty" format:"2"`
 }
 
 // Site is what two nodes must share for one to apply the other's plans.
@@ -180,8 +185,8 @@ func (w Workspace) done() bool {
 }
 
 func (w Workspace) blobs() (ids []BlobID) {
-	if w.Plan != nil {
-		ids = slices.Concat(w.Plan.Bundle.Blobs(), w.Plan.Inputs.blobs(), []BlobID{w.Plan.Changes})
+	if p := cmp.Or(w.Plan, w.Former); p != nil {
+		ids = slices.Concat(p.Bundle.Blobs(), p.Inputs.blobs(), []BlobID{p.Changes, p.Reads})
 	}
 	if w.Reviewed != nil {
 		ids = append(ids, w.Reviewed.Changes)
@@ -194,7 +199,10 @@ func (tx *txn) putWorkspace(w Workspace) {
 	if w.State != WorkspacePlanned {
 		w.Plan = nil
 	}
-	w.Updated = tx.now
+	if w.State != WorkspaceOutdated {
+		w.Former = nil
+	}
+	w.Updated, tx.touched = tx.now, append(tx.touched, w.Pull)
 	old, _ := tx.Workspace(w.Pull, w.Project)
 	tx.refer(w.blobs(), 1)
 	tx.refer(old.blobs(), -1)
@@ -202,20 +210,24 @@ func (tx *txn) putWorkspace(w Workspace) {
 }
 
 func (tx *txn) deleteWorkspace(w Workspace) {
+	tx.touched = append(tx.touched, w.Pull)
 	tx.refer(w.blobs(), -1)
 	workspaces.delete(tx, pullKey(w.Pull).project(w.Project))
 }
 
-// invalidatePlans makes a pull request's plans, made or to come, unusable for good.
+// invalidatePlans makes a pull request's plans, made or to come, unusable.
 // The workspaces stay, so that an apply can be told why.
 func (tx *txn) invalidatePlans(id PullID) {
+	pull, _ := tx.Pull(id)
 	for _, ws := range tx.WorkspacesOf(id) {
 		switch ws.State {
 		case WorkspaceWaiting, WorkspaceBehind, WorkspacePlanning, WorkspacePlanned, WorkspaceAwaiting:
-			if pull, _ := tx.Pull(id); pull.Merge == nil || pull.About == SubjectMerged { // only the merge itself keeps a review
+			if pull.Merge == nil || pull.About == SubjectMerged { // only the merge itself keeps a review
 				ws.Reviewed = nil
 			}
-			ws.State = WorkspaceOutdated
+			if ws.State = WorkspaceOutdated; pull.State.Open && ws.Plan.canBeCarriedOver() {
+				ws.Former = ws.Plan
+			}
 			tx.putWorkspace(ws)
 		}
 	}

@@ -238,6 +238,9 @@ func (w *world) outcome(run Run) Outcome {
 	if run.Kind == RunPlan || len(job.Config.PostHooks) > 0 && run.Kind != RunPostHooks {
 		o.Artifact.Bundle = Bundle{BlobID(fmt.Sprint("plan", run.ID)), []BlobID{"provider"}}
 	}
+	if run.Kind == RunPlan && p.config.has("keep") {
+		o.Artifact.Reads = "reads"
+	}
 	o.Output.Summary.Partial = run.Kind == RunPlan && slices.Contains(job.Args, "-target")
 	switch {
 	case run.Kind == RunPlan && run.HasPolicies:
@@ -253,6 +256,12 @@ func (w *world) outcome(run Run) Outcome {
 		o.State, o.Error = RunFailed, "broken config"
 	case run.Kind == RunDiscover:
 		o.Targets, o.Config = p.discover(job)
+		for i, t := range o.Targets {
+			ws, _ := find(w.state.workspaces, func(ws Workspace) bool { return ws.Pull == job.Pull && ws.Project == t.Project })
+			if ws.Former != nil && job.Trigger == EventPullChanged {
+				o.Targets[i].Keep = ws.Former.Run
+			}
+		}
 		if job.Pull.OnForge() {
 			o.Impact = p.impact(job, read(w, func(v *View) []Affected { return v.AffectedBy(job.Pull) }))
 		}

@@ -100,6 +100,8 @@ type Run struct {
 	Project
 	// Attempt counts the times that the run was started.
 	Attempt int `json:"attempt"`
+	// KeptFrom is set on a plan that was not executed, because a push changed nothing that this earlier run had read.
+	KeptFrom string `json:"kept_from,omitempty"`
 	// InDoubt is set while an interrupted apply may still be running.
 	InDoubt bool `json:"in_doubt"`
 	// Cause and Detail say why a run did not succeed.

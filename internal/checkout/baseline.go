@@ -8,6 +8,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/atoll/atoll/fsm"
 	"github.com/atoll/atoll/internal/disk"
 )
 
@@ -17,6 +18,8 @@ const baselineFormat = 1
 // names that are not UTF-8.
 type baseline struct {
 	Format int
+	// Commit is set by recordPristine.
+	Commit fsm.Commit
 	Root   stamp
 	Files  map[string]stamp
 	// States has the content of state files, since Terraform rewrites them
@@ -25,18 +28,36 @@ type baseline struct {
 	// Git has the stamps of the files in .git.
 	Git    map[string]stamp
 	Clones []*clone
-	// ForFormat1 is set by MarkForFormat1.
-	ForFormat1 bool
+	// ForFormat1 is set by MarkForFormat1, and Packs by the others.
+	ForFormat1, Packs bool
 }
 
 // Mark records the baseline with which Capture and StoreStateFiles compare the
 // checkout. It is kept on disk, and so outlives this process.
-func (c *Checkout) Mark() error { return c.markRun(false) }
+func (c *Checkout) Mark() error { return c.markRun(baseline{Packs: true}) }
 
-func (c *Checkout) markRun(forFormat1 bool) error {
+// MarkPopulated is a quicker Mark, for a checkout to which nothing has been written since Populate.
+func (c *Checkout) MarkPopulated() error {
+	if c.pristine == nil {
+		return c.Mark()
+	}
+	base := *c.pristine
+	stamps, err := c.markGit()
+	if base.Git, base.Clones, base.Packs, c.pristine = stamps, c.clones, true, nil; err == nil {
+		err = c.saveBaseline(c.dir.baselinePath(), base)
+	}
+	if err != nil {
+		return fmt.Errorf("mark %s: %w", c.Path(), err)
+	}
+	return nil
+}
+
+func (c *Checkout) markRun(base baseline) error {
+	c.pristine = nil
 	stamps, err := c.markGit()
 	if err == nil {
-		_, err = c.mark(c.dir.baselinePath(), baseline{Git: stamps, Clones: c.clones, ForFormat1: forFormat1})
+		base.Git, base.Clones = stamps, c.clones
+		_, err = c.mark(c.dir.baselinePath(), base)
 	}
 	if err != nil {
 		return fmt.Errorf("mark %s: %w", c.Path(), err)
@@ -48,14 +69,8 @@ func (c *Checkout) markRun(forFormat1 bool) error {
 func (c *Checkout) mark(path string, base baseline) (baseline, error) {
 	base.Format, base.Files, base.States = baselineFormat, map[string]stamp{}, map[string]checksum{}
 	base.Root, _ = stampOf(c.Path()) // the walk returns any error
-	var newest int64
-	for _, st := range base.Git {
-		newest = max(newest, st.Ctime)
-	}
 	err := c.walk(context.Background(), func(f file) (err error) {
-		base.Files[f.name] = f.stamp
-		newest = max(newest, f.Ctime)
-		if f.isState() {
+		if base.Files[f.name] = f.stamp; f.isState() {
 			base.States[f.name], err = f.checksum()
 		}
 		return err
@@ -63,19 +78,27 @@ func (c *Checkout) mark(path string, base baseline) (baseline, error) {
 	if err != nil {
 		return base, err
 	}
+	return base, c.saveBaseline(path, base)
+}
+
+func (c *Checkout) saveBaseline(path string, base baseline) error {
 	var data bytes.Buffer
-	if err := gob.NewEncoder(&data).Encode(base); err != nil {
-		return base, err
-	}
-	if c.dir.protected() {
+	err := gob.NewEncoder(&data).Encode(base)
+	if err == nil && c.dir.protected() {
 		err = disk.WriteFile(path, data.Bytes())
-	} else {
+	} else if err == nil {
 		err = os.WriteFile(path, data.Bytes(), 0o600) // Protect syncs it
 	}
 	if err != nil {
-		return base, err
+		return err
 	}
-	return base, awaitTick(path, newest)
+	var newest int64
+	for _, stamps := range []map[string]stamp{base.Git, base.Files} {
+		for _, st := range stamps {
+			newest = max(newest, st.Ctime)
+		}
+	}
+	return awaitTick(path, newest)
 }
 
 // awaitTick waits until the file system's clock has moved past ctime. It reads

@@ -140,7 +140,7 @@ func TestBundleHoldsOnlyWhatChanged(t *testing.T) {
 	manifest, err := blobs.Open(t.Context(), b.Manifest)
 	check(t, err)
 	var names []string
-	check(t, readManifest(manifest, func(c change, _ io.Reader) error {
+	check(t, readManifest(manifest, nil, func(c change, _ io.Reader) error {
 		names = append(names, c.name)
 		return nil
 	}))

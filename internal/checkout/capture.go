@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"path"
 	"slices"
 
 	"golang.org/x/sync/errgroup"
@@ -48,19 +49,34 @@ func (c *Checkout) capture(ctx context.Context, blobs Blobs) (fsm.Bundle, error)
 	// A dry run refuses a bundle that is too large before any of it is stored.
 	var spent budget
 	spend := func(ch change, _ file) error { return spent.spend(ch) }
-	gone, err := c.compare(ctx, base, spend)
+	// changed has the directories above each change too, and sizes is for choosePackRoots.
+	changed, sizes := map[string]bool{}, map[string]int64{}
+	gone, err := c.compare(ctx, base, nil, func(ch change, f file) error {
+		for name := ch.name; name != "." && !changed[name]; name = path.Dir(name) {
+			changed[name], sizes[path.Dir(name)] = true, sizes[path.Dir(name)]
+		}
+		if ch.size < partSize {
+			sizes[path.Dir(ch.name)] += ch.size
+		}
+		return spend(ch, f)
+	})
 	for _, name := range slices.Concat(gone, goneInGit) {
 		err = cmp.Or(err, spent.spend(change{kind: remove, name: name}))
 	}
 	if err = cmp.Or(err, emitAll(inGit, spend)); err != nil {
 		return fsm.Bundle{}, err
 	}
-	sections := []changes{{gone, func(emit func(change, file) error) error {
-		_, err := c.compare(ctx, base, emit)
+	packs := &packer{tempDir: c.dir.dir(), blobs: blobs}
+	defer packs.close()
+	if base.Packs {
+		packs.roots = choosePackRoots(sizes)
+	}
+	sections := []changes{{gone, packs, func(emit func(change, file) error) error {
+		_, err := c.compare(ctx, base, changed, emit)
 		return err
 	}}}
 	if len(inGit)+len(goneInGit) > 0 {
-		sections = append(sections, changes{goneInGit, func(emit func(change, file) error) error { return emitAll(inGit, emit) }})
+		sections = append(sections, changes{goneInGit, &packer{}, func(emit func(change, file) error) error { return emitAll(inGit, emit) }})
 	}
 
 	var (
@@ -84,8 +100,9 @@ func (c *Checkout) capture(ctx context.Context, blobs Blobs) (fsm.Bundle, error)
 
 // changes is what goes into one archive of a manifest.
 type changes struct {
-	gone []string
-	each func(emit func(change, file) error) error
+	gone  []string
+	packs *packer
+	each  func(emit func(change, file) error) error
 }
 
 func emitAll(files []file, emit func(change, file) error) error {
@@ -108,7 +125,11 @@ func writeManifest(ctx context.Context, w io.Writer, sections []changes, blobs B
 	for i, s := range sections {
 		archive := tar.NewWriter(buffer)
 		if i == 0 {
-			if err := archive.WriteHeader(formatHeader(manifestFormat)); err != nil {
+			format := 1
+			if slices.Contains(slices.Collect(maps.Values(s.packs.roots)), true) {
+				format = manifestFormat
+			}
+			if err := archive.WriteHeader(formatHeader(format)); err != nil {
 				return nil, err
 			}
 		}
@@ -127,18 +148,36 @@ func (s changes) write(ctx context.Context, archive *tar.Writer, blobs Blobs, pa
 			return err
 		}
 	}
-	err := s.each(func(ch change, f file) (err error) {
-		if ch.size >= partSize {
-			if ch.part, err = f.store(ctx, blobs); err != nil {
-				return err
-			}
-			parts[ch.part] = true
+	storePacksOutside := func(name string) error {
+		entries, err := s.packs.storeOutside(ctx, name)
+		for _, entry := range entries {
+			parts[entry.part], err = true, cmp.Or(err, archive.WriteHeader(entry.header()))
 		}
-		if err := archive.WriteHeader(ch.header()); err != nil || ch.kind != putFile || ch.part != "" {
+		return err
+	}
+	err := s.each(func(ch change, f file) error {
+		to, dir := archive, s.packs.roots.of(ch.name)
+		err := storePacksOutside(ch.name)
+		switch {
+		case err != nil:
+		case ch.size >= partSize:
+			ch.part, err = f.store(ctx, blobs)
+			parts[ch.part] = true
+		case dir != "" && ch.name != dir+"/"+gitDirName: // a pack's names are checked like the manifest's
+			ch.name = ch.name[len(dir)+1:]
+			to, err = s.packs.archiveFor(dir)
+		}
+		if err == nil {
+			err = to.WriteHeader(ch.header())
+		}
+		if err != nil || ch.kind != putFile || ch.part != "" {
 			return err
 		}
-		return f.read(func() error { return f.copyTo(archive) })
+		return f.read(func() error { return f.copyTo(to) })
 	})
+	if err == nil {
+		err = storePacksOutside("")
+	}
 	if err != nil {
 		return err
 	}

@@ -25,6 +25,8 @@ type Checkout struct {
 	clones []*clone
 	// leaveMirrors release the mirrors whose objects the checkout borrows.
 	leaveMirrors []func()
+	// pristine is set from Populate to Mark, if it still describes the whole work tree.
+	pristine *baseline
 	// box is set by Confine.
 	box *sandbox.Box
 }
@@ -70,6 +72,9 @@ func (c *Checkout) Populate(ctx context.Context, m *Mirrors, src Source) error {
 		// the files that a run left.
 		err = filler{c, m, src}.fill(ctx, cl, from)
 	}
+	if len(c.clones) > 1 || len(cl.LFS) > 0 {
+		c.pristine = nil
+	}
 	if err != nil {
 		return fmt.Errorf("check out %s: %w", src.Pull, err)
 	}
@@ -85,16 +90,17 @@ func (c *Checkout) borrow(m *Mirrors, name string) *mirror {
 
 func (c *Checkout) checkOut(ctx context.Context, cl *clone, r *mirror, src Source) error {
 	c.repo = fsm.Repo{}
-	if before, ok := c.adoptPooled(ctx, src.Pull.Repo); ok && c.update(ctx, cl, r, src) == nil && c.recordPristine(src.Pull.Repo, &before) == nil {
+	if before, ok := c.adoptPooled(ctx, src.Pull.Repo); ok && c.update(ctx, cl, r, src, before.Commit) == nil && c.recordPristine(src, &before) == nil {
 		return nil
 	}
+	c.pristine = nil
 	if err := disk.RemoveAll(c.Path()); err != nil {
 		return err
 	}
-	if err := c.update(ctx, cl, r, src); err != nil {
+	if err := c.update(ctx, cl, r, src, ""); err != nil {
 		return err
 	}
-	return c.recordPristine(src.Pull.Repo, nil)
+	return c.recordPristine(src, nil)
 }
 
 // Protect records, durably, that an apply is about to run here and may leave

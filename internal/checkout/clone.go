@@ -46,8 +46,8 @@ func (c *Checkout) git(cl *clone) git {
 const noCredential = `!f() { test "$1" != get || echo 'Atoll gives its credential to git in hooks and steps only with --write-git-creds.' >&2; }; f`
 
 // update changes a clone's work tree to src's commit, starting from git's index
-// if there is one.
-func (c *Checkout) update(ctx context.Context, cl *clone, r *mirror, src Source) error {
+// if there is one. has is the commit whose files it is known to have, if any.
+func (c *Checkout) update(ctx context.Context, cl *clone, r *mirror, src Source, has fsm.Commit) error {
 	refs, err := r.forgeRefs(ctx, src)
 	if err != nil {
 		return err
@@ -79,7 +79,7 @@ func (c *Checkout) update(ctx context.Context, cl *clone, r *mirror, src Source)
 	}
 	g := c.git(cl)
 	files["HEAD"], files["packed-refs"], files["config"] = head+"\n", packed.String(), config
-	if err := writeGitDir(g.dir, files); err != nil {
+	if err := writeGitDir(g.dir, files); err != nil || has == src.commit() {
 		return err
 	}
 	_, err = g.run(ctx, "read-tree", "--reset", "-u", "HEAD")

@@ -186,7 +186,7 @@ func carried(t *testing.T, blobs *memBlobs, b fsm.Bundle) (all, inFormat1 []stri
 			return nil
 		}
 	}
-	check(t, readManifest(bytes.NewReader(blobs.get(b.Manifest)), list(&all)))
+	check(t, readManifest(bytes.NewReader(blobs.get(b.Manifest)), nil, list(&all)))
 	first := tar.NewReader(bytes.NewReader(blobs.get(b.Manifest)))
 	check(t, errors.Join(readFormat(first), readChanges(first, false, new(budget), list(&inFormat1))))
 	return all, inFormat1
@@ -267,7 +267,7 @@ func TestBundleForFormat1HasSubmodulesAndLFS(t *testing.T) {
 	s, blobs := newSite(t), new(memBlobs)
 	src := s.nested()
 	c := onNewNode(t, src, blobs)
-	check(t, c.MarkForFormat1())
+	check(t, c.MarkForFormat1(true))
 	script(t, c, "git config a.b c")
 	b := capture(t, c, blobs)
 	_, got := carried(t, blobs, b)

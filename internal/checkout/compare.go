@@ -3,7 +3,6 @@ package checkout
 import (
 	"context"
 	"io/fs"
-	"maps"
 	"os"
 	"path"
 	"path/filepath"
@@ -12,8 +11,8 @@ import (
 )
 
 // compare emits what is new or changed since the baseline, up to emit's first
-// error, and returns the names that are gone.
-func (c *Checkout) compare(ctx context.Context, base baseline, emit func(change, file) error) (gone []string, err error) {
+// error, and returns the names that are gone. If only is set, it looks at no other names, and returns none.
+func (c *Checkout) compare(ctx context.Context, base baseline, only map[string]bool, emit func(change, file) error) (gone []string, err error) {
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 
@@ -33,6 +32,9 @@ func (c *Checkout) compare(ctx context.Context, base baseline, emit func(change,
 		return err
 	}
 	err = c.walk(ctx, func(f file) error {
+		if only != nil && !only[f.name] {
+			return fs.SkipDir
+		}
 		if provider, ok := c.installedProvider(f); ok && base.Files[f.name] != f.stamp {
 			return walkProvider(ctx, provider, put)
 		}
@@ -41,7 +43,7 @@ func (c *Checkout) compare(ctx context.Context, base baseline, emit func(change,
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}
-	if err != nil {
+	if err != nil || only != nil {
 		return nil, err
 	}
 	return goneFrom(base.Files, isDir), nil
@@ -49,13 +51,14 @@ func (c *Checkout) compare(ctx context.Context, base baseline, emit func(change,
 
 // goneFrom returns the names in before that isDir has no key for.
 func goneFrom(before map[string]stamp, isDir map[string]bool) (gone []string) {
-	for _, name := range slices.Sorted(maps.Keys(before)) {
+	for name := range before {
 		// The contents of a removed or replaced directory need no entries of
 		// their own.
 		if _, ok := isDir[name]; !ok && isDir[path.Dir(name)] {
 			gone = append(gone, name)
 		}
 	}
+	slices.Sort(gone)
 	return gone
 }
 

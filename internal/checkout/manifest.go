@@ -21,12 +21,16 @@ import (
 //
 // A second archive may follow, with the changes in .git. It needs no new format:
 // builds that do not know it skip whatever follows the first archive.
+//
+// Format 2 adds entries with the record paxPack, each of which stands for the changes in a
+// pack, below the entry's directory. A manifest without any is written in format 1.
 const (
-	manifestFormat = 1
+	manifestFormat = 2
 
 	paxFormat = "ATOLL.format"
 	paxDelete = "ATOLL.delete"
 	paxPart   = "ATOLL.part"
+	paxPack   = "ATOLL.pack"
 	paxSize   = "ATOLL.size"
 
 	partSize      = 1 << 20
@@ -44,6 +48,7 @@ const (
 	putFile changeKind = iota
 	putDir
 	putLink
+	putPack
 	remove
 )
 
@@ -53,7 +58,7 @@ type change struct {
 	name   string
 	perm   fs.FileMode
 	size   int64      // of a file
-	part   fsm.BlobID // of a file whose content is not inline
+	part   fsm.BlobID // of a pack, or of a file whose content is not inline
 	target string     // of a link
 }
 
@@ -85,6 +90,8 @@ func (c change) header() *tar.Header {
 		h.Typeflag, h.Linkname = tar.TypeSymlink, c.target
 	case c.kind == remove:
 		h.PAXRecords = map[string]string{paxDelete: "1"}
+	case c.kind == putPack:
+		h.PAXRecords = map[string]string{paxPack: string(c.part)}
 	case c.part != "":
 		h.PAXRecords = map[string]string{paxPart: string(c.part), paxSize: strconv.FormatInt(c.size, 10)}
 	default:
@@ -108,6 +115,10 @@ func parseChange(h *tar.Header, inGit bool) (change, error) {
 		return change{}, fmt.Errorf("unknown type %q", h.Typeflag)
 	case h.PAXRecords[paxDelete] != "":
 		c.kind = remove
+	case h.PAXRecords[paxPack] != "":
+		if c.kind, c.part = putPack, fsm.BlobID(h.PAXRecords[paxPack]); !blobPattern.MatchString(string(c.part)) {
+			return change{}, errors.New("malformed reference to a pack")
+		}
 	case h.PAXRecords[paxPart] != "":
 		size, err := strconv.ParseInt(h.PAXRecords[paxSize], 10, 64)
 		if err != nil || size < 0 || !blobPattern.MatchString(h.PAXRecords[paxPart]) {
@@ -122,20 +133,40 @@ func parseChange(h *tar.Header, inGit bool) (change, error) {
 
 // readManifest calls apply with each change and its inline content. It trusts
 // nothing: apply sees only clean names within the checkout, up to the limit.
-func readManifest(r io.Reader, apply func(change, io.Reader) error) error {
+func readManifest(r io.Reader, open func(fsm.BlobID) (io.ReadCloser, error), apply func(change, io.Reader) error) error {
 	archive := tar.NewReader(r)
 	if err := readFormat(archive); err != nil {
 		return err
 	}
 	var spent budget
-	if err := readChanges(archive, false, &spent, apply); err != nil {
-		return err
+	err := readChanges(archive, false, &spent, func(c change, content io.Reader) error {
+		if c.kind != putPack {
+			return apply(c, content)
+		}
+		pack, err := open(c.part)
+		if err != nil {
+			return err
+		}
+		defer pack.Close()
+		return readPack(pack, c.name, &spent, apply)
+	})
+	if err == nil {
+		err = readChanges(tar.NewReader(r), true, &spent, apply)
 	}
-	if err := readChanges(tar.NewReader(r), true, &spent, apply); err != nil {
-		return err
+	if err == nil { // a corrupt blob returns its error only when it is read to the end
+		_, err = io.Copy(io.Discard, r)
 	}
-	// A corrupt blob returns its error only when it is read to the end.
-	_, err := io.Copy(io.Discard, r)
+	return err
+}
+
+func readPack(r io.Reader, dir string, spent *budget, apply func(change, io.Reader) error) error {
+	err := readChanges(tar.NewReader(r), false, spent, func(c change, content io.Reader) error {
+		c.name = path.Join(dir, c.name)
+		return apply(c, content)
+	})
+	if err == nil {
+		_, err = io.Copy(io.Discard, r)
+	}
 	return err
 }
 

@@ -128,7 +128,7 @@ func FuzzReadManifest(f *testing.F) {
 	))
 	f.Fuzz(func(t *testing.T, manifest []byte) {
 		var total int64
-		_ = readManifest(bytes.NewReader(manifest), func(c change, _ io.Reader) error {
+		_ = readManifest(bytes.NewReader(manifest), nil, func(c change, _ io.Reader) error {
 			path := filepath.Join("/repo", c.name)
 			if total += c.size; c.size < 0 || total < 0 || total > maxBundleSize || c.perm&^0o777 != 0 ||
 				path != "/repo/"+c.name || strings.HasPrefix(path+"/", "/repo/.git/") {

@@ -36,12 +36,18 @@ type pool struct {
 
 type pooledCheckout struct {
 	*Checkout
-	repo    fsm.Repo
-	since   time.Time
-	cleaned chan struct{}
+	repo  fsm.Repo
+	since time.Time
+	// skipCleaning keeps the cleaning from beginning, and cleaned is closed when it has ended or been skipped.
+	skipCleaning context.CancelFunc
+	cleaned      chan struct{}
 }
 
+// cleanAfter spares a busy node a walk: whoever takes a checkout before then cleans it anyway.
+const cleanAfter = 500 * time.Millisecond
+
 func (s *pooledCheckout) discard() {
+	s.skipCleaning()
 	<-s.cleaned
 	_ = s.Release() // Sweep removes anything that is left
 }
@@ -52,22 +58,24 @@ var errAttributes = errors.New("the attributes have changed")
 // checkout, before is the record of its previous commit. It fails if any
 // .gitattributes differs between the two, because git does not rewrite a file
 // when only its attributes change.
-func (c *Checkout) recordPristine(repo fsm.Repo, before *baseline) error {
+func (c *Checkout) recordPristine(src Source, before *baseline) error {
 	index := filepath.Join(c.Path(), gitDirName, "index")
 	info, statErr := os.Stat(index)
 	if before == nil && (statErr != nil || c.area == nil || c.area.pool.limit == 0 || info.Size() < c.area.pool.minIndex) {
 		return nil
 	}
-	now, err := c.mark(c.dir.pristinePath(), baseline{})
-	if err != nil {
-		return err
-	}
-	if before != nil && (now.changesAttributesOf(*before) || before.changesAttributesOf(now)) {
-		return errAttributes
+	if c.pristine = before; before == nil || before.Commit != src.commit() {
+		now, err := c.mark(c.dir.pristinePath(), baseline{Commit: src.commit()})
+		if c.pristine = &now; err != nil {
+			return err
+		}
+		if before != nil && (now.changesAttributesOf(*before) || before.changesAttributesOf(now)) {
+			return errAttributes
+		}
 	}
 	// Through a hard link, this run could write the index from which the next one starts.
 	if statErr == nil && ignoreMissing(os.Remove(c.dir.indexPath())) == nil && copyIndex(index, c.dir.indexPath(), info) == nil {
-		c.repo = repo
+		c.repo = src.Pull.Repo
 	}
 	return nil
 }
@@ -90,7 +98,7 @@ func moveTree(from, to checkoutDir) error {
 
 // returnToPool moves the files of a checkout that is being released into the
 // pool, if they are worth reusing. The files that the run left are removed
-// straight away, in the background.
+// soon, in the background.
 func (c *Checkout) returnToPool() {
 	if c.area == nil || c.repo == (fsm.Repo{}) {
 		return
@@ -100,8 +108,10 @@ func (c *Checkout) returnToPool() {
 	if err != nil {
 		return
 	}
-	s := &pooledCheckout{held, c.repo, time.Now(), make(chan struct{})}
+	waiting, skip := context.WithTimeout(context.Background(), cleanAfter)
+	s := &pooledCheckout{held, c.repo, time.Now(), skip, make(chan struct{})}
 	if moveTree(c.dir, s.dir) != nil {
+		skip()
 		_ = s.Release()
 		return
 	}
@@ -109,7 +119,9 @@ func (c *Checkout) returnToPool() {
 	defer pool.mu.Unlock()
 	pool.cleaning.Go(func() {
 		defer close(s.cleaned)
-		_, _ = s.clean(context.Background()) // its next user tries again
+		if <-waiting.Done(); errors.Is(waiting.Err(), context.DeadlineExceeded) {
+			_, _ = s.clean(context.Background()) // its next user tries again
+		}
 	})
 	if pool.kept = append(pool.kept, s); len(pool.kept) > pool.limit {
 		pool.cleaning.Go(pool.kept[0].discard)
@@ -128,13 +140,13 @@ func (c *Checkout) adoptPooled(ctx context.Context, repo fsm.Repo) (pristine bas
 	if s == nil {
 		return pristine, false
 	}
+	s.skipCleaning()
 	<-s.cleaned
 	err := moveTree(s.dir, c.dir)
 	if s.discard(); err != nil {
 		return pristine, false
 	}
-	// Clean it again, since its files may have changed while it was in the
-	// pool.
+	// Even if it has been cleaned, its files may have changed while it was in the pool.
 	if pristine, err = c.clean(ctx); err != nil {
 		return pristine, false
 	}
@@ -157,9 +169,10 @@ func (p *pool) take(repo fsm.Repo) *pooledCheckout {
 }
 
 // clean removes .git, and every file that has changed since recordPristine. It
-// walks the file system, since git clean skips nested clones.
-func (c *Checkout) clean(ctx context.Context) (baseline, error) {
-	pristine, err := readBaseline(c.dir.pristinePath())
+// walks the file system, since git clean skips nested clones. The record that it returns
+// has its Commit only if all the files of that are still there.
+func (c *Checkout) clean(ctx context.Context) (pristine baseline, err error) {
+	pristine, err = readBaseline(c.dir.pristinePath())
 	if err != nil {
 		return pristine, err
 	}
@@ -167,8 +180,15 @@ func (c *Checkout) clean(ctx context.Context) (baseline, error) {
 		return pristine, errors.Join(err, fs.ErrInvalid)
 	}
 	var failed error
+	intact := 0
+	defer func() {
+		if intact < len(pristine.Files) {
+			pristine.Commit = ""
+		}
+	}()
 	err = c.walkAll(ctx, func(f file) error {
 		if before, ok := pristine.Files[f.name]; ok && before == f.stamp {
+			intact++
 			return nil
 		}
 		failed = errors.Join(failed, disk.RemoveAll(f.path))

@@ -46,11 +46,14 @@ func (c *Checkout) restore(ctx context.Context, blobs Blobs, id fsm.BlobID) erro
 
 	e := editor{root: root, opened: map[string]fs.FileMode{}}
 	restored := map[string]bool{}
-	err = readManifest(manifest, func(ch change, content io.Reader) error {
+	open := func(id fsm.BlobID) (io.ReadCloser, error) { return blobs.Open(ctx, id) }
+	err = readManifest(manifest, open, func(ch change, content io.Reader) error {
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
 		}
-		if ch.part != "" {
+		if ch.kind == putPack {
+			return errors.New("a pack is not allowed here")
+		} else if ch.part != "" {
 			part, err := blobs.Open(ctx, ch.part)
 			if err != nil {
 				return err

@@ -96,7 +96,7 @@ func (f filler) addSubmodule(ctx context.Context, parent *clone, parentFrom upst
 		src := Source{Remote: from.remote, Head: sub.commit, HeadRef: "HEAD", RefsAsOf: f.top.RefsAsOf}
 		r := f.borrow(f.mirrors, from.mirror)
 		cl := newClone(workTree, gitDir, r, src)
-		if err := r.read(ctx, src, func() error { return f.update(ctx, cl, r, src) }); err != nil {
+		if err := r.read(ctx, src, func() error { return f.update(ctx, cl, r, src, "") }); err != nil {
 			failures = append(failures, from.explain(err))
 			continue
 		}

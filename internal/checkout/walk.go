@@ -5,8 +5,7 @@ import (
 	"errors"
 	"io/fs"
 	"os"
-	"path"
-	"path/filepath"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -93,12 +92,12 @@ func (c *Checkout) walkAll(ctx context.Context, visit func(file) error) error {
 func walkBelow(ctx context.Context, dir file, visit func(file) error) error {
 	return dir.read(func() error {
 		entries, err := os.ReadDir(dir.path)
-		errs := []error{err}
+		errs, prefix := []error{err}, strings.TrimPrefix(dir.name+"/", "./")
 		for _, entry := range entries {
 			if ctx.Err() != nil {
 				return context.Cause(ctx)
 			}
-			f := file{name: path.Join(dir.name, entry.Name()), path: filepath.Join(dir.path, entry.Name()), box: dir.box}
+			f := file{name: prefix + entry.Name(), path: dir.path + "/" + entry.Name(), box: dir.box}
 			if f.stamp, err = stampOf(f.path); err != nil {
 				errs = append(errs, ignoreMissing(err))
 				continue

@@ -91,7 +91,7 @@ func (s *Server) merge(branch string, matches func(entry) bool) Rules {
 		m.AllowedWorkflows = orList(e.AllowedWorkflows, m.AllowedWorkflows)
 		m.AllowCustomWorkflows = cmp.Or(e.AllowCustomWorkflows, m.AllowCustomWorkflows)
 		m.Autodiscover, m.Identity = cmp.Or(e.Autodiscover, m.Autodiscover), cmp.Or(e.Identity, m.Identity)
-		m.ApplyOn, m.Drift = cmp.Or(e.ApplyOn, m.ApplyOn), cmp.Or(e.Drift, m.Drift)
+		m.ApplyOn, m.Drift, m.KeepPlans = cmp.Or(e.ApplyOn, m.ApplyOn), cmp.Or(e.Drift, m.Drift), cmp.Or(e.KeepPlans, m.KeepPlans)
 		if m.Pre = append(m.Pre, e.Pre...); r.Served {
 			m.Post = append(m.Post, e.Post...)
 		}
@@ -123,3 +123,8 @@ func (r Rules) ConfigFiles() []string {
 }
 
 func (r Rules) allows(key string) bool { return slices.Contains(r.merged.AllowedOverrides, key) }
+
+// KeepsPlans reports whether a push may keep plans. By default it does, unless their hooks or steps may know the commit.
+func (r Rules) KeepsPlans(mayKnowCommit bool) bool {
+	return orValue(r.merged.KeepPlans, !mayKnowCommit)
+}

@@ -50,6 +50,7 @@ type entry struct {
 	Placement                          Placement
 	Identity                           *Identity `json:",omitempty"`
 	ApplyOn                            *string   `json:",omitempty"`
+	KeepPlans                          *bool     `json:",omitempty"`
 	Drift                              *Drift    `json:",omitempty"`
 	Pre, Post                          []hookRule
 }
@@ -181,6 +182,7 @@ func (s *Server) readEntry(v value) entry {
 		"autodiscover":           toOptional(&e.Autodiscover, readAutodiscover),
 		"identity":               toOptional(&e.Identity, readIdentity),
 		"apply_on":               toOptional(&e.ApplyOn, oneOf(applyOnComment, applyOnMerge)),
+		"keep_plans":             toOptional(&e.KeepPlans, value.boolean),
 		"drift":                  toOptional(&e.Drift, readDrift),
 		"pre_workflow_hooks":     to(&e.Pre, listOf(readHook)),
 		"post_workflow_hooks":    to(&e.Post, listOf(readHook)),

@@ -1,5 +1,10 @@
 package config
 
+import (
+	"slices"
+	"strings"
+)
+
 // The types in this file are stored with plans, so their JSON is a stored
 // format.
 
@@ -105,4 +110,11 @@ type PolicySet struct {
 	PreventSelfApprove bool     `json:"prevent_self_approve,omitempty"`
 	Sticky             bool     `json:"sticky,omitempty"`
 	ItemRegex          string   `json:"item_regex"`
+}
+
+// MayKnowCommit reports whether a plan runs a script, or has an env step that expands their variables.
+func (w Workflow) MayKnowCommit() bool {
+	return slices.ContainsFunc(slices.Concat(w.Plan, w.PolicyCheck), func(s Step) bool {
+		return s.Command.Line != "" || strings.Contains(s.Value, "$")
+	})
 }

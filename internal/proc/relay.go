@@ -42,7 +42,7 @@ func startRelay() (*relay, int, error) {
 	cmd := exec.Command("/bin/sh", "-c", standby)
 	cmd.Stdin, cmd.Stdout, cmd.ExtraFiles = out, os.Stdout, []*os.File{watch}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	if err := cmd.Start(); err != nil {
+	if err := Start(cmd); err != nil {
 		return nil, 0, errors.Join(err, out.Close(), in.Close(), keepalive.Close())
 	}
 	// The buffer is large enough to empty the pipe in one read.

@@ -189,7 +189,7 @@ func (s *Session) Run(cmd *exec.Cmd, grace time.Duration) error {
 		cmd.Stderr = os.Stdout
 	}
 	cmd.ExtraFiles, cmd.SysProcAttr = s.inherit, &syscall.SysProcAttr{Setpgid: true}
-	if err := cmd.Start(); err != nil {
+	if err := Start(cmd); err != nil {
 		return err
 	}
 	s.groups = append(s.groups, cmd.Process.Pid)

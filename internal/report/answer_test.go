@@ -57,7 +57,9 @@ func ended(dir string, state fsm.RunState, why fsm.Reason, output string) result
 
 func done(dir string, s fsm.Summary, output string) result {
 	r := ended(dir, fsm.RunSucceeded, fsm.Reason{}, output)
-	r.Output.Summary = s
+	if r.Output.Summary = s; !s.Unknown {
+		r.Output.Pattern = output
+	}
 	return r
 }
 
@@ -248,8 +250,8 @@ func TestAnswers(t *testing.T) {
 }
 
 func TestAnswerClaimsNoMoreThanItKnows(t *testing.T) {
-	withChanges := func(dir string, list fsm.BlobID) result {
-		return with(done(dir, fsm.Summary{Change: 1}, "Plan: 0 to add, 1 to change, 0 to destroy.\n"), func(r *result) { r.Output.Changes = list })
+	withChanges := func(dir string, pattern string) result {
+		return with(done(dir, fsm.Summary{Change: 1}, "Plan: 0 to add, 1 to change, 0 to destroy.\n"), func(r *result) { r.Output.Pattern = pattern })
 	}
 	text := write(t, job(fsm.VerbPlan, withChanges("a", "x"), withChanges("b", "y"), withChanges("c", "x")), 65536)
 	if !strings.Contains(text, "The same in `c`.") {

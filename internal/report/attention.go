@@ -45,13 +45,14 @@ func byUrgency(results []result) []result {
 // withoutRepeats leaves out each plan whose changes and output are those of an earlier one, which names it among its twins.
 func withoutRepeats(results []result) (distinct []result) {
 	type look struct {
-		changes, shown, policies fsm.BlobID
-		summary                  fsm.Summary
+		pattern         string
+		shown, policies fsm.BlobID
+		summary         fsm.Summary
 	}
 	first := map[look]int{}
 	for _, r := range results {
-		own := look{r.Output.Changes, r.Output.Shown, r.Output.Policies, r.Output.Summary}
-		isPlain := r.Kind == fsm.RunPlan && r.urgency() <= urgencyDestroys && r.State == fsm.RunSucceeded && own.shown != "" && !own.summary.Unknown && !r.unreviewed
+		own := look{r.Output.Pattern, r.Output.Shown, r.Output.Policies, r.Output.Summary}
+		isPlain := r.Kind == fsm.RunPlan && r.urgency() <= urgencyDestroys && r.State == fsm.RunSucceeded && own.shown != "" && own.pattern != "" && !r.unreviewed
 		if i, seen := first[own]; seen && isPlain {
 			distinct[i].twins = append(distinct[i].twins, r.Project)
 			continue

@@ -35,7 +35,7 @@ func (a answer) runs() string {
 	for _, r := range detailed {
 		parts = append(parts, a.warnings(r)...)
 	}
-	parts = append(parts, a.table(results), a.explainSkips(), a.findings(), a.newStateNote())
+	parts = append(parts, a.table(results), a.explainSkips(), a.findings(), a.keptNote(), a.newStateNote())
 	for _, r := range detailed {
 		parts = append(parts, a.details(r))
 	}
@@ -105,7 +105,9 @@ func (a answer) count(test func(result) bool) (n int) {
 // title starts with the same words as in Atlantis, because people filter their mail by them.
 func (a answer) title() string {
 	verb := verbWords[a.job.Verb].title
-	ran := a.count(func(r result) bool { return r.Attempt > 0 || r.Kind == fsm.RunPlan && r.State == fsm.RunFailed })
+	ran := a.count(func(r result) bool {
+		return r.Attempt > 0 || r.Kept != nil || r.Kind == fsm.RunPlan && r.State == fsm.RunFailed
+	})
 	switch n := len(a.results) + len(a.job.Skipped); {
 	case a.late:
 		r := a.results[0]

@@ -85,10 +85,14 @@ func (a *attempt) checkOut(job fsm.Job, l checkoutLayers) (c *checkout.Checkout,
 		for i := 0; i < len(l.bundles) && err == nil; i++ {
 			err = c.Restore(ctx, a.runner.store.Blobs(), l.bundles[i])
 		}
-		if err == nil && a.Kind == fsm.RunPlan && a.runner.store.Format() == 1 {
-			err = c.MarkForFormat1()
-		} else if err == nil {
+		switch {
+		case err != nil:
+		case a.runner.store.Format() == 1:
+			err = c.MarkForFormat1(a.Kind == fsm.RunPlan)
+		case slices.ContainsFunc(l.bundles, func(b fsm.Bundle) bool { return b.Manifest != "" }):
 			err = c.Mark()
+		default:
+			err = c.MarkPopulated()
 		}
 		if err != nil {
 			a.release(c)

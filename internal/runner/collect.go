@@ -67,7 +67,9 @@ func (a *attempt) collectRepeatable(ctx context.Context, co *checkout.Checkout, 
 		err = a.checkPlanStates(ctx, result, &outcome)
 	}
 	if err == nil && a.Kind == fsm.RunPlan && outcome.State == fsm.RunSucceeded && !a.Stage.Background {
-		outcome.Artifact.Bundle, err = co.Capture(ctx, a.runner.store.Blobs())
+		if outcome.Artifact.Bundle, err = co.Capture(ctx, a.runner.store.Blobs()); err == nil {
+			outcome.Artifact.Reads, err = a.storeReads(ctx, result.Reads)
+		}
 	} else if err == nil {
 		a.keepFiles(ctx, co, &outcome)
 	}
@@ -203,6 +205,10 @@ func (a *attempt) outcomeOf(ctx context.Context, result workflow.Result) (fsm.Ou
 		if outcome.Output.Changes, err = a.storeScratchFile(ctx, terraform.ChangesFile, math.MaxInt64); err != nil {
 			return outcome, err
 		}
+		_ = a.readBlob(ctx, outcome.Output.Changes, func(list io.Reader) (err error) { // without a pattern, the plan is shown by itself
+			outcome.Output.Pattern, err = terraform.Pattern(list, a.Stage.Project.Dir)
+			return err
+		})
 		if outcome.Output.Details, err = a.storeScratchFile(ctx, terraform.DetailsFile, terraform.MaxDetails); errors.Is(err, os.ErrNotExist) {
 			return outcome, nil // the workflow filters its plan
 		}

@@ -68,6 +68,7 @@ func (a *attempt) prepare(run fsm.Run) (*checkout.Checkout, error) {
 		a.Stage.ProbeLock, a.Stage.PlannedWith, a.Stage.Background = mayBeLocked, ws.Args, run.Background
 		// A plan that waited for a lock has only the arguments of its command.
 		a.Stage.Destroy = run.Kind == fsm.RunPlan && (job.Destroy || job.Trigger == fsm.EventLockGranted && slices.Index(job.Args, "-destroy") == 0)
+		a.Stage.Watch = a.Stage.Watch && len(job.Args) == 0 && !a.Stage.Destroy
 		if err == nil {
 			err = a.giveStates(run, ws.Plan, jobSpec, co)
 		}
@@ -144,7 +145,7 @@ func (a *attempt) chooseSteps(run fsm.Run, plan *fsm.Plan, from *spec, co *check
 	}
 	steps := from.Workflows[p.Workflow]
 	a.Stage = workflow.NewStage(run.Kind, steps)
-	a.Stage.Project = run.Project
+	a.Stage.Project, a.Stage.Watch = run.Project, p.MayKeep && run.Kind == fsm.RunPlan
 	if run.Kind == fsm.RunPlan && run.HasPolicies {
 		a.Stage.Policy = a.policyStage(steps.PolicyCheck, from.Policies, p.CustomPolicy)
 	}

@@ -46,14 +46,16 @@ type projectSpec struct {
 	ApplyRequirements []config.Requirement `json:"apply_requirements,omitempty"`
 	Identity          config.Identity      `json:"identity,omitzero"`
 	State             *stateUse            `json:"state,omitempty"`
+	// MayKeep is set if a push may keep the project's plan.
+	MayKeep bool `json:"may_keep,omitempty"`
 }
 
-func (s *spec) add(p config.Project) {
+func (s *spec) add(p config.Project, mayKeep bool) {
 	if s.Workflows == nil {
 		s.Workflows = map[string]config.Workflow{}
 	}
 	s.Workflows[p.WorkflowName] = p.Workflow
-	s.Projects = append(s.Projects, projectSpec{p.Project, p.WorkflowName, fsm.Tool{Distribution: p.Distribution, Version: p.Version}, p.CustomPolicyCheck, p.ApplyRequirements, p.Identity, nil})
+	s.Projects = append(s.Projects, projectSpec{p.Project, p.WorkflowName, fsm.Tool{Distribution: p.Distribution, Version: p.Version}, p.CustomPolicyCheck, p.ApplyRequirements, p.Identity, nil, mayKeep})
 }
 
 func (s *spec) project(p fsm.Project) (projectSpec, error) {

@@ -65,7 +65,7 @@ func (d *discovery) listTargets() error {
 		if err := d.runner.checkIssuer(p.Identity); err != nil {
 			return err
 		}
-		d.spec.add(p)
+		d.spec.add(p, d.mayKeep(p))
 		d.outcome.Targets = append(d.outcome.Targets, t)
 	}
 	if d.Policies && verb == fsm.VerbPlan {
@@ -74,6 +74,7 @@ func (d *discovery) listTargets() error {
 	if err := d.findStates(repo, projects); err != nil {
 		return err
 	}
+	d.findKeptPlans(d.assigned)
 	d.recordReviewState()
 	return d.dismissApprovals()
 }

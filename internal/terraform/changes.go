@@ -3,9 +3,12 @@ package terraform
 import (
 	"bytes"
 	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"io"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -30,6 +33,20 @@ type Change struct {
 	// Digest is a hash of the values before and after. It would confirm a
 	// guess of a secret value, so it must not be shown.
 	Digest string `json:"digest"`
+}
+
+// Pattern hashes a project's list of changes without the project's directory.
+func Pattern(list io.Reader, dir string) (string, error) {
+	sum := sha256.New()
+	for in, out := json.NewDecoder(list), json.NewEncoder(sum); in.More(); {
+		var c Change
+		if err := in.Decode(&c); err != nil {
+			return "", err
+		}
+		c.Dir, _ = filepath.Rel(dir, c.Dir) // both are relative
+		_ = out.Encode(c)                   // plain data
+	}
+	return hex.EncodeToString(sum.Sum(nil)[:16]), nil
 }
 
 // MaxDestroyed is how many destroyed resources a plan's outcome names.

@@ -160,7 +160,13 @@ func (x *execution) initialize(extra []string) error {
 func (x *execution) untracked(path string) bool {
 	cmd := exec.Command("git", "ls-files", "--error-unmatch", "--", filepath.Base(path))
 	cmd.Dir, cmd.Env = filepath.Dir(path), x.inherited()
-	exit, ok := errors.AsType[*exec.ExitError](cmd.Run())
+	var err error
+	x.watch.Ignoring(".git", func() { // the answer changes only with the file, which has been looked up
+		if err = proc.Start(cmd); err == nil {
+			err = cmd.Wait()
+		}
+	})
+	exit, ok := errors.AsType[*exec.ExitError](err)
 	return ok && exit.ExitCode() == 1
 }
 

@@ -14,6 +14,7 @@ import (
 	"github.com/atoll/atoll/fsm"
 	"github.com/atoll/atoll/internal/config"
 	"github.com/atoll/atoll/internal/proc"
+	"github.com/atoll/atoll/internal/sandbox"
 	"github.com/atoll/atoll/internal/terraform"
 )
 
@@ -33,6 +34,8 @@ type execution struct {
 	// collects that of the policy check.
 	logRanges []LogRange
 	result    Result
+	// watch is nil unless the stage is watched.
+	watch *sandbox.Watch
 }
 
 // Execute runs the steps or hooks until one fails.
@@ -48,6 +51,11 @@ func (s Stage) Execute(session *proc.Session) Result {
 	switch {
 	case err == nil:
 		x.result.State = fsm.RunSucceeded
+		if reads, err := x.watch.Reads(); err == nil {
+			x.result.Reads = reads
+		} else if x.watch != nil {
+			session.Print("A push cannot keep this plan: " + err.Error())
+		}
 	case x.timedOut.Load():
 		x.result.State = fsm.RunFailed
 	case errors.Is(err, proc.ErrStopped):
@@ -62,6 +70,11 @@ func (s Stage) Execute(session *proc.Session) Result {
 }
 
 func (x *execution) execute() (err error) {
+	if x.Watch && x.Sandbox != nil {
+		if x.watch, err = sandbox.StartWatch(x.Checkout); err != nil {
+			x.session.Print("A push cannot keep this plan: " + err.Error())
+		}
+	}
 	if x.log, err = x.session.OpenLog(); err != nil {
 		return err
 	}

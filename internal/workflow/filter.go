@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/atoll/atoll/internal/config"
+	"github.com/atoll/atoll/internal/proc"
 )
 
 // drainLimit is how long a filtered step's output may take to end after the
@@ -59,7 +60,7 @@ func pipeTo(file *os.File) (in *os.File, drain func(), err error) {
 	defer func() { _ = out.Close() }()
 	copier := exec.Command("/bin/sh", "-c", `trap '' INT TERM HUP; cat; exec cat >/dev/null`)
 	copier.Stdin, copier.Stdout, copier.SysProcAttr = out, file, &syscall.SysProcAttr{Setpgid: true}
-	if err := copier.Start(); err != nil {
+	if err := proc.Start(copier); err != nil {
 		return nil, nil, errors.Join(err, in.Close())
 	}
 	done := make(chan error, 1)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/atoll/atoll/fsm"
 	"github.com/atoll/atoll/internal/config"
+	"github.com/atoll/atoll/internal/sandbox"
 )
 
 // Result is how a stage ended. It holds no output, and so stays small.
@@ -27,6 +28,8 @@ type Result struct {
 	Destroyed []fsm.Destroyed `json:"destroyed,omitempty"`
 	// StateFiles are the files in the repository that hold a plan's states.
 	StateFiles []string `json:"state_files,omitempty"`
+	// Reads is what a watched plan has used of its checkout, if that is known in full.
+	Reads sandbox.Reads `json:"reads,omitempty"`
 	// HasResources is set if a plan has found resources in its state.
 	HasResources bool `json:"has_resources,omitempty"`
 	// NewWorkspace is set if the run has made its Terraform workspace.

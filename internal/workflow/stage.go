@@ -35,6 +35,8 @@ type Stage struct {
 	Destroy bool `json:"destroy,omitempty"`
 	// Background is set for a check for drift, whose plan is not kept.
 	Background bool `json:"background,omitempty"`
+	// Watch asks for Result.Reads. It needs the sandbox.
+	Watch bool `json:"watch,omitempty"`
 	// ProbeLock makes a plan look for a state lock that a dead apply has left.
 	ProbeLock bool `json:"probe_lock,omitempty"`
 	// KeepsState is set if the cluster keeps local state, and HasState if it has put any into the checkout.

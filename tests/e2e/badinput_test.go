@@ -62,7 +62,7 @@ func TestBadProjects(t *testing.T) {
 
 	pull.Ask(t, "atoll plan -d networks", "Nothing was planned", "networks", `"network"`)
 	pull.Ask(t, "atoll plan -d ../../etc", "not a command", "../../etc")
-	pull.Ask(t, "atoll apply -d networks", "There is no plan")
+	pull.Ask(t, "atoll apply -d networks", "no plan for `networks`")
 	r.expectClean(t, pull)
 
 	// One broken project holds back a bare apply, and not the others' plans.

@@ -92,13 +92,15 @@ workflows:
 	pull.AwaitStatus(t, pull.Head(t), "atlantis/plan: app", "success")
 
 	pull.Ask(t, "atoll apply -p app", "Nothing was applied", "depends on `network`")
-	pull.Ask(t, "atoll apply -p 'app|net.*'\r\n\r\n<!-- sent by a tool -->", "Ran Apply for 2 projects")
+	pull.Comment(t, "atoll apply -p 'app|net.*'\r\n\r\n<!-- sent by a tool -->")
+	pull.Answer(t, 3, "Ran Apply for project: `network`")
+	pull.Answer(t, 4, "Ran Apply for project: `app`")
 	equal(t, "journal", r.journal.Lines(), []string{"begin réseau privé 1", "end réseau privé 1", "begin app 1", "end app 1"})
 
 	pull.Push(t, map[string]string{"atlantis.yaml": "version: 3\nprojects:\n- dir: app\n  workspce: qa\n"})
-	pull.Answer(t, 4, "Nothing was planned", "atlantis.yaml:4", "workspce", `"workspace"`)
+	pull.Answer(t, 5, "Nothing was planned", "atlantis.yaml:4", "workspce", `"workspace"`)
 	pull.Push(t, map[string]string{"atoll.yaml": "version: 3\nprojects:\n- {name: a, dir: app}\n- {name: b, dir: app}\n"})
-	pull.Answer(t, 5, "Ran Plan for 2 projects")
+	pull.Answer(t, 6, "Ran Plan for 2 projects")
 	harness.Eventually(t, "the first plan to be hidden", func() bool { return strings.HasPrefix(pull.Answers(t)[0], "<details>") })
 	pull.Ask(t, "atoll apply -d app", "Name one with `-p`")
 	pull.Ask(t, "atoll unlock -p a", "deleted for", "project: `a`")

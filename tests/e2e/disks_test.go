@@ -70,13 +70,14 @@ func TestDirectoriesAreNotLocks(t *testing.T) {
 func TestJanitorRemovesWhatNothingRefersTo(t *testing.T) {
 	long(t)
 	r := start(t, 1, "--janitor-interval", "200ms")
+	r.awaitKeeping(t)
 	n := r.Nodes[0]
 	blobs := func() int { return len(glob(t, n.Dir, "blobs", "[0-9a-f]*")) }
 	kept, closed := r.planned(t, "kept", "db"), r.repo.OpenPull(t, "closed", packaged(r.journal))
 	closed.Answer(t, 1, "| planned |")
-	equal(t, "blobs: two specs, bundles and providers, and each run's log, output and list of changes", blobs(), 12)
+	equal(t, "blobs: two specs, bundles and providers, and each run's log, output, changes, details and reads", blobs(), 16)
 	closed.Close(t)
-	harness.Eventually(t, "the closed pull request's bundle to go", func() bool { return blobs() == 8 })
+	harness.Eventually(t, "the closed pull request's bundle to go", func() bool { return blobs() == 11 })
 
 	// A checkout whose node will never come back for it.
 	leftover := r.Workspaces(t)[0].Path

@@ -20,7 +20,7 @@ import (
 // How drift is reported: the issue, the notices, and the exit code.
 
 // awaitIssue waits until the repository's newest issue has a state and a title. No other may be open.
-func (r *rig) awaitIssue(t *testing.T, state sdk.StateType, title string) (issue *sdk.Issue) {
+func (r *rig) awaitIssue(t *testing.T, state sdk.StateType, title string, texts ...string) (issue *sdk.Issue) {
 	t.Helper()
 	var all []*sdk.Issue
 	harness.Eventually(t, "the issue to be "+string(state)+" as "+title, func() bool {
@@ -28,7 +28,8 @@ func (r *rig) awaitIssue(t *testing.T, state sdk.StateType, title string) (issue
 		all, _, err = r.Gitea.Client(r.Gitea.Author).ListRepoIssues(r.repo.Owner, r.repo.Name, sdk.ListIssueOption{State: sdk.StateAll, Type: sdk.IssueTypeIssue})
 		must(t, err)
 		slices.SortFunc(all, func(a, b *sdk.Issue) int { return int(b.Index - a.Index) })
-		return len(all) > 0 && all[0].State == state && all[0].Title == title
+		// Gitea stores an edit's title before its body.
+		return len(all) > 0 && all[0].State == state && all[0].Title == title && !slices.ContainsFunc(texts, func(text string) bool { return !strings.Contains(all[0].Body, text) })
 	})
 	for _, older := range all[1:] {
 		equal(t, "an older issue", older.State, sdk.StateClosed)
@@ -94,9 +95,8 @@ webhooks: [{event: drift, kind: http, url: RECEIVER/drift}, {event: drift, kind:
 	must(t, os.Remove(r.journal.Path("db")))
 	set("net", "changed by hand")
 	contains(t, check(1), "1 could not be checked and 1 drifted")
-	edited := r.awaitIssue(t, sdk.StateOpen, "Drift in 2 projects")
+	edited := r.awaitIssue(t, sdk.StateOpen, "Drift in 2 projects", "had drifted, and its last check failed", "`net`")
 	equal(t, "the edited issue", edited.Index, first.Index)
-	contains(t, edited.Body, "had drifted, and its last check failed", "`net`")
 	awaitNotice("/drift", `"projects_with_drift":2`, `"error":"the check failed`)
 
 	// After a person has closed it, the next change opens another.

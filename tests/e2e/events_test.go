@@ -191,7 +191,7 @@ func TestCatchUpIsCheapAndFollowsAnElection(t *testing.T) {
 	r.Leader(t).Kill()
 	harness.Eventually(t, "a round of catch-up", func() bool { return rounds.Load() > 0 })
 	r.AwaitIdle(t)
-	equal(t, "calls in a round that finds nothing", calls.Load(), 2*rounds.Load())
+	equal(t, "calls in a round that finds nothing", calls.Load(), 3*rounds.Load())
 }
 
 func TestCatchUpGetsPastAPullRequestThatTheForgeFailsOn(t *testing.T) {

@@ -34,7 +34,6 @@ func TestFiftyProjectAnswerLeadsWithWhatNeedsAttention(t *testing.T) {
 }
 
 func TestApplyNamesWhatExistsAndWhatIsApplied(t *testing.T) {
-	t.Parallel()
 	r := start(t, 1)
 	r.awaitNewestFormat(t)
 	files := map[string]string{"atlantis.yaml": "version: 3\nprojects: [{name: dev, dir: dev}, {name: test, dir: test}, {name: prod, dir: prod}]"}
@@ -53,7 +52,6 @@ func TestApplyNamesWhatExistsAndWhatIsApplied(t *testing.T) {
 }
 
 func TestWhyNamesWhatAnApplyLacks(t *testing.T) {
-	t.Parallel()
 	r := startConfigured(t, 1, "repos: [{id: /.*/, apply_requirements: [approved]}]")
 	r.awaitNewestFormat(t)
 	files := map[string]string{"atlantis.yaml": "version: 3\nprojects: [{name: net, dir: net}, {name: app, dir: app, depends_on: [net]}]"}
@@ -69,7 +67,6 @@ func TestWhyNamesWhatAnApplyLacks(t *testing.T) {
 }
 
 func TestPlanSaysThatItMakesAWorkspaceAndWhyGitFailed(t *testing.T) {
-	t.Parallel()
 	r := start(t, 1)
 	r.awaitNewestFormat(t)
 	pull := r.planned(t, "feature", "db")

@@ -138,7 +138,7 @@ projects:
 `, "db", "dns"))
 	pull.Answer(t, 1, "Ran Plan for dir: `db`")
 	pull.Ask(t, "atoll apply", "| applied |")
-	pull.Ask(t, "atoll apply", "Nothing was applied")
+	pull.Ask(t, "atoll apply", "Already applied")
 	r.AwaitIdle(t)
 	equal(t, "merged with a project never planned", pull.Merged(t), false)
 

@@ -146,11 +146,12 @@ func (h *hub) mergeAsync(r *request) reply {
 		Method model.Method `json:"merge_method"`
 	}
 	p := r.repo.Pull(r.number("pull_number"))
-	if p == nil || r.right(r.repo) < model.Write || h.old {
+	switch {
+	case p == nil || r.right(r.repo) < model.Write || h.old:
 		return notFound
-	} else if !r.decode(&body) {
+	case !r.decode(&body):
 		return notJSON
-	} else if p.Draft {
+	case p.Draft:
 		return reply{http.StatusBadRequest, asyncResult("failed", "Pull request is a draft.", object{})}
 	}
 	pulls, result := []*model.Pull{p}, object(nil)

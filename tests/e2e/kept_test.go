@@ -1,0 +1,177 @@
+package e2e
+
+import (
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/atoll/atoll/api/wire"
+	"github.com/atoll/atoll/internal/sandbox"
+	"github.com/atoll/atoll/tests/harness"
+)
+
+func (r *rig) awaitKeeping(t *testing.T) {
+	t.Helper()
+	if err := sandbox.Unavailable(); err != nil {
+		t.Skip(err)
+	}
+	r.awaitNewestFormat(t)
+}
+
+// latestPlans has each directory's latest plan.
+func (r *rig) latestPlans(t *testing.T) map[string]wire.Run {
+	t.Helper()
+	plans := map[string]wire.Run{}
+	for _, run := range r.runs(t, "plan") {
+		plans[run.Dir] = run
+	}
+	return plans
+}
+
+// push waits for the answer to a push, and returns the directories whose plans are kept.
+func (r *rig) push(t *testing.T, pull *harness.Pull, files map[string]string) (kept []string, answer string) {
+	t.Helper()
+	before := len(pull.Answers(t))
+	head := pull.Push(t, files)
+	answer = pull.Answer(t, before+1, "Commit `"+head[:7])
+	for dir, run := range r.latestPlans(t) {
+		if run.KeptFrom != "" {
+			kept = append(kept, dir)
+		}
+	}
+	slices.Sort(kept)
+	return kept, answer
+}
+
+// Guarantee: Apply what was reviewed.
+func TestPushKeepsThePlansThatItDoesNotTouch(t *testing.T) {
+	r := start(t, 3, "--checkout-strategy", "merge")
+	r.awaitKeeping(t)
+	files := joined(r.journal.Project("a", "1"), r.journal.Project("b", "1"), r.journal.Project("c", "1"))
+	files["b/.terraform.lock.hcl"] = "# no providers\n"
+	pull := r.repo.OpenPull(t, "feature", files)
+	pull.Answer(t, 1, "Ran Plan for 3 projects")
+	first := pull.Head(t)
+	keeps := func(files map[string]string, want ...string) string {
+		t.Helper()
+		kept, answer := r.push(t, pull, files)
+		equal(t, "kept", kept, want)
+		return answer
+	}
+	contains(t, keeps(r.journal.Project("a", "2"), "b", "c"), "Ran Plan for 3 projects", "**Kept from commit `"+first[:7], " UTC: `b`, `c`.")
+	contains(t, keeps(map[string]string{"c/more.tf": `output "x" { value = 1 }`}, "a", "b"), "**Kept from commit `"+first[:7], " UTC: `b`.")
+	pull.AwaitStatus(t, pull.Head(t), "atlantis/plan", "success")
+	keeps(map[string]string{".gitattributes": "*.tf text\n"})
+	r.repo.Push(t, harness.MainBranch, map[string]string{"other.md": "the base moves"})
+	keeps(map[string]string{"notes.md": "1"})
+	lacks(t, pull.Ask(t, "atoll plan", "Ran Plan for 3 projects"), "Kept")
+	pull.Ask(t, "atoll plan -d c -- -refresh=false", "Ran Plan")
+	keeps(map[string]string{"notes.md": "2"}, "a", "b")
+
+	pull.Ask(t, "atoll apply -d a -d b", "Ran Apply for 2 projects")
+	equal(t, "applies", r.journal.Lines(), []string{"a 2", "b 1"})
+	keeps(map[string]string{"notes.md": "3"}) // c may read what those have deployed
+}
+
+func TestPlansOfScriptsAreKeptOnlyIfTheServerSaysSo(t *testing.T) {
+	long(t)
+	const scripted = "workflows: {default: {plan: {steps: [init, plan, {run: 'test ! -e asks || git rev-parse HEAD'}]}}}\n"
+	for name, c := range map[string]struct {
+		config string
+		want   []string
+	}{
+		"steps":   {scripted, nil},
+		"hooks":   {"repos: [{id: /.*/, pre_workflow_hooks: [{run: 'true'}]}]", nil},
+		"allowed": {scripted + "repos: [{id: /.*/, keep_plans: true, pre_workflow_hooks: [{run: 'true'}]}]", []string{"a"}},
+		"off":     {"repos: [{id: /.*/, keep_plans: false}]", nil},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := startConfigured(t, 1, c.config)
+			r.awaitKeeping(t)
+			pull := r.repo.OpenPull(t, "feature", joined(r.journal.Project("a", "1"), r.journal.Project("b", "1"), map[string]string{"b/asks": "for the commit"}))
+			pull.Answer(t, 1, "Ran Plan for 2 projects")
+			kept, _ := r.push(t, pull, map[string]string{"notes.md": "1"})
+			equal(t, "kept", kept, c.want)
+		})
+	}
+}
+
+// Guarantee: Apply what was reviewed.
+func TestKeptPlanMakesTheSameChangesAsAFreshOne(t *testing.T) {
+	long(t)
+	// Most of these compute a path, so that no reading of the code could find it.
+	uses := []string{
+		`try(file(base64decode(base64encode("../data/%[1]s.txt"))), "none")`,
+		`fileexists(join("/", ["..", "data", "%[1]s.txt"]))`,
+		`fileset("../sets", "%[1]s/**")`,
+		`try(file("../data/${file("../pointers/%[1]s")}.txt"), "none")`,
+		`try(templatefile("../templates/%[1]s", { n = 1 }), "none")`,
+		`module.%[1]s.value`,
+		`"%[1]s ${var.setting}"`,
+	}
+	names, dirs := []string{"x", "y", "z"}, []string{"p0", "p1", "p2", "p3", "p4", "p5"}
+	for seed := range uint64(3) {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			r, random := start(t, 1), rand.New(rand.NewPCG(seed, 0))
+			r.awaitKeeping(t)
+			pick := func(from []string) string { return from[random.IntN(len(from))] }
+			files := map[string]string{}
+			for _, name := range names {
+				files["modules/"+name+"/main.tf"] = `output "value" { value = [for f in fileset(path.module, "*.txt") : file("${path.module}/${f}")] }`
+			}
+			for _, dir := range dirs {
+				module := pick(names)
+				files[dir+"/main.tf"] = fmt.Sprintf("variable \"setting\" { default = \"\" }\nmodule %q { source = \"../modules/%[1]s\" }\nresource \"terraform_data\" \"it\" { input = [%s, %s] }\n",
+					module, fmt.Sprintf(pick(uses), module), fmt.Sprintf(pick(uses[:5]), pick(names)))
+			}
+			change := func() map[string]string {
+				path := pick([]string{"data/%s.txt", "data/%s.txt", "sets/%s/a", "sets/%s/b/c", "pointers/%s", "templates/%s", "modules/%s/a.txt", pick(dirs) + "/%s.auto.tfvars"})
+				path, content := fmt.Sprintf(path, pick(names)), pick(names)
+				if strings.HasSuffix(path, ".tfvars") {
+					content = fmt.Sprintf("setting = %q", content)
+				}
+				if files[path] == content {
+					delete(files, path)
+					return map[string]string{path: harness.Deleted}
+				}
+				files[path] = content
+				return map[string]string{path: content}
+			}
+			for range 20 {
+				change()
+			}
+			pull := r.repo.OpenPull(t, "feature", maps.Clone(files))
+			pull.Answer(t, 1, "Ran Plan for 6 projects")
+			changesOf := func(run wire.Run) string {
+				_, changes, _ := strings.Cut(r.cli(t, "runs", "log", run.ID), "terraform_data.it")
+				changes, _, found := strings.Cut(changes, "1 to add")
+				equal(t, "the plan of "+run.Dir+" adds its resource", found, true)
+				return changes
+			}
+			compared, different, before := 0, 0, r.latestPlans(t)
+			for range 5 {
+				r.push(t, pull, change())
+				r.push(t, pull, change())
+				pushed := r.latestPlans(t)
+				pull.Ask(t, "atoll plan", "Ran Plan for 6 projects")
+				fresh := r.latestPlans(t)
+				for _, dir := range dirs {
+					want := changesOf(fresh[dir])
+					if equal(t, "the changes of "+dir, changesOf(pushed[dir]), want); pushed[dir].KeptFrom != "" {
+						compared++
+					}
+					if changesOf(before[dir]) != want {
+						different++
+					}
+				}
+				before = fresh
+			}
+			if t.Logf("%d kept plans were compared, and %d plans changed", compared, different); compared == 0 || different == 0 {
+				t.Error("want some of each")
+			}
+		})
+	}
+}
