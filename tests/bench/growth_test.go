@@ -35,7 +35,7 @@ func BenchmarkGrowthProjects(b *testing.B) {
 	begin(b)
 	r := startRig(b, clusterSize)
 	repo, opened := r.NewRepo(b, nil), 0
-	againstATenth(sized(300, 20), rounds(3), []string{"projects planned"}, func(projects int) []time.Duration {
+	againstATenth(sized(fsm.MaxProjects, 20), rounds(1), []string{"projects planned"}, func(projects int) []time.Duration {
 		opened++
 		pull, hook := r.open(b, repo, fmt.Sprint("change-", opened), commandProjects(projects, "true"))
 		defer r.close(b, pull)

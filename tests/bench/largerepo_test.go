@@ -3,11 +3,7 @@ package bench
 import (
 	"fmt"
 	"math/rand/v2"
-	"os"
-	"path/filepath"
 	"testing"
-
-	"github.com/atoll/atoll/tests/harness"
 )
 
 func BenchmarkLargeRepo(b *testing.B) {
@@ -15,7 +11,7 @@ func BenchmarkLargeRepo(b *testing.B) {
 	files := sized(50_000, 500)
 	r := startRig(b, clusterSize)
 	repo := r.NewRepo(b, nil)
-	fill(b, repo.Clone(b, r.Gitea.Author), files)
+	commitAll(b, repo.Clone(b, r.Gitea.Author), distinctFiles(files, 512))
 	x := newBare(b, r, repo)
 
 	pull, hook := r.open(b, repo, "change", terraformProjects(1, 1, 0))
@@ -41,16 +37,12 @@ func BenchmarkLargeRepo(b *testing.B) {
 	compare(fmt.Sprintf("%d files, overhead of a later plan", files), seconds(ours.median()-plans.median()), seconds(clones.median()), under(1))
 }
 
-// fill pushes distinct files of about 500 bytes, 50 to a directory.
-func fill(b *testing.B, c *harness.Checkout, files int) {
-	random, content := rand.NewChaCha8([32]byte{}), make([]byte, 256)
-	for i := range files {
-		dir := filepath.Join(c.Dir, "src", fmt.Sprint(i/2500), fmt.Sprint(i/50))
-		must(b, os.MkdirAll(dir, 0o755))
+// distinctFiles returns files of hexadecimal digits, 50 to a directory.
+func distinctFiles(count, size int) map[string]string {
+	files, random, content := map[string]string{}, rand.NewChaCha8([32]byte{}), make([]byte, size/2)
+	for i := range count {
 		_, _ = random.Read(content)
-		must(b, os.WriteFile(filepath.Join(dir, fmt.Sprint(i, ".txt")), fmt.Appendf(nil, "%x\n", content), 0o644))
+		files[fmt.Sprintf("src/%d/%d/%d.txt", i/2500, i/50, i)] = fmt.Sprintf("%x\n", content)
 	}
-	c.Git(b, "-c", "core.bigFileThreshold=1", "add", ".") // straight into one pack
-	c.Git(b, "-c", "gc.auto=0", "-c", "maintenance.auto=false", "commit", "--quiet", "--message", "fill")
-	c.Git(b, "push", "--quiet")
+	return files
 }

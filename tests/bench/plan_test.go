@@ -9,7 +9,7 @@ func BenchmarkOneProject(b *testing.B) {
 	begin(b)
 	// A small plan warms only the nodes that it lands on.
 	atoll, baseline := planAgainstBare(b, startRig(b, clusterSize), 1, 1, sized(clusterSize, 1), rounds(9))
-	compare("1 project", atoll, baseline, atMost(2))
+	compare("1 project", atoll, baseline, atMost(1.5))
 }
 
 func BenchmarkThirtyProjects(b *testing.B) {
@@ -18,8 +18,8 @@ func BenchmarkThirtyProjects(b *testing.B) {
 	r := startRig(b, clusterSize)
 	reportMemory := watchMemory(b, r.Cluster)
 	atoll, baseline := planAgainstBare(b, r, projects, resources, 1, rounds(5))
-	compare(fmt.Sprintf("%d projects, %d resources", projects, resources), atoll, baseline, atMost(1.6))
-	reportMemory(fmt.Sprintf("%d projects", projects))
+	compare(fmt.Sprintf("%d projects, %d resources", projects, resources), atoll, baseline, atMost(1.3))
+	reportMemory(fmt.Sprintf("%d projects", projects), 40)
 }
 
 // planAgainstBare has both plan a new pull request in each round.

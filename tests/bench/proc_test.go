@@ -90,7 +90,7 @@ func anonymousBytes(pid int) int64 {
 
 // watchMemory samples each server's RssAnon, of which Linux keeps no peak,
 // until report is called.
-func watchMemory(b *testing.B, c *harness.Cluster) (report func(work string)) {
+func watchMemory(b *testing.B, c *harness.Cluster) (report func(work string, mostMB float64)) {
 	peaks := make([]int64, len(c.Nodes))
 	done := make(chan struct{})
 	var sampler sync.WaitGroup
@@ -108,14 +108,14 @@ func watchMemory(b *testing.B, c *harness.Cluster) (report func(work string)) {
 	})
 	stop := sync.OnceFunc(func() { close(done); sampler.Wait() })
 	b.Cleanup(stop)
-	return func(work string) {
+	return func(work string, mostMB float64) {
 		stop()
 		leader := c.Leader(b)
 		for i, n := range c.Nodes {
 			if peaks[i] == 0 {
 				b.Fatalf("found no RssAnon for %s", n.Name)
 			}
-			limit(fmt.Sprintf("%s, peak RssAnon of %s", work, role(n, leader)), figure{float64(peaks[i]) / 1e6, "%.0f MB"}, under(100))
+			limit(fmt.Sprintf("%s, peak RssAnon of %s", work, role(n, leader)), figure{float64(peaks[i]) / 1e6, "%.0f MB"}, under(mostMB))
 		}
 	}
 }

@@ -62,7 +62,7 @@ func compare(work string, atoll, baseline figure, t target) {
 func reportRatio(work string, atoll, baseline figure, ratio float64, t target) {
 	r := result{work, atoll.String(), baseline.String(), fmt.Sprintf("%.2f×", ratio), "none", "-"}
 	if t.holds != nil {
-		r.target, r.verdict = fmt.Sprintf("%s %.1f×", t.words, t.bound), t.verdict(ratio)
+		r.target, r.verdict = fmt.Sprintf("%s %g×", t.words, t.bound), t.verdict(ratio)
 	}
 	record(r)
 }

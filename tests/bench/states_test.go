@@ -59,7 +59,7 @@ func measureStates(b *testing.B, kind string, build func(size, serial int) []byt
 	}
 	report("writing", writes)
 	report("reading", reads)
-	reportMemory(kind)
+	reportMemory(kind, 100)
 }
 
 const stateResource = `

@@ -21,9 +21,9 @@ resource "local_file" "thing" {
 
 func BenchmarkTerragrunt(b *testing.B) {
 	begin(b)
-	projects, megabytes := sized(30, 3), sized(500, 30)
+	projects, providerMB := sized(30, 3), sized(500, 30)
 	terragrunt, registry := harness.Tool(b, "terragrunt"), harness.StartRegistry(b)
-	registry.Pad("local", int64(megabytes)*1e6)
+	registry.Pad("local", int64(providerMB)*1e6)
 	r := startRig(b, clusterSize, append(slices.Clone(registry.Env), "TG_TF_PATH=tofu")...)
 	reportMemory := watchMemory(b, r.Cluster)
 	repo := r.NewRepo(b, map[string]string{
@@ -70,9 +70,9 @@ func BenchmarkTerragrunt(b *testing.B) {
 	}
 	note("Atoll: %v", ours)
 	note("bare:  %v", theirs)
-	compare(fmt.Sprintf("%d Terragrunt projects, %d MB provider, second push", projects, megabytes), seconds(ours.median()), seconds(theirs.median()), atMost(1.6))
+	compare(fmt.Sprintf("%d Terragrunt projects, %d MB provider, second push", projects, providerMB), seconds(ours.median()), seconds(theirs.median()), atMost(1.5))
 	limit("Terragrunt, downloads after the first push", figure{float64(ourDownloads), "%.0f"}, atMost(0))
-	reportMemory("Terragrunt")
+	reportMemory("Terragrunt", 100)
 }
 
 func terragruntUnits(projects, version int) map[string]string {
