@@ -88,7 +88,7 @@ func (s *server) openLog(ctx context.Context, run fsm.Run, offset int64, follow 
 		state = wire.LogStalled
 	case !run.State.Ended():
 		state = wire.LogWaiting
-	case run.Output.Log == "" && !run.Started.IsZero() && run.Kind != fsm.RunDiscover: // which has a log only if it has hooks
+	case run.Output.Log == "" && !run.Started.IsZero() && (run.Kind != fsm.RunDiscover || run.State == fsm.RunCancelled): // a discovery has a log only if it has hooks
 		state = wire.LogIncomplete
 	default:
 		state = wire.LogComplete

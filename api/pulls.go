@@ -73,13 +73,11 @@ func (s *server) pullsByActivity(v *fsm.View, q wire.Query, keep func(fsm.Scope,
 func discoveryError(v *fsm.View, p fsm.Pull, newestFirst []fsm.Job) string {
 	for _, job := range newestFirst {
 		runs := v.JobRuns(job.ID, fsm.Page{Limit: 1}).Items
-		if job.State.Head != p.State.Head || len(runs) == 0 {
-			continue
-		}
-		switch runs[0].State {
-		case fsm.RunFailed:
+		switch {
+		case job.State.Head != p.State.Head || len(runs) == 0:
+		case runs[0].State == fsm.RunFailed && job.Verb == fsm.VerbPlan && job.Selector.All(): // otherwise the command may be at fault
 			return reasonText(runs[0].Reason, p.ID)
-		case fsm.RunSucceeded:
+		case runs[0].State == fsm.RunSucceeded:
 			return ""
 		}
 	}
@@ -100,7 +98,7 @@ func pullToWire(v *fsm.View, p fsm.Pull) wire.Pull {
 		out.Projects[string(ws.State)]++
 	}
 	// Some jobs, such as a refused command, have no runs.
-	if recent := v.Jobs(fsm.Page{Scope: fsm.Scope(p.ID), Reverse: true, Limit: 5}).Items; len(recent) > 0 {
+	if recent := v.Jobs(fsm.Page{Scope: fsm.Scope(p.ID), Reverse: true, Limit: 20}).Items; len(recent) > 0 {
 		out.Updated, out.Error = recent[0].Created, discoveryError(v, p, recent)
 	}
 	return out

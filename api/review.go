@@ -18,7 +18,8 @@ func (s *server) showReview(v *fsm.View, q *wire.Scope) (out wire.Review, _ erro
 		return out, err
 	}
 	all := v.WorkspacesOf(fsm.PullID(scope))
-	layers, plans := layersOf(all), lastPlans(v, scope, all)
+	layers := layersOf(all)
+	plans, applied := lastPlans(v, scope, all)
 	out.Projects = []wire.ReviewProject{}
 	for _, ws := range all {
 		p, last := wire.ReviewProject{Workspace: workspaceToWire(ws), Layer: layers[ws.Project]}, plans[ws.Project]
@@ -30,6 +31,7 @@ func (s *server) showReview(v *fsm.View, q *wire.Scope) (out wire.Review, _ erro
 		}
 		if len(last) > 1 {
 			p.Before, p.Comparison = new(runToWire(last[1])), comparison(last[1].Output.Changes, last[0].Output.Changes)
+			p.BeforeApplied = applied[last[1].ID]
 		}
 		out.Projects = append(out.Projects, p)
 	}
@@ -48,8 +50,8 @@ func comparison(before, now fsm.BlobID) string {
 }
 
 // lastPlans finds each project's last two plans that succeeded, newest first, among the pull request's recent runs.
-func lastPlans(v *fsm.View, scope fsm.Scope, all []fsm.Workspace) map[fsm.Project][]fsm.Run {
-	plans := make(map[fsm.Project][]fsm.Run, len(all))
+func lastPlans(v *fsm.View, scope fsm.Scope, all []fsm.Workspace) (plans map[fsm.Project][]fsm.Run, applied map[fsm.RunID]bool) {
+	plans, applied = make(map[fsm.Project][]fsm.Run, len(all)), map[fsm.RunID]bool{}
 	for _, ws := range all {
 		plans[ws.Project] = nil
 	}
@@ -59,13 +61,15 @@ func lastPlans(v *fsm.View, scope fsm.Scope, all []fsm.Workspace) map[fsm.Projec
 		for _, run := range runs.Items {
 			if last, wanted := plans[run.Project]; wanted && len(last) < 2 && run.Kind == fsm.RunPlan && run.State == fsm.RunSucceeded {
 				plans[run.Project], missing = append(last, run), missing-1
+			} else if run.Kind == fsm.RunApply && run.Attempt > 0 {
+				applied[run.Plan] = true
 			}
 		}
 		if page.After = runs.Next; len(runs.Next) == 0 {
 			break
 		}
 	}
-	return plans
+	return plans, applied
 }
 
 // layersOf puts each project in the first layer that is above its dependencies and all lower execution order groups.

@@ -19,7 +19,7 @@ type term struct {
 type search []term
 
 func parseSearch(text string) (terms search) {
-	for word := range strings.FieldsSeq(strings.ToLower(text)) {
+	for word := range strings.FieldsSeq(text) {
 		repo, number, _ := strings.Cut(word, "#")
 		if n, err := strconv.ParseInt(number, 10, 64); err == nil && n > 0 {
 			terms = append(terms, term{repo, n})

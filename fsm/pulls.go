@@ -128,6 +128,11 @@ func (tx *txn) unlockSome(job Job) {
 		case WorkspaceWaiting, WorkspaceBehind:
 			tx.failPlan(job, ws)
 			tx.setPlanStatuses(job)
+		case WorkspaceOutdated:
+			if ws.Former != nil {
+				ws.Former = nil
+				tx.putWorkspace(ws)
+			}
 		}
 	}
 	job.Skipped = slices.DeleteFunc(tx.guarded(job.Pull), func(s Skip) bool { return !job.selects(s.Project) })

@@ -68,6 +68,8 @@ type ReviewProject struct {
 	// Plan is the last plan that succeeded, which the workspace's state may say is outdated. Before is the one before it.
 	Plan   *Run `json:"plan,omitempty"`
 	Before *Run `json:"before,omitempty"`
+	// BeforeApplied is set if an apply of Before has started, so that Plan begins from what that has changed.
+	BeforeApplied bool `json:"before_applied,omitempty"`
 	// Comparison is "same" or "different", or empty unless Atoll has read both plans.
 	Comparison string `json:"comparison,omitempty"`
 }

@@ -41,6 +41,7 @@ func TestStoredBundlesRestore(t *testing.T) {
 	for format := 1; format <= manifestFormat; format++ {
 		blobs, c := new(memBlobs), marked(t)
 		blobs.add([]byte(large))
+		blobs.add([]byte(read(t, "testdata", "pack-2.tar")))
 		manifest := blobs.add([]byte(read(t, "testdata", fmt.Sprintf("bundle-%d.tar", format))))
 		write(t, c.Path(), "gone.tf", "")
 		check(t, c.Restore(t.Context(), blobs, fsm.Bundle{Manifest: manifest}))

@@ -124,7 +124,7 @@ func (r Rules) ConfigFiles() []string {
 
 func (r Rules) allows(key string) bool { return slices.Contains(r.merged.AllowedOverrides, key) }
 
-// KeepsPlans reports whether a push may keep plans. By default it does, unless their hooks or steps may know the commit.
-func (r Rules) KeepsPlans(mayKnowCommit bool) bool {
-	return orValue(r.merged.KeepPlans, !mayKnowCommit)
+// KeepsPlans reports whether a push may keep plans. By default it does, unless they have hooks or scripts.
+func (r Rules) KeepsPlans(hasScripts bool) bool {
+	return orValue(r.merged.KeepPlans, !hasScripts)
 }

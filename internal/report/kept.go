@@ -29,5 +29,5 @@ func (a answer) keptNote() string {
 	if len(lines) == 0 {
 		return ""
 	}
-	return paragraphs(paragraphs(lines...), sentences("Nothing that a kept plan has read has changed since.", a.advise("To plan everything anew, comment %s.", command(fsm.VerbPlan, nil))))
+	return paragraphs(paragraphs(lines...), sentences("No file that a kept plan has read in the repository has changed since.", a.advise("To plan everything anew, comment %s.", command(fsm.VerbPlan, nil))))
 }

@@ -4,8 +4,13 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"io"
+	"io/fs"
+	"os"
 	"path"
+	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -29,27 +34,45 @@ type planReads struct {
 }
 
 // mayKeep reports whether a project's plans are watched, so that they can be kept.
-func (d *discovery) mayKeep(p config.Project) bool {
+func (d *discovery) mayKeep(repo *config.Repo, p config.Project) bool {
 	hasHooks := len(d.repoRules.PreHooks(fsm.VerbPlan))+len(d.repoRules.PostHooks(fsm.VerbPlan)) > 0
 	return d.job.Verb == fsm.VerbPlan && d.job.Subject() == fsm.SubjectPull && d.runner.store.Format() >= fsm.Format2 &&
-		d.repoRules.KeepsPlans(hasHooks || p.Workflow.MayKnowCommit())
+		d.repoRules.KeepsPlans(hasHooks || repo.RunsScripts(p))
 }
 
 // gitSettings are the paths in .git that git looks at to find a repository. They do not tell its commit.
 var gitSettings = []string{"HEAD", "config", "config.worktree", "commondir", "objects", "refs"}
 
 // storeReads returns "" for a plan that no push could leave as it is.
-func (a *attempt) storeReads(ctx context.Context, paths sandbox.Reads) (fsm.BlobID, error) {
+func (a *attempt) storeReads(ctx context.Context, co *checkout.Checkout, paths sandbox.Reads) (fsm.BlobID, error) {
 	for name, use := range paths {
 		if inGit, ok := strings.CutPrefix(name, ".git/"); ok && (use > sandbox.LookedUp || !slices.Contains(gitSettings, inGit)) {
 			return "", nil
 		}
 	}
-	if len(paths) == 0 || paths[".git"] > sandbox.LookedUp {
+	if len(paths) == 0 || paths[".git"] > sandbox.LookedUp || hasMovingModule(co, a.Stage.Project.Dir) {
 		return "", nil
 	}
 	data, _ := json.Marshal(planReads{paths, a.versionOnPath(ctx, a.Stage.Binary.Tool)}) // plain data
 	return a.runner.store.Blobs().Put(ctx, bytes.NewReader(data))
+}
+
+// fixedRef matches a module's source that names a commit or a version.
+var fixedRef = regexp.MustCompile(`[?&]ref=([0-9a-f]{40,}|([\w./-]*[/-])?v?\d+\.\d+\.\d+)(&|$)`)
+
+// hasMovingModule reports whether a project has downloaded a module that a push may change, as one on a branch.
+func hasMovingModule(co *checkout.Checkout, dir string) bool {
+	var installed struct {
+		Modules []struct{ Source, Version string }
+	}
+	data, err := co.Read(path.Join(dir, ".terraform/modules/modules.json"), 16<<20)
+	if err != nil || json.Unmarshal(data, &installed) != nil {
+		return !errors.Is(err, fs.ErrNotExist)
+	}
+	return slices.ContainsFunc(installed.Modules, func(m struct{ Source, Version string }) bool {
+		isLocal := m.Source == "" || strings.HasPrefix(m.Source, ".")
+		return !isLocal && m.Version == "" && !fixedRef.MatchString(m.Source)
+	})
 }
 
 func (a *attempt) versionOnPath(ctx context.Context, t fsm.Tool) string {
@@ -89,15 +112,15 @@ func (d *discovery) findKeptPlans(ctx context.Context) {
 	}
 }
 
-// formerPlans lists those that are recent, have the job's base, and are newer than anything that was applied in the repository.
+// formerPlans lists those that are recent, have the job's base, and are newer than the policies and than anything applied in the repository.
 func (d *discovery) formerPlans() map[fsm.Project]formerPlan {
 	formers, repo := map[fsm.Project]formerPlan{}, d.job.Pull.Repo
+	changes := append(policyTimes(d.spec.Policies), d.runner.store.Now().Add(-maxKeptAge))
 	_ = d.runner.store.View(func(v *fsm.View) {
 		workspaces := slices.DeleteFunc(v.WorkspacesOf(d.job.Pull), func(ws fsm.Workspace) bool { return ws.Former == nil })
 		if len(workspaces) == 0 {
 			return
 		}
-		changes := []time.Time{d.runner.store.Now().Add(-maxKeptAge)}
 		for _, r := range v.ProjectRecordsOf(repo) {
 			changes = append(changes, r.Changed)
 		}
@@ -109,12 +132,30 @@ func (d *discovery) formerPlans() map[fsm.Project]formerPlan {
 			run, _ := v.Run(ws.Former.Run)
 			job, _ := v.Job(run.Job)
 			sameBase := job.State.Base == d.job.State.Base && job.State.BaseBranch == d.job.State.BaseBranch
-			if sameBase && v.OriginOf(run).Time.After(since) && run.Output.StateLock == "" {
+			unchecked := slices.ContainsFunc(run.Verdicts, func(v fsm.Verdict) bool { return v.NotRun })
+			if sameBase && v.OriginOf(run).Time.After(since) && run.Output.StateLock == "" && !unchecked {
 				formers[ws.Project] = formerPlan{ws, job.State.Head}
 			}
 		}
 	})
 	return formers
+}
+
+// policyTimes has the times at which the policies' files on this node were last changed.
+func policyTimes(policies config.Policies) (times []time.Time) {
+	for _, set := range policies.Sets {
+		root, err := filepath.EvalSymlinks(set.Path)
+		if err != nil || !filepath.IsAbs(set.Path) { // a relative one is in the checkout
+			continue
+		}
+		_ = filepath.Walk(root, func(name string, _ fs.FileInfo, _ error) error {
+			if info, err := os.Stat(name); err == nil {
+				times = append(times, info.ModTime())
+			}
+			return nil
+		})
+	}
+	return times
 }
 
 // hasSameSettings compares all that a plan is given apart from the repository's files.

@@ -65,7 +65,7 @@ func (d *discovery) listTargets() error {
 		if err := d.runner.checkIssuer(p.Identity); err != nil {
 			return err
 		}
-		d.spec.add(p, d.mayKeep(p))
+		d.spec.add(p, d.mayKeep(repo, p))
 		d.outcome.Targets = append(d.outcome.Targets, t)
 	}
 	if d.Policies && verb == fsm.VerbPlan {

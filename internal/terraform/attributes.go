@@ -76,13 +76,37 @@ func (p part) steps() (steps []any) {
 	return steps
 }
 
-// secrets visits the strings at or below a place that is sensitive on either side.
+// secrets visits the texts at or below a place that is sensitive on either side.
 func (p part) secrets(visit func(string)) {
 	if p.sensitive() {
-		eachString([]any{p.before, p.after}, visit)
+		eachSecret([]any{p.before, p.after}, visit)
 	} else if hasMark(p.wasSensitive) || hasMark(p.isSensitive) {
 		for _, step := range p.steps() {
 			p.at(step).secrets(visit)
+		}
+	}
+}
+
+// eachSecret visits a value's strings, also as JSON writes them, and its numbers and keys unless they are too short to be told from others.
+func eachSecret(value any, visit func(string)) {
+	switch value := value.(type) {
+	case string:
+		quoted, _ := json.Marshal(value) // plain data
+		visit(value)
+		visit(string(quoted[1 : len(quoted)-1]))
+	case json.Number:
+		if len(value) >= minSecret {
+			visit(value.String())
+		}
+	case []any:
+		for _, element := range value {
+			eachSecret(element, visit)
+		}
+	case map[string]any:
+		for key, element := range value {
+			if eachSecret(element, visit); len(key) >= minSecret {
+				visit(key)
+			}
 		}
 	}
 }
@@ -129,7 +153,7 @@ func listAttributes(c *tfjson.Change, root string, namesOnly bool) (_ []attribut
 }
 
 func (l *attributeLister) walk(path string, p part) {
-	sameMarks := p.before == nil || hasMark(p.wasSensitive) == hasMark(p.isSensitive)
+	sameMarks := p.before == nil || !hasMark(p.wasSensitive) && !hasMark(p.isSensitive) || reflect.DeepEqual(p.wasSensitive, p.isSensitive)
 	if reflect.DeepEqual(p.before, p.after) && !hasMark(p.unknown) && sameMarks {
 		return
 	}
@@ -170,6 +194,8 @@ func (l *attributeLister) hasSecret(value any) bool {
 		return slices.ContainsFunc(l.secrets, func(secret string) bool {
 			return value == secret && secret != "" || len(secret) >= minSecret && strings.Contains(value, secret)
 		})
+	case json.Number:
+		return l.hasSecret(value.String())
 	case []any:
 		return slices.ContainsFunc(value, l.hasSecret)
 	case map[string]any:

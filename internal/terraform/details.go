@@ -42,7 +42,7 @@ type detail struct {
 // Action names what a change does in one word.
 func (c Change) Action() string {
 	switch has := func(a tfjson.Action) bool { return slices.Contains(c.Actions, a) }; {
-	case has(tfjson.ActionDelete) && has(tfjson.ActionCreate):
+	case (has(tfjson.ActionDelete) || has(tfjson.ActionForget)) && has(tfjson.ActionCreate):
 		return "replace"
 	case has(tfjson.ActionForget):
 		return "forget"

@@ -71,7 +71,7 @@ func (s Stage) Execute(session *proc.Session) Result {
 
 func (x *execution) execute() (err error) {
 	if x.Watch && x.Sandbox != nil {
-		if x.watch, err = sandbox.StartWatch(x.Checkout); err != nil {
+		if x.watch, err = startWatch(x.Checkout); err != nil {
 			x.session.Print("A push cannot keep this plan: " + err.Error())
 		}
 	}

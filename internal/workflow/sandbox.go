@@ -57,6 +57,11 @@ func (s Stage) contain(execute func() error) error {
 	})
 }
 
+func startWatch(checkout string) (*sandbox.Watch, error) {
+	proc.GuardStarts()
+	return sandbox.StartWatch(checkout)
+}
+
 func (s Stage) fetcher() providers.Fetcher {
 	f := providers.Fetcher{Cache: s.Providers, Private: s.Sandbox.Private, Env: os.Environ(), Programs: map[string]string{}}
 	for distribution, program := range programs {

@@ -100,7 +100,7 @@ func (r *rig) holdings(t *testing.T) (lines []string) {
 		add("token", token.Name, token.Role)
 	}
 	for _, e := range harness.All(t, r.Cluster, (*client.Client).Audit) {
-		if e.Pull != 0 { // a restore adds entries of its own
+		if e.Pull != 0 && e.Action != "download-rescued" { // a restore adds entries of its own, and so does this function
 			add("audit", e.ID, e.User, e.Action, e.Target, e.Pull)
 		}
 	}

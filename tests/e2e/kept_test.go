@@ -72,7 +72,7 @@ func TestPushKeepsThePlansThatItDoesNotTouch(t *testing.T) {
 	keeps(map[string]string{"notes.md": "2"}, "a", "b")
 
 	pull.Ask(t, "atoll apply -d a -d b", "Ran Apply for 2 projects")
-	equal(t, "applies", r.journal.Lines(), []string{"a 2", "b 1"})
+	equal(t, "applies", r.journal.Lines(), []string{"begin a 2", "end a 2", "begin b 1", "end b 1"})
 	keeps(map[string]string{"notes.md": "3"}) // c may read what those have deployed
 }
 
@@ -97,6 +97,23 @@ func TestPlansOfScriptsAreKeptOnlyIfTheServerSaysSo(t *testing.T) {
 			equal(t, "kept", kept, c.want)
 		})
 	}
+}
+
+func TestPlanIsNotKeptIfItUsesABranchOrRunsAProgram(t *testing.T) {
+	long(t)
+	r := start(t, 1, "--write-git-creds")
+	r.awaitKeeping(t)
+	commit := r.repo.Push(t, harness.MainBranch, map[string]string{"modules/m/main.tf": `output "x" { value = 1 }`})
+	using := func(ref string) string {
+		return fmt.Sprintf(`module "m" { source = "git::%s/%s.git//modules/m?ref=%s" }`, r.Forge.URL, r.repo.FullName(), ref)
+	}
+	pull := r.repo.OpenPull(t, "feature", map[string]string{
+		"branch/main.tf": using("feature"), "pinned/main.tf": using(commit),
+		"program/main.tf": `resource "terraform_data" "x" { input = { program = ["sh", "-c", "true"] } }`,
+	})
+	pull.Answer(t, 1, "Ran Plan for 3 projects")
+	kept, _ := r.push(t, pull, map[string]string{"modules/m/main.tf": `output "x" { value = 2 }`})
+	equal(t, "kept", kept, []string{"pinned"})
 }
 
 // Guarantee: Apply what was reviewed.

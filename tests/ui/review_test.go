@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/chromedp/chromedp"
@@ -92,8 +93,11 @@ func (s *site) reviewPlan(t *testing.T) {
 	s.survey(t, "run-changes")
 
 	s.click(t, ".heading a")
-	s.see(t, ".review table:first-of-type", "net", "dns", "+2", "~1", "−2", "1 move", "The same changes as run", "7 differences from run")
-	s.see(t, ".differences li", "terraform_data.bastion now to destroy, not to add")
+	s.see(t, ".review table:first-of-type", "net", "dns", "+2", "~1", "−2", "1 move", "The same changes as run", "Follows the apply of run")
+	pull.Push(t, map[string]string{"net/main.tf": s.journal.LocalState("net") + strings.Replace(netAfter, `"cache"`, `"queue"`, 1)})
+	pull.Answer(t, answers+2)
+	s.see(t, ".review table:first-of-type", "2 differences from run")
+	s.see(t, ".differences", "terraform_data.cache no longer to add")
 	s.see(t, ".review table:last-of-type", "app", "after net")
 	s.see(t, ".review", "Layer 2 is applied after layer 1")
 	s.survey(t, "pull-review")

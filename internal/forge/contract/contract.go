@@ -63,7 +63,7 @@ var beyondReach = []Result{
 	{"DismissApprovals", "approvals count, and are dismissed", NotTried, "an approval needs a second person"},
 	{"Pull", "forks, drafts and renamed repositories are recognised", NotTried, "that needs a second person, or changes the repository"},
 	{"Approved, Mergeable", "force-pushes, required checks and required workflows are read", NotTried, "that needs an approval, and rules for the scratch branch"},
-	{"Merge", "merge queues and stacks are joined", NotTried, "that needs rules for the scratch branch"},
+	{"Merge, Below", "merge queues and stacks are joined", NotTried, "that needs rules for the scratch branch"},
 }
 
 // Outcome is how a case ended.

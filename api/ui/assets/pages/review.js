@@ -27,9 +27,10 @@ export function reviewCard() {
 
 const isCurrent = (workspace) => ['planned', 'applying', 'applied', 'apply_failed', 'interrupted'].includes(workspace.state);
 
-function since({ plan, before, comparison }, differencesOf) {
+function since({ plan, before, before_applied: applied, comparison }, differencesOf) {
   if (!before) return plan && muted('No earlier plan');
   const earlier = runLink(before.id, `run ${before.id}`);
+  if (applied) return muted('Follows the apply of ', earlier);
   if (comparison === 'same') return muted('The same changes as ', earlier);
   if (!comparison) return muted('Cannot be compared with ', earlier);
   const { total, items = [], error } = differencesOf(plan, before) ?? {};
