@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -31,14 +32,21 @@ func TestAttributes(t *testing.T) {
 		"another type":        {change: `"before": {"a": {"b": 1}}, "after": {"a": [2]}, "before_sensitive": {"a": {"b": true}}`, want: masked("a")},
 		"unknown as a whole":  {change: `"before": {"a": {"b": 1}}, "after": {}, "after_unknown": {"a": true}, "before_sensitive": {"a": {"b": true}}`, want: []attribute{{Path: "a", Sensitive: true, Unknown: true}}},
 		"copied without mark": {change: `"after": {"a": "s3cret", "m": {"s3cret": 1}, "url": "db://s3cret@h"}, "after_sensitive": {"a": true}`, want: append(append(masked("a"), masked("m")...), masked("url")...)},
-		"names only":          {change: `"after": {"tags": {"key": "value"}}`, namesOnly: true, want: []attribute{{Path: "tags"}}},
+		"copies of other kinds": {
+			change: `"after": {"a": {"pin": 482913, "s3cret-key": "x&y\"z"}, "json": "[\"x\\u0026y\\\"z\"]", "m": {"s3cret-key": 1}, "n": 482913}, "after_sensitive": {"a": true}`,
+			want:   slices.Concat(masked("a"), masked("json"), masked("m"), masked("n")),
+		},
+		"one more mark": {change: `"before": {"a": 1, "b": 2}, "after": {"a": 1, "b": 2}, "before_sensitive": {"a": true}, "after_sensitive": {"a": true, "b": true}`, want: masked("b")},
+		"names only":    {change: `"after": {"tags": {"key": "value"}}`, namesOnly: true, want: []attribute{{Path: "tags"}}},
 		"long": {
 			change: `"before": {"a": "` + long + `1"}, "after": {"a": "` + long + `2` + long + `"}`,
 			want:   []attribute{{Path: "a", Before: "…" + long[:100] + `1"`, After: "…" + long[:100] + "2" + long[:396] + "…"}},
 		},
 	} {
 		var change tfjson.Change
-		if err := json.Unmarshal([]byte("{"+c.change+"}"), &change); err != nil {
+		in := json.NewDecoder(strings.NewReader("{" + c.change + "}"))
+		in.UseNumber()
+		if err := in.Decode(&change); err != nil {
 			t.Fatal(name, err)
 		}
 		got, _ := listAttributes(&change, "", c.namesOnly)

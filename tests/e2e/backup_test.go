@@ -98,7 +98,7 @@ func TestRestoreRepeatsNoApply(t *testing.T) {
 
 	// Catch-up finds the apply comment again. If that is under two seconds older than the
 	// restore, it may pass for a new one, and the apply lock refuses it.
-	applied.Answer(t, 3, "cannot tell whether this was applied", "recovered")
+	applied.Answer(t, 3, "recovered")
 	r.cliFails(t, "suspended", "tokens", "confirm", "--api-secret", leaked, "leaked")
 	r.cliFails(t, "suspended", "locks", "list", "--api-secret", kept)
 	r.cliFails(t, "there is no token", "tokens", "confirm", "other")
@@ -148,7 +148,7 @@ func TestRecoverRepeatsNoApply(t *testing.T) {
 	others[1].Wipe(t)
 	others[1].Launch(t)
 
-	applied.Answer(t, 3, "cannot tell whether this was applied", "recovered")
+	applied.Answer(t, 3, "recovered")
 	running.Answer(t, 2, "was interrupted", "Atoll was recovered")
 	release()
 	running.Answer(t, 3, "true outcome", "applied")

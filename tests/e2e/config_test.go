@@ -88,7 +88,7 @@ workflows:
 `, "app", "réseau privé")
 	files["atlantis.yaml"] = asWindowsSavesIt(files["atlantis.yaml"])
 	pull := r.repo.OpenPull(t, "feature/$(id)`x`", files)
-	pull.Answer(t, 1, "Ran Plan for 2 projects", "atoll apply -p network")
+	pull.Answer(t, 1, "Ran Plan for 2 projects", "| `network` |")
 	pull.AwaitStatus(t, pull.Head(t), "atlantis/plan: app", "success")
 
 	pull.Ask(t, "atoll apply -p app", "Nothing was applied", "depends on `network`")
