@@ -261,6 +261,9 @@ func TestAnswerClaimsNoMoreThanItKnows(t *testing.T) {
 	if title := unstarted.nothingDone(); title != "**Nothing was applied.**" {
 		t.Errorf("an apply that did not get to prod has the title %s", title)
 	}
+	if title := job(fsm.VerbApply).refusing(fsm.Reason{Cause: fsm.CauseRecovered}).nothingDone(); !strings.Contains(title, "cannot tell") {
+		t.Errorf("an apply from before a restore has the title %s", title)
+	}
 	typo := with(ended("a", fsm.RunFailed, fsm.Reason{Cause: fsm.CauseError, Text: "no var file"}, fails), func(r *result) { r.Output.NewWorkspace = true })
 	if text := write(t, job(fsm.VerbPlan, typo), 65536); !strings.Contains(text, "makes a new workspace") {
 		t.Errorf("a failed plan does not tell of its workspace:\n%s", text)
