@@ -4,8 +4,11 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/atoll/atoll/fsm"
 )
@@ -95,4 +98,14 @@ func (r Run) onlyPlanIn(dir string) (only Plan, found bool) {
 		}
 	}
 	return only, found
+}
+
+// useProvidersOfPlan keeps an init of Terragrunt's from asking the registry. Terragrunt repeats
+// the plan's init, because its cache depends on the times of files, which differ in each checkout.
+func (c *call) useProvidersOfPlan() {
+	installed := filepath.Join(c.dataDir(), "providers")
+	_, hasOwn := lastValue(c.flags, "plugin-dir")
+	if _, err := os.Stat(installed); err == nil && strings.Contains(c.dir, terragruntCache) && !hasOwn && !isOn(c.flags, "upgrade") {
+		c.cmd.Args = append(c.cmd.Args, "-plugin-dir="+installed)
+	}
 }

@@ -77,6 +77,9 @@ func (r Run) beginState(c *call, planFile, workspace string) error {
 // init then installs any provider that only the state needs.
 func (r Run) Init(cmd *exec.Cmd, execute func(*exec.Cmd) error) error {
 	c := parse(cmd)
+	if r.Kind == fsm.RunApply {
+		c.useProvidersOfPlan()
+	}
 	if !r.KeepsState {
 		return execute(cmd)
 	}

@@ -86,3 +86,19 @@ func TestColdParallelPlans(t *testing.T) {
 		})
 	}
 }
+
+func TestTerragruntApplyNeedsNoRegistry(t *testing.T) {
+	long(t)
+	registry := harness.StartRegistry(t)
+	r := prepare(t, harness.ClusterConfig{Size: 1, Env: append(registry.Env, "TG_TF_PATH=tofu"), Args: []string{"--repo-config-json", fmt.Sprintf(`{"workflows": {"default": {
+		"plan": {"steps": [{"run": "%[1]s plan -out $PLANFILE"}]}, "apply": {"steps": [{"run": "%[1]s apply $PLANFILE"}]}}}}`, harness.Tool(t, "terragrunt"))}})
+	harness.Start(t, r.Nodes...)
+	pull := r.repo.OpenPull(t, "feature", map[string]string{
+		"live/a/terragrunt.hcl": `terraform { source = "../../modules//thing" }`,
+		"modules/thing/main.tf": fmt.Sprintf("resource \"local_file\" \"it\" {\n  filename = %q\n  content = \"made\"\n}\n", r.journal.Path("made")),
+	})
+	pull.Answer(t, 1, "| planned |")
+	registry.Down.Store(true)
+	pull.Ask(t, "atoll apply", "| applied |")
+	equal(t, "the file", r.read(t, "made"), "made")
+}

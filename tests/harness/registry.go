@@ -14,6 +14,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 )
 
 // Registry is a network mirror on loopback that serves the pinned providers as
@@ -23,6 +24,9 @@ type Registry struct {
 	// Env makes Terraform and OpenTofu install from this mirror and no other.
 	// Go reads SSL_CERT_FILE, by which they trust it, everywhere but on macOS.
 	Env []string
+
+	// Down makes every request fail.
+	Down atomic.Bool
 
 	dir string
 
@@ -113,7 +117,7 @@ func (r *Registry) serve(w http.ResponseWriter, req *http.Request) {
 		w.Header().Set("Content-Type", "application/json")
 	}
 	switch {
-	case version == "":
+	case version == "" || r.Down.Load():
 		http.NotFound(w, req)
 	case file == "index.json":
 		_ = json.NewEncoder(w).Encode(object{"versions": object{version: object{}}})
