@@ -33,6 +33,14 @@ type rig struct {
 
 func startRig(b *testing.B, size int, env ...string) *rig {
 	b.Helper()
+	r := prepareRig(b, size, env...)
+	harness.Start(b, r.Nodes...)
+	return r
+}
+
+// prepareRig starts no node.
+func prepareRig(b *testing.B, size int, env ...string) *rig {
+	b.Helper()
 	rules := filepath.Join(b.TempDir(), "repos.yaml")
 	must(b, os.WriteFile(rules, []byte("repos:\n- {id: /.*/, allowed_overrides: [workflow], allow_custom_workflows: true}\n"), 0o644))
 	c := harness.NewCluster(b, harness.ClusterConfig{
@@ -43,7 +51,6 @@ func startRig(b *testing.B, size int, env ...string) *rig {
 	for _, n := range c.Nodes {
 		n.Env = append(n.Env, ownCache(b))
 	}
-	harness.Start(b, c.Nodes...)
 	c.Balancer.Drop.Store(true)
 	return &rig{Cluster: c}
 }

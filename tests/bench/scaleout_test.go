@@ -2,6 +2,7 @@ package bench
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -43,4 +44,29 @@ func BenchmarkScaleOut(b *testing.B) {
 		reportRatio(fmt.Sprintf("%d runs of sleep %v, speed-up of %d nodes", runs, sleep.Seconds(), c.size),
 			seconds(took), seconds(alone), float64(alone)/float64(took), atLeast(c.speedUp))
 	}
+}
+
+func BenchmarkThirtyNodes(b *testing.B) {
+	begin(b)
+	const slots, waves = 2, 3
+	nodes, sleep := sized(30, 4), sized(8*time.Second, time.Second)
+	r := prepareRig(b, nodes)
+	var founders []string
+	for _, n := range r.Nodes[:clusterSize] {
+		founders = append(founders, n.PeerAddr())
+	}
+	for i, n := range r.Nodes {
+		expect := 0
+		if i < clusterSize {
+			expect = clusterSize
+		}
+		n.Args = append(n.Args, "--join", strings.Join(founders, ","), "--bootstrap-expect", fmt.Sprint(expect), "--run-slots", fmt.Sprint(slots))
+	}
+	harness.Start(b, r.Nodes...)
+	repo, runs := r.NewRepo(b, nil), nodes*slots*waves
+	warmUp, hook := r.open(b, repo, "warm-up", commandProjects(nodes*slots, "true"))
+	r.plan(b, warmUp, hook, nodes*slots)
+	r.close(b, warmUp)
+	pull, hook := r.open(b, repo, "sleep", commandProjects(runs, fmt.Sprint("sleep ", sleep.Seconds())))
+	compare(fmt.Sprintf("%d runs of %v on %d nodes", runs, sleep, nodes), seconds(r.plan(b, pull, hook, runs)), seconds(waves*sleep), atMost(1.2))
 }
