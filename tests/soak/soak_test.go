@@ -202,7 +202,7 @@ func startNode(t *testing.T) *node {
 	}
 	n.base, n.notes = commit("README.md", "infra"), commit("notes.md", "notes")
 	n.project = commit("main.tf", harness.NewJournal(t, t.TempDir()).LocalState("root")+`resource "terraform_data" "x" { triggers_replace = plantimestamp() }`)
-	n.start(t, n.forge, n.forge.now, "")
+	n.start(t, n.forge, n.forge.now, "repos: []")
 	return n
 }
 
