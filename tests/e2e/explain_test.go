@@ -56,7 +56,7 @@ func TestWhyNamesWhatAnApplyLacks(t *testing.T) {
 	r.awaitNewestFormat(t)
 	files := map[string]string{"atlantis.yaml": "version: 3\nprojects: [{name: net, dir: net}, {name: app, dir: app, depends_on: [net]}]"}
 	for _, name := range []string{"net", "app"} {
-		files[name+"/main.tf"] = r.journal.Project(name, "1")[name+"/main.tf"]
+		files[name+"/main.tf"] = r.journal.Project(name, name)[name+"/main.tf"]
 	}
 	pull := r.repo.OpenPull(t, "feature", files)
 	lacks(t, pull.Answer(t, 1, "once the pull request is approved, comment `atoll apply`", "`atoll apply -p net`"), "`atoll apply -p app`")

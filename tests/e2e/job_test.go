@@ -277,7 +277,7 @@ func TestEveryNodeExecutes(t *testing.T) {
 	for _, release := range releases {
 		release()
 	}
-	pull.Answer(t, 1, "Ran Plan for 3 projects:", "`atoll apply -d b`")
+	pull.Answer(t, 1, "Ran Plan for 3 projects:", "| `b` |")
 	var nodes []string
 	for _, run := range r.runs(t, "plan") {
 		nodes = append(nodes, run.Node)
