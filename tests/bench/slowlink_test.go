@@ -5,6 +5,7 @@ import (
 	"io"
 	"net"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -13,15 +14,8 @@ import (
 
 func BenchmarkSlowLink(b *testing.B) {
 	begin(b)
-	files, r := sized(100, 5), prepareRig(b, clusterSize)
-	var relays []string
-	for _, n := range r.Nodes {
-		relays = append(relays, startRelay(b, n.PeerAddr(), 50*time.Millisecond))
-	}
-	for i, n := range r.Nodes {
-		n.Args = append(n.Args, "--advertise-addr", relays[i], "--join", strings.Join(relays, ","))
-	}
-	harness.Start(b, r.Nodes...)
+	files := sized(100, 5)
+	r, _ := startRelayedRig(b, 50*time.Millisecond)
 	repo, opened := r.NewRepo(b, nil), 0
 	leave := func(mibEach int) time.Duration {
 		opened++
@@ -36,8 +30,22 @@ func BenchmarkSlowLink(b *testing.B) {
 	compare(fmt.Sprintf("%d files of 1 MiB over a round trip of 100 ms", files), seconds(many.median()), seconds(one.median()), atMost(1.3))
 }
 
+// startRelayedRig starts nodes that reach each other through relays. sent counts the bytes over TCP.
+func startRelayedRig(b *testing.B, delay time.Duration, env ...string) (r *rig, sent *atomic.Int64) {
+	r, sent = prepareRig(b, clusterSize, env...), new(atomic.Int64)
+	var relays []string
+	for _, n := range r.Nodes {
+		relays = append(relays, startRelay(b, n.PeerAddr(), delay, sent))
+	}
+	for i, n := range r.Nodes {
+		n.Args = append(n.Args, "--advertise-addr", relays[i], "--join", strings.Join(relays, ","))
+	}
+	harness.Start(b, r.Nodes...)
+	return r, sent
+}
+
 // startRelay passes TCP on to an address with a delay each way, and UDP without one.
-func startRelay(b *testing.B, to string, delay time.Duration) (address string) {
+func startRelay(b *testing.B, to string, delay time.Duration, sent *atomic.Int64) (address string) {
 	address = fmt.Sprint("127.0.0.1:", harness.FreePort(b))
 	listener, err := net.Listen("tcp", address)
 	must(b, err)
@@ -66,15 +74,15 @@ func startRelay(b *testing.B, to string, delay time.Duration) (address string) {
 				_ = near.Close()
 				continue
 			}
-			go copyLate(far, near, delay)
-			go copyLate(near, far, delay)
+			go copyLate(far, near, delay, sent)
+			go copyLate(near, far, delay, sent)
 		}
 	}()
 	return address
 }
 
 // copyLate reads ahead, so that the delay does not limit the rate.
-func copyLate(to io.WriteCloser, from io.Reader, delay time.Duration) {
+func copyLate(to io.WriteCloser, from io.Reader, delay time.Duration, sent *atomic.Int64) {
 	type chunk struct {
 		data []byte
 		due  time.Time
@@ -90,6 +98,7 @@ func copyLate(to io.WriteCloser, from io.Reader, delay time.Duration) {
 	defer close(chunks)
 	for buffer := make([]byte, 256<<10); ; {
 		n, err := from.Read(buffer)
+		sent.Add(int64(n))
 		if chunks <- (chunk{append([]byte(nil), buffer[:n]...), time.Now().Add(delay)}); err != nil {
 			return
 		}
