@@ -128,8 +128,12 @@ func (s *server) writeState(w http.ResponseWriter, r *http.Request, name fsm.Sta
 	} else if r.ContentLength > tfstate.MaxSize {
 		return problem(http.StatusRequestEntityTooLarge, "%v", tfstate.ErrTooLarge)
 	}
+	var err error
+	if op.IfLatest, err = ifLatest(r); err != nil {
+		return err
+	}
 	sum := md5.New()
-	err := s.streaming(ctx, w, func(ctx context.Context) (err error) {
+	err = s.streaming(ctx, w, func(ctx context.Context) (err error) {
 		if err = streamOf(ctx).takeBlobSlot(ctx); err == nil {
 			op.Content, err = tfstate.Store(ctx, s.Store.Blobs(), io.TeeReader(arriving{r.Body, w}, sum))
 		}
@@ -174,10 +178,18 @@ func (a arriving) Read(p []byte) (int, error) {
 	return n, err
 }
 
-func (s *server) deleteState(_ http.ResponseWriter, r *http.Request, name fsm.StateName) error {
+func ifLatest(r *http.Request) (uint64, error) {
 	latest, err := strconv.ParseUint(cmp.Or(r.URL.Query().Get("if_latest"), "0"), 10, 64)
 	if err != nil {
-		return problem(http.StatusBadRequest, "if_latest must be the number of a version")
+		return 0, problem(http.StatusBadRequest, "if_latest must be the number of a version")
+	}
+	return latest, nil
+}
+
+func (s *server) deleteState(_ http.ResponseWriter, r *http.Request, name fsm.StateName) error {
+	latest, err := ifLatest(r)
+	if err != nil {
+		return err
 	}
 	return s.perform(r.Context(), fsm.DeleteState{Name: name, User: callOf(r.Context()).name, IfLatest: latest}, stateEntry(r.Context(), name, ""))
 }

@@ -52,3 +52,14 @@ func TestCordonThatHasChangedIsLeftAlone(t *testing.T) {
 	expectConflict(t, w, ClearCordon{Name: "z", IfSince: first}, true)
 	expectConflict(t, w, ClearCordon{Name: "z"}, false)
 }
+
+func TestUploadDoesNotReplaceAVersionThatItHasNotSeen(t *testing.T) {
+	w := newWorld(t)
+	w.unchecked = true
+	upload := func(blob BlobID, ifLatest uint64) *Refusal {
+		return w.propose(WriteState{Name: "net", Content: StateContent{Blob: blob, Lineage: "l", Size: 1}, Replace: true, IfLatest: ifLatest}).Refusal
+	}
+	if first, second, stale := upload("a", 0), upload("b", 1), upload("c", 1); first != nil || second != nil || stale == nil || stale.Code != Conflict {
+		t.Errorf("want only the last refused, got %v, %v and %v", first, second, stale)
+	}
+}

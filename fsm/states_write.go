@@ -44,6 +44,8 @@ type WriteState struct {
 	Replace bool `json:"replace,omitempty"`
 	// Adopt is the rescued file that has this content. It is discarded.
 	Adopt RescueID `json:"adopt,omitempty"`
+	// IfLatest, if set, refuses the command unless that version is the latest.
+	IfLatest uint64 `json:"if_latest,omitempty"`
 }
 
 func (WriteState) name() string { return "write_state" }
@@ -54,7 +56,7 @@ func (op WriteState) apply(tx *txn) Result {
 	if op.Replace {
 		basis, next.Action, s.Unconfirmed = State{}, StateReplaced, false
 	}
-	refusal := cmp.Or(s.checkHolder(op.Lock), basis.checkFollows(op.Content))
+	refusal := cmp.Or(s.checkLatest(op.IfLatest), s.checkHolder(op.Lock), basis.checkFollows(op.Content))
 	switch {
 	case refusal != nil:
 		return Result{Refusal: refusal}

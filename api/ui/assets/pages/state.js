@@ -27,7 +27,7 @@ const download = (name, { version, size }) => session.role === 'admin' && size >
 
 const buttons = ({ name, latest }) => [
   latest && download(name, latest),
-  upload(name),
+  upload(name, latest),
   latest?.size > 0 && action('Move', {
     ...stateAction(name, 'move'), effect: 'The state gets another name. This name keeps the history, and can no longer be planned or written.',
     fields: () => nameField('New name', 'to', name),

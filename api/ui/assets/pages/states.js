@@ -31,10 +31,10 @@ export const resources = (version) => version?.size > 0 && (version.encrypted ? 
 export const forceField = () => h('label.check', h('input', { type: 'checkbox', name: 'force' }), 'Replace the state, even with an older serial or another lineage');
 
 // upload asks for the state's name unless it is given one.
-export const upload = (name) => action('Upload', {
+export const upload = (name, latest) => action('Upload', {
   subject: name ?? 'a state', method: 'POST', slow: true, effect: 'The file becomes the latest version, which the next plan uses.',
   fields: () => [!name && nameField('Name', 'name'), field('State file', { type: 'file', name: 'file', required: true }), forceField()],
-  withValues: (given) => ({ path: statePath(name ?? given.name) + query({ force: given.force && 'true' }), body: given.file }),
+  withValues: (given) => ({ path: statePath(name ?? given.name) + query({ force: given.force && 'true', if_latest: latest?.version }), body: given.file }),
 });
 
 // A browser would resolve the segments . and .. in a URL, and so send the request to another route.
