@@ -30,6 +30,8 @@ type baseline struct {
 	Clones []*clone
 	// ForFormat1 is set by MarkForFormat1, and Packs by the others.
 	ForFormat1, Packs bool
+	// IsPristine is set on disk in the place of Root, Files and States, if those are as recordPristine has stored them.
+	IsPristine bool
 }
 
 // Mark records the baseline with which Capture and StoreStateFiles compare the
@@ -38,22 +40,28 @@ func (c *Checkout) Mark() error { return c.markRun(baseline{Packs: true}) }
 
 // MarkPopulated is a quicker Mark, for a checkout to which nothing has been written since Populate.
 func (c *Checkout) MarkPopulated() error {
-	if c.pristine == nil {
+	if c.record == nil || len(c.clones) > 1 || len(c.clones[0].LFS) > 0 {
 		return c.Mark()
 	}
-	base := *c.pristine
 	stamps, err := c.markGit()
-	if base.Git, base.Clones, base.Packs, c.pristine = stamps, c.clones, true, nil; err == nil {
+	base := baseline{Format: baselineFormat, Git: stamps, Clones: c.clones, Packs: true, IsPristine: true}
+	if err == nil {
 		err = c.saveBaseline(c.dir.baselinePath(), base)
 	}
 	if err != nil {
 		return fmt.Errorf("mark %s: %w", c.Path(), err)
 	}
+	c.marked = new(base.withTreeOf(c.record.pristine))
 	return nil
 }
 
+func (b baseline) withTreeOf(pristine baseline) baseline {
+	b.Root, b.Files, b.States = pristine.Root, pristine.Files, pristine.States
+	return b
+}
+
 func (c *Checkout) markRun(base baseline) error {
-	c.pristine = nil
+	c.marked = nil
 	stamps, err := c.markGit()
 	if err == nil {
 		base.Git, base.Clones = stamps, c.clones
@@ -119,7 +127,17 @@ func awaitTick(probe string, ctime int64) error {
 	}
 }
 
-func (c *Checkout) baseline() (baseline, error) { return readBaseline(c.dir.baselinePath()) }
+func (c *Checkout) baseline() (baseline, error) {
+	if c.marked != nil {
+		return *c.marked, nil
+	}
+	base, err := readBaseline(c.dir.baselinePath())
+	if !base.IsPristine {
+		return base, err
+	}
+	pristine, err := readBaseline(c.dir.pristinePath())
+	return base.withTreeOf(pristine), err
+}
 
 func readBaseline(path string) (baseline, error) {
 	data, err := os.ReadFile(path)

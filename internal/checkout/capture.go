@@ -30,14 +30,28 @@ type Blobs interface {
 
 // Capture stores everything in which the checkout differs from its Mark.
 func (c *Checkout) Capture(ctx context.Context, blobs Blobs) (fsm.Bundle, error) {
-	bundle, err := c.capture(ctx, blobs)
-	if err != nil {
-		return fsm.Bundle{}, fmt.Errorf("capture bundle: %w", err)
-	}
-	return bundle, nil
+	return c.captureWith(ctx, blobs, nil)
 }
 
-func (c *Checkout) capture(ctx context.Context, blobs Blobs) (fsm.Bundle, error) {
+// CaptureFinal is Capture for a checkout to which nothing more will be written. Its walk also serves to clean it for the next run.
+func (c *Checkout) CaptureFinal(ctx context.Context, blobs Blobs) (fsm.Bundle, error) {
+	if c.record == nil {
+		return c.Capture(ctx, blobs)
+	}
+	found := &survey{pristine: c.record.pristine.Files}
+	bundle, err := c.captureWith(ctx, blobs, found)
+	if err == nil {
+		c.record.final = found
+	}
+	return bundle, err
+}
+
+func (c *Checkout) captureWith(ctx context.Context, blobs Blobs, found *survey) (_ fsm.Bundle, err error) {
+	defer func() {
+		if err != nil {
+			err = fmt.Errorf("capture bundle: %w", err)
+		}
+	}()
 	base, err := c.baseline()
 	if err != nil {
 		return fsm.Bundle{}, err
@@ -51,7 +65,7 @@ func (c *Checkout) capture(ctx context.Context, blobs Blobs) (fsm.Bundle, error)
 	spend := func(ch change, _ file) error { return spent.spend(ch) }
 	// changed has the directories above each change too, and sizes is for choosePackRoots.
 	changed, sizes := map[string]bool{}, map[string]int64{}
-	gone, err := c.compare(ctx, base, nil, func(ch change, f file) error {
+	gone, err := c.compare(ctx, base, nil, found, func(ch change, f file) error {
 		for name := ch.name; name != "." && !changed[name]; name = path.Dir(name) {
 			changed[name], sizes[path.Dir(name)] = true, sizes[path.Dir(name)]
 		}
@@ -72,7 +86,7 @@ func (c *Checkout) capture(ctx context.Context, blobs Blobs) (fsm.Bundle, error)
 		packs.roots = choosePackRoots(sizes)
 	}
 	sections := []changes{{gone, packs, func(emit func(change, file) error) error {
-		_, err := c.compare(ctx, base, changed, emit)
+		_, err := c.compare(ctx, base, changed, nil, emit)
 		return err
 	}}}
 	if len(inGit)+len(goneInGit) > 0 {

@@ -18,15 +18,17 @@ type Checkout struct {
 	dir checkoutDir
 	// lock is nil once the checkout has been released or detached.
 	lock *os.File
-	// area and repo are set on a checkout that may be recycled.
+	// area and pull are set on a checkout that may be recycled.
 	area *Area
-	repo fsm.Repo
+	pull fsm.PullID
 	// clones are the superproject and its submodules, as Populate made them.
 	clones []*clone
 	// leaveMirrors release the mirrors whose objects the checkout borrows.
 	leaveMirrors []func()
-	// pristine is set from Populate to Mark, if it still describes the whole work tree.
-	pristine *baseline
+	// record is set on a checkout that may be reused.
+	record *treeRecord
+	// marked is the baseline that MarkPopulated has made from that.
+	marked *baseline
 	// box is set by Confine.
 	box *sandbox.Box
 }
@@ -62,7 +64,7 @@ func (c *Checkout) take(token string) error {
 // head or merge, with the forge as its origin. It fetches what the mirrors lack,
 // and borrows their objects instead of copying them.
 func (c *Checkout) Populate(ctx context.Context, m *Mirrors, src Source) error {
-	c.clones = nil
+	c.clones, c.marked = nil, nil
 	from := upstream{remote: src.Remote, mirror: mirrorName(src.Pull.Repo), repo: src.Pull.Repo, trusted: true}
 	r := c.borrow(m, from.mirror)
 	cl := newClone(".", gitDirName, r, src)
@@ -71,9 +73,6 @@ func (c *Checkout) Populate(ctx context.Context, m *Mirrors, src Source) error {
 		// This comes after recordPristine, so the pool treats what it adds like
 		// the files that a run left.
 		err = filler{c, m, src}.fill(ctx, cl, from)
-	}
-	if len(c.clones) > 1 || len(cl.LFS) > 0 {
-		c.pristine = nil
 	}
 	if err != nil {
 		return fmt.Errorf("check out %s: %w", src.Pull, err)
@@ -89,18 +88,18 @@ func (c *Checkout) borrow(m *Mirrors, name string) *mirror {
 }
 
 func (c *Checkout) checkOut(ctx context.Context, cl *clone, r *mirror, src Source) error {
-	c.repo = fsm.Repo{}
-	if before, ok := c.adoptPooled(ctx, src.Pull.Repo); ok && c.update(ctx, cl, r, src, before.Commit) == nil && c.recordPristine(src, &before) == nil {
+	c.pull = fsm.PullID{}
+	if c.adoptPooled(ctx, src.Pull) && c.update(ctx, cl, r, src, c.record.pristine.Commit) == nil && c.recordPristine(src) == nil {
 		return nil
 	}
-	c.pristine = nil
+	c.record = nil
 	if err := disk.RemoveAll(c.Path()); err != nil {
 		return err
 	}
 	if err := c.update(ctx, cl, r, src, ""); err != nil {
 		return err
 	}
-	return c.recordPristine(src, nil)
+	return c.recordPristine(src)
 }
 
 // Protect records, durably, that an apply is about to run here and may leave
@@ -109,6 +108,7 @@ func (c *Checkout) Protect() error {
 	err := errors.Join(
 		c.lock.Sync(),
 		ignoreMissing(syncFile(c.dir.baselinePath())),
+		ignoreMissing(syncFile(c.dir.pristinePath())),
 		disk.WriteFile(c.dir.protectPath(), nil),
 		disk.SyncDir(filepath.Dir(c.dir.dir())),
 	)

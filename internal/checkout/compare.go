@@ -12,11 +12,13 @@ import (
 
 // compare emits what is new or changed since the baseline, up to emit's first
 // error, and returns the names that are gone. If only is set, it looks at no other names, and returns none.
-func (c *Checkout) compare(ctx context.Context, base baseline, only map[string]bool, emit func(change, file) error) (gone []string, err error) {
+// found is told of every file, unless it is nil.
+func (c *Checkout) compare(ctx context.Context, base baseline, only map[string]bool, found *survey, emit func(change, file) error) (gone []string, err error) {
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 
-	isDir := map[string]bool{".": true} // has a key for all that exists
+	isDir := make(map[string]bool, len(base.Files)) // has a key for all that exists
+	isDir["."] = true
 	put := func(f file) error {
 		isDir[f.name] = f.Mode.IsDir()
 		if before, ok := base.Files[f.name]; ok && before == f.stamp && (!base.ForFormat1 || !base.beyondFormat1(f.name)) {
@@ -31,9 +33,12 @@ func (c *Checkout) compare(ctx context.Context, base baseline, only map[string]b
 		}
 		return err
 	}
-	err = c.walk(ctx, func(f file) error {
-		if only != nil && !only[f.name] {
-			return fs.SkipDir
+	err = c.walkAll(ctx, only, func(f file) error {
+		if found != nil {
+			found.add(f)
+		}
+		if f.Mode&fs.ModeIrregular != 0 {
+			return nil
 		}
 		if provider, ok := c.installedProvider(f); ok && base.Files[f.name] != f.stamp {
 			return walkProvider(ctx, provider, put)

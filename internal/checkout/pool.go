@@ -4,9 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	"io/fs"
 	"os"
-	"path"
 	"path/filepath"
 	"slices"
 	"sync"
@@ -36,57 +34,22 @@ type pool struct {
 
 type pooledCheckout struct {
 	*Checkout
-	repo  fsm.Repo
-	since time.Time
+	// lastFor is the pull request whose run has used it.
+	lastFor fsm.PullID
+	since   time.Time
 	// skipCleaning keeps the cleaning from beginning, and cleaned is closed when it has ended or been skipped.
 	skipCleaning context.CancelFunc
 	cleaned      chan struct{}
 }
 
-// cleanAfter spares a busy node a walk: whoever takes a checkout before then cleans it anyway.
-const cleanAfter = 500 * time.Millisecond
+// cleanAfter is how long a checkout waits for a run that takes it together with its treeRecord. After
+// that it is cleaned, and its record is forgotten, since anything may happen to a directory that lies around.
+const cleanAfter = time.Second
 
 func (s *pooledCheckout) discard() {
 	s.skipCleaning()
 	<-s.cleaned
 	_ = s.Release() // Sweep removes anything that is left
-}
-
-var errAttributes = errors.New("the attributes have changed")
-
-// recordPristine records the checkout as git has just left it. For a reused
-// checkout, before is the record of its previous commit. It fails if any
-// .gitattributes differs between the two, because git does not rewrite a file
-// when only its attributes change.
-func (c *Checkout) recordPristine(src Source, before *baseline) error {
-	index := filepath.Join(c.Path(), gitDirName, "index")
-	info, statErr := os.Stat(index)
-	if before == nil && (statErr != nil || c.area == nil || c.area.pool.limit == 0 || info.Size() < c.area.pool.minIndex) {
-		return nil
-	}
-	if c.pristine = before; before == nil || before.Commit != src.commit() {
-		now, err := c.mark(c.dir.pristinePath(), baseline{Commit: src.commit()})
-		if c.pristine = &now; err != nil {
-			return err
-		}
-		if before != nil && (now.changesAttributesOf(*before) || before.changesAttributesOf(now)) {
-			return errAttributes
-		}
-	}
-	// Through a hard link, this run could write the index from which the next one starts.
-	if statErr == nil && ignoreMissing(os.Remove(c.dir.indexPath())) == nil && copyIndex(index, c.dir.indexPath(), info) == nil {
-		c.repo = src.Pull.Repo
-	}
-	return nil
-}
-
-func (b baseline) changesAttributesOf(other baseline) bool {
-	for name, stamp := range b.Files {
-		if path.Base(name) == ".gitattributes" && other.Files[name] != stamp {
-			return true
-		}
-	}
-	return false
 }
 
 // moveTree moves a checkout's files and their records to an empty checkoutDir.
@@ -100,7 +63,7 @@ func moveTree(from, to checkoutDir) error {
 // pool, if they are worth reusing. The files that the run left are removed
 // soon, in the background.
 func (c *Checkout) returnToPool() {
-	if c.area == nil || c.repo == (fsm.Repo{}) {
+	if c.area == nil || c.pull == (fsm.PullID{}) {
 		return
 	}
 	pool := &c.area.pool
@@ -109,7 +72,8 @@ func (c *Checkout) returnToPool() {
 		return
 	}
 	waiting, skip := context.WithTimeout(context.Background(), cleanAfter)
-	s := &pooledCheckout{held, c.repo, time.Now(), skip, make(chan struct{})}
+	held.record = c.record
+	s := &pooledCheckout{held, c.pull, time.Now(), skip, make(chan struct{})}
 	if moveTree(c.dir, s.dir) != nil {
 		skip()
 		_ = s.Release()
@@ -120,7 +84,8 @@ func (c *Checkout) returnToPool() {
 	pool.cleaning.Go(func() {
 		defer close(s.cleaned)
 		if <-waiting.Done(); errors.Is(waiting.Err(), context.DeadlineExceeded) {
-			_, _ = s.clean(context.Background()) // its next user tries again
+			_ = s.clean(context.Background(), false) // its next user tries again
+			s.record = nil
 		}
 	})
 	if pool.kept = append(pool.kept, s); len(pool.kept) > pool.limit {
@@ -129,29 +94,26 @@ func (c *Checkout) returnToPool() {
 	}
 }
 
-// adoptPooled fills the checkout with a pooled checkout of repo, if there is
+// adoptPooled fills the checkout with a pooled checkout of the same repository, if there is
 // one. It leaves only git's index and the files that are unchanged since git
 // wrote them.
-func (c *Checkout) adoptPooled(ctx context.Context, repo fsm.Repo) (pristine baseline, ok bool) {
+func (c *Checkout) adoptPooled(ctx context.Context, pull fsm.PullID) bool {
 	if c.area == nil {
-		return pristine, false
+		return false
 	}
-	s := c.area.pool.take(repo)
+	s := c.area.pool.take(pull.Repo)
 	if s == nil {
-		return pristine, false
+		return false
 	}
 	s.skipCleaning()
 	<-s.cleaned
 	err := moveTree(s.dir, c.dir)
-	if s.discard(); err != nil {
-		return pristine, false
-	}
-	// Even if it has been cleaned, its files may have changed while it was in the pool.
-	if pristine, err = c.clean(ctx); err != nil {
-		return pristine, false
+	c.record = s.record
+	if s.discard(); err != nil || c.clean(ctx, s.lastFor != pull) != nil {
+		return false
 	}
 	gitDir := filepath.Join(c.Path(), gitDirName)
-	return pristine, os.Mkdir(gitDir, 0o777) == nil && os.Rename(c.dir.indexPath(), filepath.Join(gitDir, "index")) == nil
+	return os.Mkdir(gitDir, 0o777) == nil && os.Rename(c.dir.indexPath(), filepath.Join(gitDir, "index")) == nil
 }
 
 // take removes a checkout of repo from the pool. It prefers the newest, which
@@ -160,41 +122,12 @@ func (p *pool) take(repo fsm.Repo) *pooledCheckout {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for i, s := range slices.Backward(p.kept) {
-		if s.repo == repo {
+		if s.lastFor.Repo == repo {
 			p.kept = slices.Delete(p.kept, i, i+1)
 			return s
 		}
 	}
 	return nil
-}
-
-// clean removes .git, and every file that has changed since recordPristine. It
-// walks the file system, since git clean skips nested clones. The record that it returns
-// has its Commit only if all the files of that are still there.
-func (c *Checkout) clean(ctx context.Context) (pristine baseline, err error) {
-	pristine, err = readBaseline(c.dir.pristinePath())
-	if err != nil {
-		return pristine, err
-	}
-	if root, err := stampOf(c.Path()); err != nil || root != pristine.Root {
-		return pristine, errors.Join(err, fs.ErrInvalid)
-	}
-	var failed error
-	intact := 0
-	defer func() {
-		if intact < len(pristine.Files) {
-			pristine.Commit = ""
-		}
-	}()
-	err = c.walkAll(ctx, func(f file) error {
-		if before, ok := pristine.Files[f.name]; ok && before == f.stamp {
-			intact++
-			return nil
-		}
-		failed = errors.Join(failed, disk.RemoveAll(f.path))
-		return fs.SkipDir
-	})
-	return pristine, errors.Join(err, failed, disk.RemoveAll(filepath.Join(c.Path(), gitDirName)))
 }
 
 // DropPooled removes the pooled checkouts that have been unused for longer than
@@ -221,13 +154,4 @@ func (a *Area) Close() {
 	for _, s := range a.pool.kept {
 		s.Detach()
 	}
-}
-
-// copyIndex keeps the time of git's index too, by which git decides which entries to trust.
-func copyIndex(from, to string, info fs.FileInfo) error {
-	data, err := os.ReadFile(from)
-	if err != nil {
-		return err
-	}
-	return errors.Join(os.WriteFile(to, data, 0o666), os.Chtimes(to, info.ModTime(), info.ModTime()))
 }

@@ -4,10 +4,22 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
 )
+
+func sh(t *testing.T, dir, script string) string {
+	t.Helper()
+	cmd := exec.Command("sh", "-ec", script)
+	cmd.Dir = dir
+	out, err := cmd.CombinedOutput()
+	if err != nil {
+		t.Fatal(err, string(out))
+	}
+	return string(out)
+}
 
 // Directories are not locks: a recycled checkout is the same as a new one.
 func TestRecycledCheckoutIsAsNew(t *testing.T) {
@@ -33,26 +45,22 @@ func TestRecycledCheckoutIsAsNew(t *testing.T) {
 		"a lost record":     {run: "true", whilePooled: "echo torn > ../pristine"},
 		"other attributes":  {run: "true", attributes: true},
 	} {
-		t.Run(name, func(t *testing.T) {
+		test := func(t *testing.T, handedOver bool) {
 			a, err := OpenArea(tempDir(t), 1)
 			check(t, err)
 			a.pool.minIndex = 0
 			defer a.Close()
-			sh := func(dir, script string) {
-				cmd := exec.Command("sh", "-ec", script)
-				cmd.Dir = dir
-				if out, err := cmd.CombinedOutput(); err != nil {
-					t.Fatal(err, string(out))
-				}
-			}
 			old := claim(t, a, "old")
 			check(t, old.Populate(t.Context(), m, o.source(first, "")))
 			made, err := stampOf(filepath.Join(old.Path(), "kept"))
 			check(t, err)
-			sh(old.Path(), c.run)
-			check(t, old.Release())
-			if a.pool.cleaning.Wait(); c.whilePooled != "" {
-				sh(a.pool.kept[0].Path(), c.whilePooled)
+			check(t, old.MarkPopulated())
+			if sh(t, old.Path(), c.run); handedOver {
+				_, _ = old.CaptureFinal(t.Context(), &memBlobs{}) // it refuses some of these
+			}
+			if check(t, old.Release()); !handedOver {
+				a.pool.cleaning.Wait()
+				sh(t, a.pool.kept[0].Path(), c.whilePooled)
 			}
 
 			src := o.source(second, "")
@@ -71,7 +79,66 @@ func TestRecycledCheckoutIsAsNew(t *testing.T) {
 			if status := gitIn(t, recycled.Path(), "status", "--porcelain", "--ignored"); status != "" {
 				t.Errorf("git status says %q", status)
 			}
-		})
+		}
+		t.Run(name, func(t *testing.T) { t.Parallel(); test(t, false) })
+		if c.whilePooled == "" {
+			t.Run(name+", handed over", func(t *testing.T) { test(t, true) })
+		}
+	}
+}
+
+func TestChangesAreFoundInDirectoriesThatWereListedBefore(t *testing.T) {
+	o, m := newOrigin(t), newMirrors(t)
+	src := o.source(o.commit("a/b/file", "1", "c/file", "1"), "")
+	a, err := OpenArea(tempDir(t), 1)
+	check(t, err)
+	a.pool.minIndex = 0
+	defer a.Close()
+	const list = `find * | sort; find * -type f -exec grep "" /dev/null {} + | sort` // unlike describe, it changes no stamp
+	for _, script := range []string{"true", "true", "echo 2 > a/b/new", "true", "rm c/file", "true", "mv a/b a/d; mkdir a/b", "echo 2 > c/file", "true"} {
+		used, restored, blobs := claim(t, a, "run"), claim(t, newArea(t), "restored"), &memBlobs{}
+		check(t, used.Populate(t.Context(), m, src))
+		check(t, restored.Populate(t.Context(), m, src))
+		check(t, used.MarkPopulated())
+		sh(t, used.Path(), script)
+		if script != "true" {
+			used.marked = nil // as after a restart
+		}
+		bundle, err := used.CaptureFinal(t.Context(), blobs)
+		check(t, err)
+		check(t, restored.Restore(t.Context(), blobs, bundle))
+		if diff := cmp.Diff(sh(t, used.Path(), list), sh(t, restored.Path(), list)); diff != "" {
+			t.Errorf("after %q, -left +restored:\n%s", script, diff)
+		}
+		check(t, used.Release())
+	}
+}
+
+// Guarantee: Runs are contained.
+func TestOpenFileDoesNotReachAnotherPullRequest(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("only Linux has the sandbox")
+	}
+	o, m := newOrigin(t), newMirrors(t)
+	src := o.source(o.commit("main.tf", "1"), "")
+	a, err := OpenArea(tempDir(t), 1)
+	check(t, err)
+	a.pool.minIndex = 0
+	defer a.Close()
+	first := claim(t, a, "first")
+	check(t, first.Populate(t.Context(), m, src))
+	kept, err := os.OpenFile(filepath.Join(first.Path(), "main.tf"), os.O_WRONLY, 0)
+	check(t, err)
+	defer kept.Close()
+	check(t, first.Release())
+
+	src.Pull.Number++
+	second := claim(t, a, "second")
+	check(t, second.Populate(t.Context(), m, src))
+	_, err = kept.WriteString("2")
+	check(t, err)
+	if got, _ := os.ReadFile(filepath.Join(second.Path(), "main.tf")); string(got) != "1" {
+		t.Errorf("the file has %q", got)
 	}
 }
 

@@ -28,6 +28,10 @@ func stampOf(path string) (stamp, error) {
 	if err := unix.Lstat(path, &st); err != nil {
 		return stamp{}, &fs.PathError{Op: "lstat", Path: path, Err: err}
 	}
+	return stampFrom(&st), nil
+}
+
+func stampFrom(st *unix.Stat_t) stamp {
 	mode := fs.FileMode(st.Mode).Perm()
 	switch st.Mode & unix.S_IFMT {
 	case unix.S_IFREG:
@@ -35,11 +39,11 @@ func stampOf(path string) (stamp, error) {
 		mode |= fs.ModeSymlink
 	case unix.S_IFDIR:
 		// A directory's entries have stamps of their own.
-		return stamp{Mode: mode | fs.ModeDir}, nil
+		return stamp{Mode: mode | fs.ModeDir}
 	default:
 		mode |= fs.ModeIrregular
 	}
-	return stamp{Mode: mode, Size: st.Size, Inode: st.Ino, Mtime: st.Mtim.Nano(), Ctime: st.Ctim.Nano()}, nil
+	return stamp{Mode: mode, Size: st.Size, Inode: st.Ino, Mtime: st.Mtim.Nano(), Ctime: st.Ctim.Nano()}
 }
 
 // file is a regular file, directory or symbolic link that a walk found.
@@ -63,7 +67,7 @@ func (f file) read(use func() error) error {
 
 // walk visits everything in the checkout but its own .git, sockets and pipes.
 func (c *Checkout) walk(ctx context.Context, visit func(file) error) error {
-	return c.walkAll(ctx, regularOnly(visit))
+	return c.walkAll(ctx, nil, regularOnly(visit))
 }
 
 func regularOnly(visit func(file) error) func(file) error {
@@ -75,7 +79,8 @@ func regularOnly(visit func(file) error) func(file) error {
 	}
 }
 
-func (c *Checkout) walkAll(ctx context.Context, visit func(file) error) error {
+// walkAll is walk with sockets and pipes. If only is set, it looks at no other names.
+func (c *Checkout) walkAll(ctx context.Context, only map[string]bool, visit func(file) error) error {
 	st, err := stampOf(c.Path())
 	if err != nil {
 		return err
@@ -83,35 +88,95 @@ func (c *Checkout) walkAll(ctx context.Context, visit func(file) error) error {
 	if !st.Mode.IsDir() {
 		return &fs.PathError{Op: "walk", Path: c.Path(), Err: unix.ENOTDIR}
 	}
-	return walkBelow(ctx, file{name: ".", path: c.Path(), stamp: st, box: c.box}, visit)
+	w := walker{only: only, visit: visit}
+	if lock, err := stampOf(c.dir.lockPath()); err == nil && c.record != nil {
+		w.listings, w.past = c.record.listings, lock.Ctime
+	}
+	return w.walk(ctx, file{name: ".", path: c.Path(), stamp: st, box: c.box})
 }
 
 // walkBelow visits what dir holds, sorted, parents first, without following
 // links. It goes on past errors and returns them all. A file can be reached
 // during its visit, whatever the modes of the directories above it.
 func walkBelow(ctx context.Context, dir file, visit func(file) error) error {
-	return dir.read(func() error {
-		entries, err := os.ReadDir(dir.path)
-		errs, prefix := []error{err}, strings.TrimPrefix(dir.name+"/", "./")
-		for _, entry := range entries {
-			if ctx.Err() != nil {
-				return context.Cause(ctx)
-			}
-			f := file{name: prefix + entry.Name(), path: dir.path + "/" + entry.Name(), box: dir.box}
-			if f.stamp, err = stampOf(f.path); err != nil {
-				errs = append(errs, ignoreMissing(err))
-				continue
-			}
-			if f.name == gitDirName {
-				continue
-			}
-			if err = visit(f); errors.Is(err, fs.SkipDir) {
-				continue
-			}
-			if errs = append(errs, err); f.Mode.IsDir() {
-				errs = append(errs, walkBelow(ctx, f, visit))
-			}
+	return (&walker{visit: visit}).walk(ctx, dir)
+}
+
+// walker is one walk.
+type walker struct {
+	visit func(file) error
+	only  map[string]bool
+	// listings are those of earlier walks, by the directory's name. Reading a directory costs three times as much as its stamp.
+	listings map[string]listing
+	// past is a time that the file system's clock has reached. A directory that is older cannot change again and keep its time.
+	past int64
+	// Paths are looked up from top, which is the walk's first directory. topLength is the length of its path.
+	top, topLength int
+}
+
+type listing struct {
+	version dirVersion
+	names   []string
+}
+
+// dirVersion changes with a directory's entries. Its zero value is unknown.
+type dirVersion struct {
+	inode uint64
+	ctime int64
+}
+
+func (w *walker) walk(ctx context.Context, top file) error {
+	return top.read(func() (err error) {
+		if w.top, err = unix.Open(top.path, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0); err != nil {
+			return &fs.PathError{Op: "open", Path: top.path, Err: err}
 		}
-		return errors.Join(errs...)
+		defer func() { _ = unix.Close(w.top) }()
+		w.topLength = len(top.path)
+		return w.below(ctx, top, dirVersion{})
 	})
+}
+
+func (w *walker) below(ctx context.Context, dir file, version dirVersion) error {
+	names, failed := w.list(dir, version)
+	prefix := strings.TrimPrefix(dir.name+"/", "./")
+	for _, name := range names {
+		if ctx.Err() != nil {
+			return context.Cause(ctx)
+		}
+		f := file{name: prefix + name, box: dir.box}
+		if f.name == gitDirName || w.only != nil && !w.only[f.name] {
+			continue
+		}
+		f.path = dir.path + "/" + name
+		var st unix.Stat_t
+		if err := unix.Fstatat(w.top, f.path[w.topLength+1:], &st, unix.AT_SYMLINK_NOFOLLOW); err != nil {
+			failed = errors.Join(failed, ignoreMissing(&fs.PathError{Op: "lstat", Path: f.path, Err: err}))
+			continue
+		}
+		f.stamp = stampFrom(&st)
+		err := w.visit(f)
+		if errors.Is(err, fs.SkipDir) {
+			continue
+		} else if f.Mode.IsDir() {
+			err = errors.Join(err, f.read(func() error { return w.below(ctx, f, dirVersion{st.Ino, st.Ctim.Nano()}) }))
+		}
+		if err != nil {
+			failed = errors.Join(failed, err)
+		}
+	}
+	return failed
+}
+
+func (w *walker) list(dir file, version dirVersion) (names []string, _ error) {
+	if known, ok := w.listings[dir.name]; ok && known.version == version {
+		return known.names, nil
+	}
+	entries, err := os.ReadDir(dir.path)
+	for _, entry := range entries {
+		names = append(names, entry.Name())
+	}
+	if err == nil && version.ctime != 0 && version.ctime < w.past {
+		w.listings[dir.name] = listing{version, names}
+	}
+	return names, err
 }

@@ -67,7 +67,7 @@ func (a *attempt) collectRepeatable(ctx context.Context, co *checkout.Checkout, 
 		err = a.checkPlanStates(ctx, result, &outcome)
 	}
 	if err == nil && a.Kind == fsm.RunPlan && outcome.State == fsm.RunSucceeded && !a.Stage.Background {
-		if outcome.Artifact.Bundle, err = co.Capture(ctx, a.runner.store.Blobs()); err == nil {
+		if outcome.Artifact.Bundle, err = co.CaptureFinal(ctx, a.runner.store.Blobs()); err == nil {
 			outcome.Artifact.Reads, err = a.storeReads(ctx, co, result.Reads)
 		}
 	} else if err == nil {
