@@ -26,6 +26,9 @@ import (
 // maxKeptAge bounds what a kept plan may have missed outside the repository.
 const maxKeptAge = time.Hour
 
+// maxWatchedStarts is how often a plan is started with a watch. One that its watch has disturbed starts again.
+const maxWatchedStarts = 2
+
 // planReads is the blob of Artifact.Reads.
 type planReads struct {
 	Paths sandbox.Reads `json:"paths"`

@@ -145,7 +145,7 @@ func (a *attempt) chooseSteps(run fsm.Run, plan *fsm.Plan, from *spec, co *check
 	}
 	steps := from.Workflows[p.Workflow]
 	a.Stage = workflow.NewStage(run.Kind, steps)
-	a.Stage.Project, a.Stage.Watch = run.Project, p.MayKeep && run.Kind == fsm.RunPlan
+	a.Stage.Project, a.Stage.Watch = run.Project, p.MayKeep && run.Kind == fsm.RunPlan && run.Attempt < maxWatchedStarts
 	if run.Kind == fsm.RunPlan && run.HasPolicies {
 		a.Stage.Policy = a.policyStage(steps.PolicyCheck, from.Policies, p.CustomPolicy)
 	}

@@ -47,3 +47,10 @@ var pathCalls = func() map[uint32][]operand {
 	maps.Copy(calls, olderPathCalls)
 	return calls
 }()
+
+// signalCalls has the system calls that signal another process or set a timer, and the argument that is the signal.
+var signalCalls = func() map[uint32]int {
+	calls := map[uint32]int{unix.SYS_KILL: 1, unix.SYS_PIDFD_SEND_SIGNAL: 1, unix.SYS_RT_SIGQUEUEINFO: 1, unix.SYS_SETITIMER: none, unix.SYS_TIMER_CREATE: none}
+	maps.Copy(calls, olderSignalCalls)
+	return calls
+}()

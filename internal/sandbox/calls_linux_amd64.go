@@ -13,3 +13,5 @@ var olderPathCalls = map[uint32][]operand{
 	unix.SYS_UTIME: first, unix.SYS_UTIMES: first, unix.SYS_UNLINK: first, unix.SYS_FUTIMESAT: firstAt, unix.SYS_GETDENTS: listing,
 	unix.SYS_RENAME: moved, unix.SYS_LINK: moved, unix.SYS_RMDIR: moved[:1], unix.SYS_SYMLINK: {{none, 1, LookedUp}},
 }
+
+var olderSignalCalls = map[uint32]int{unix.SYS_ALARM: none}

@@ -9,6 +9,7 @@ import (
 	"path"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"unicode/utf8"
 )
 
@@ -26,7 +27,14 @@ type Watch struct {
 	missing map[string]bool
 	ignored string
 	doubt   error
+	// skipped is set once a call has been interrupted before it was seen.
+	// signals is set once that may have been done by a handler which does not restart calls.
+	skipped, signals atomic.Bool
 }
+
+// Disturbed reports whether a system call may have failed with EINTR only because it was watched. A signal can
+// interrupt a call while that waits to be seen, and a shell would take a failed stat for a missing file.
+func (w *Watch) Disturbed() bool { return w != nil && w.skipped.Load() && w.signals.Load() }
 
 // Reads returns what has been used so far, or an error if that is not known in full.
 func (w *Watch) Reads() (Reads, error) {
@@ -65,6 +73,10 @@ func (w *Watch) follow(thread int, dir, name string, use Use) {
 	for links := 0; len(rest) > 0 && links <= maxLinks; {
 		at := path.Join(dir, rest[0])
 		if rest = rest[1:]; at == dir {
+			continue
+		} else if strings.HasPrefix(w.root+"/", at+"/") { // the way to the root has no links
+			w.record(at, LookedUp, false)
+			dir = at
 			continue
 		} else if at == "/proc/self" || at == "/proc/thread-self" {
 			at = fmt.Sprint("/proc/", thread)

@@ -4,6 +4,7 @@ package sandbox
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"maps"
@@ -42,7 +43,7 @@ func StartWatch(root string) (*Watch, error) {
 	return w, nil
 }
 
-// watchFilter holds the calls of pathCalls, those that are newer than that table, and those of another instruction set.
+// watchFilter holds the calls of pathCalls and signalCalls, those that are newer than these tables, and those of another instruction set.
 func watchFilter() []unix.SockFilter {
 	hold := unix.SockFilter{Code: bpfAnswer, K: unix.SECCOMP_RET_USER_NOTIF}
 	filter := []unix.SockFilter{
@@ -53,10 +54,15 @@ func watchFilter() []unix.SockFilter {
 		{Code: unix.BPF_JMP | unix.BPF_JGT | unix.BPF_K, K: lastKnownCall, Jf: 1},
 		hold,
 	}
-	for _, number := range slices.Sorted(maps.Keys(pathCalls)) {
+	for _, number := range slices.Concat(slices.Sorted(maps.Keys(pathCalls)), slices.Sorted(maps.Keys(signalCalls))) {
 		filter = append(filter, unix.SockFilter{Code: bpfIfEqual, K: number, Jf: 1}, hold)
 	}
-	return append(filter, unix.SockFilter{Code: bpfAnswer, K: unix.SECCOMP_RET_ALLOW})
+	return append(filter,
+		unix.SockFilter{Code: bpfIfEqual, K: unix.SYS_RT_SIGACTION, Jf: 3},
+		unix.SockFilter{Code: bpfLoad, K: offsetFirstArg},
+		unix.SockFilter{Code: bpfIfEqual, K: uint32(unix.SIGCHLD), Jf: 1},
+		hold,
+		unix.SockFilter{Code: bpfAnswer, K: unix.SECCOMP_RET_ALLOW})
 }
 
 // heldCall is struct seccomp_notif, and verdict is struct seccomp_notif_resp.
@@ -86,7 +92,7 @@ func (w *Watch) serve(listener uintptr) {
 		}
 	}
 	buffer := make([]byte, unix.PathMax)
-	for {
+	for last := uint64(0); ; {
 		var call heldCall
 		switch errno := ioctl(unix.SECCOMP_IOCTL_NOTIF_RECV, unsafe.Pointer(&call)); errno {
 		case 0:
@@ -100,9 +106,12 @@ func (w *Watch) serve(listener uintptr) {
 			w.fail(errno)
 			return
 		}
-		err := w.examine(call, buffer)
-		// If it cannot go on, its process has died.
-		if ioctl(unix.SECCOMP_IOCTL_NOTIF_ID_VALID, unsafe.Pointer(&call.id)) == 0 && err != nil {
+		if last != 0 && call.id != last+1 { // the kernel numbers them in order
+			w.skipped.Store(true)
+		}
+		last = call.id
+		// If a call cannot go on, its process has died.
+		if err := w.examine(call, buffer); err != nil && ioctl(unix.SECCOMP_IOCTL_NOTIF_ID_VALID, unsafe.Pointer(&call.id)) == 0 {
 			w.fail(err)
 		}
 		ioctl(unix.SECCOMP_IOCTL_NOTIF_SEND, unsafe.Pointer(&verdict{id: call.id, flags: unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE}))
@@ -111,7 +120,13 @@ func (w *Watch) serve(listener uintptr) {
 
 func (w *Watch) examine(call heldCall, buffer []byte) (err error) {
 	thread, operands := int(call.thread), pathCalls[call.number]
-	if call.arch != nativeArch || len(operands) == 0 {
+	if _, ok := signalCalls[call.number]; call.arch == nativeArch && (ok || call.number == unix.SYS_RT_SIGACTION) {
+		if mayInterrupt(call) {
+			w.signals.Store(true)
+		}
+		return nil
+	} else if call.arch != nativeArch || len(operands) == 0 {
+		w.signals.Store(true)
 		return fmt.Errorf("it has made the system call %d, which cannot be followed", call.number)
 	}
 	for _, o := range operands {
@@ -138,13 +153,32 @@ func (w *Watch) examine(call heldCall, buffer []byte) (err error) {
 	return nil
 }
 
-// readString reads a path from another thread's memory.
+// mayInterrupt reports whether a call sends a signal that can be caught, sets a timer, or
+// gives SIGCHLD a handler without SA_RESTART. The handlers of Go, and so of Terraform, all have that.
+func mayInterrupt(call heldCall) bool {
+	if at, sends := signalCalls[call.number]; sends {
+		return at == none || call.args[at] != 0 && unix.Signal(call.args[at]) != unix.SIGKILL
+	} else if call.args[1] == 0 {
+		return false
+	}
+	const ignore, restart = 1, 0x10000000 // SIG_IGN and SA_RESTART
+	var action [16]byte
+	n, _ := readMemory(int(call.thread), call.args[1], action[:])
+	handler, flags := binary.NativeEndian.Uint64(action[:]), binary.NativeEndian.Uint64(action[8:])
+	return n < len(action) || handler > ignore && flags&restart == 0
+}
+
+// readMemory reads another thread's memory, up to the first page that is not mapped.
+func readMemory(thread int, address uint64, buffer []byte) (int, error) {
+	return unix.ProcessVMReadv(thread, []unix.Iovec{{Base: &buffer[0], Len: uint64(len(buffer))}}, []unix.RemoteIovec{{Base: uintptr(address), Len: len(buffer)}}, 0)
+}
+
+// readString reads a path.
 func readString(thread int, address uint64, buffer []byte) (string, error) {
 	if address == 0 {
 		return "", nil
 	}
-	// The read ends before the first page that is not mapped.
-	n, err := unix.ProcessVMReadv(thread, []unix.Iovec{{Base: &buffer[0], Len: uint64(len(buffer))}}, []unix.RemoteIovec{{Base: uintptr(address), Len: len(buffer)}}, 0)
+	n, err := readMemory(thread, address, buffer)
 	if err != nil {
 		return "", os.NewSyscallError("process_vm_readv", err)
 	}

@@ -60,3 +60,33 @@ func TestWatchKnowsWhatAScriptCouldHaveNoticed(t *testing.T) {
 		}
 	}
 }
+
+func TestWatchKnowsWhenItHasMadeACallFail(t *testing.T) {
+	defer debug.SetGCPercent(debug.SetGCPercent(-1))
+	dash, err := exec.LookPath("dash") // its handlers do not restart calls
+	if err != nil {
+		t.Skip(err)
+	}
+	for _, script := range []string{
+		"while test -e file; do : & done",
+		"trap : USR1; while kill -USR1 $$; do :; done & while test -e file; do :; done; kill -KILL $!",
+	} {
+		root := tree(t, "file")
+		box, cmd := NewBox(Policy{"/": Read, "/dev": Write}), exec.CommandContext(t.Context(), dash, "-c", script)
+		cmd.Dir = root
+		var watch *Watch
+		if err := box.Do(func() (err error) { watch, err = StartWatch(root); return err }); err != nil {
+			box.Close()
+			t.Skip(err)
+		}
+		if watch.Disturbed() {
+			t.Error("it is disturbed before anything has run")
+		}
+		must(t, box.Do(cmd.Start))
+		must(t, cmd.Wait())
+		must(t, box.Do(func() error { _, err := os.Stat(root); return err }))
+		if box.Close(); !watch.Disturbed() {
+			t.Errorf("%s: it has missed a file, and the watch does not know", script)
+		}
+	}
+}

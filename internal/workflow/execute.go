@@ -38,6 +38,8 @@ type execution struct {
 	watch *sandbox.Watch
 }
 
+var errDisturbed = errors.New("a signal has interrupted a file access that was being recorded")
+
 // Execute runs the steps or hooks until one fails.
 func (s Stage) Execute(session *proc.Session) Result {
 	x := &execution{Stage: s, session: session}
@@ -47,6 +49,9 @@ func (s Stage) Execute(session *proc.Session) Result {
 	err := s.contain(x.execute)
 	if errors.Is(err, context.Canceled) {
 		err = proc.ErrStopped
+	}
+	if x.watch.Disturbed() && !errors.Is(err, proc.ErrStopped) {
+		err = errDisturbed
 	}
 	switch {
 	case err == nil:
@@ -60,7 +65,7 @@ func (s Stage) Execute(session *proc.Session) Result {
 		x.result.State = fsm.RunFailed
 	case errors.Is(err, proc.ErrStopped):
 		x.result.State = fsm.RunCancelled
-	case errors.Is(err, proc.ErrKilled):
+	case errors.Is(err, proc.ErrKilled), errors.Is(err, errDisturbed):
 		x.result.State = fsm.RunInterrupted
 	default:
 		x.result.State = fsm.RunFailed

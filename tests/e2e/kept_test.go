@@ -99,6 +99,16 @@ func TestPlansOfScriptsAreKeptOnlyIfTheServerSaysSo(t *testing.T) {
 	}
 }
 
+// Guarantee: Green means done.
+func TestRecordingReadsDoesNotChangeAPlan(t *testing.T) {
+	long(t)
+	// In dash, the end of each background job can interrupt a stat that waits to be recorded.
+	const script = `for i in $(seq 2000); do test -e main.tf || exit 1; : & done; echo "found it always"`
+	r := startConfigured(t, 1, "workflows: {default: {plan: {steps: [init, plan, {run: '"+script+"'}]}}}\nrepos: [{id: /.*/, keep_plans: true}]")
+	r.awaitKeeping(t)
+	r.repo.OpenPull(t, "feature", r.journal.Project("a", "1")).Answer(t, 1, "found it always")
+}
+
 func TestPlanIsNotKeptIfItUsesABranchOrRunsAProgram(t *testing.T) {
 	long(t)
 	r := start(t, 1, "--write-git-creds")
