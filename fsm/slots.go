@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"regexp"
 	"slices"
+	"sync"
 	"time"
 )
 
@@ -169,13 +170,13 @@ const (
 	endedSlotCount counter = "ended_slots"
 )
 
-var plainName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,252}$`)
+var plainName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,252}$`) })
 
 // PlainNameRule says what IsPlainName accepts.
 const PlainNameRule = `up to 253 letters, digits, ".", "_" and "-", starting with a letter or a digit`
 
 // IsPlainName reports whether a name is safe to use unquoted in a shell command or a URL.
-func IsPlainName(name string) bool { return plainName.MatchString(name) }
+func IsPlainName(name string) bool { return plainName().MatchString(name) }
 
 // OpenSlots lists the slots that have not ended, oldest first.
 func (v *View) OpenSlots() []Slot {

@@ -78,7 +78,7 @@ func (b *Blobs) fetch(ctx context.Context, id fsm.BlobID) error {
 func (b *Blobs) fetchFromAny(id fsm.BlobID) error {
 	s := b.store
 	ctx, cancel := context.WithCancel(s.ctx)
-	defer cancel()
+	defer cancelSoon(cancel)
 	type answer struct {
 		node    fsm.NodeID
 		lacking []fsm.BlobID
@@ -183,7 +183,7 @@ func (b *Blobs) Replicate(ctx context.Context, ids []fsm.BlobID) error {
 		return nil
 	}
 	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
+	defer cancelSoon(cancel)
 	voters := b.store.voters()
 	results := make(chan error, len(voters))
 	for _, voter := range voters {
@@ -199,6 +199,10 @@ func (b *Blobs) Replicate(ctx context.Context, ids []fsm.BlobID) error {
 	}
 	return fmt.Errorf("%w: cannot copy blobs to a majority: %w", ErrUnavailable, failures)
 }
+
+// cancelSoon gives the calls that are no longer waited for a moment to end. One that is
+// cancelled takes its connection with it, and a new one costs far more than a small blob.
+func cancelSoon(cancel context.CancelFunc) { time.AfterFunc(250*time.Millisecond, cancel) }
 
 func (b *Blobs) copyTo(ctx context.Context, node fsm.NodeID, ids []fsm.BlobID) error {
 	if node == b.store.ID() {
@@ -217,7 +221,7 @@ func (b *Blobs) copyTo(ctx context.Context, node fsm.NodeID, ids []fsm.BlobID) e
 }
 
 // maxTransfers is how many blobs one caller copies at once, so that round trips and syncs overlap.
-const maxTransfers = 8
+const maxTransfers = 16
 
 func (b *Blobs) serve() {
 	serve(b.store, keysPath, func(ctx context.Context, _ []byte) ([]KeyUse, error) { return b.keyUse(ctx) })

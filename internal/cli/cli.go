@@ -42,12 +42,14 @@ func Main(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io
 	if len(args) > 1 && args[1] == terraform.ShimCommand {
 		return terraform.Shim(args[2:]) // its arguments and its exit code are Terraform's
 	}
+	// A supervisor starts for each run, and so does not wait for the commands to be set up.
+	if len(args) == 3 && args[1] == runner.SuperviseCommand {
+		return exitWith(stderr, runner.Supervise(args[2]))
+	}
 	// Any command may have secrets in its environment while a run executes on the same
 	// machine, so protect its memory. The supervisor has no secrets, and does so only
 	// if its run is in a sandbox.
-	if len(args) > 1 && args[1] != runner.SuperviseCommand {
-		proc.GuardMemory()
-	}
+	proc.GuardMemory()
 	return run(ctx, newApp(stdin, stdout, stderr), args)
 }
 
@@ -78,9 +80,6 @@ func allCommands() []*cli.Command {
 		_, err := fmt.Fprintf(c.App.Writer, "atoll %s %s/%s\n", c.App.Version, runtime.GOOS, runtime.GOARCH)
 		return err
 	}}
-	supervise := &cli.Command{Name: runner.SuperviseCommand, Hidden: true, ArgsUsage: "DIR", Action: func(c *cli.Context) error {
-		return runner.Supervise(c.Args().First())
-	}}
 	return slices.Concat(
 		section("Everyday work", whyCommand(), pullsCommand(), jobsCommand(), runsCommand(), locksCommand(), workspacesCommand()),
 		section("Everyday work", refCommands()...),
@@ -89,7 +88,7 @@ func allCommands() []*cli.Command {
 		section("Operating the cluster", slices.Concat(maintenanceCommands(), backupCommands())...),
 		section("Queues", queueCommand(), outboxCommand(), setAsideCommand()),
 		section("Security", auditCommand(), tokensCommand(), identityCommand()),
-		section("Setting up", serverCommand(), doctorCommand(), configCommand(), keygen, completionCommand(), version, supervise))
+		section("Setting up", serverCommand(), doctorCommand(), configCommand(), keygen, completionCommand(), version))
 }
 
 func section(name string, commands ...*cli.Command) []*cli.Command {
@@ -100,12 +99,16 @@ func section(name string, commands ...*cli.Command) []*cli.Command {
 }
 
 func run(ctx context.Context, app *cli.App, args []string) int {
-	err := app.RunContext(ctx, flagsFirst(app, args))
+	return exitWith(app.ErrWriter, app.RunContext(ctx, flagsFirst(app, args)))
+}
+
+// exitWith prints an error, and returns its exit code.
+func exitWith(stderr io.Writer, err error) int {
 	if err == nil {
 		return 0
 	}
 	for line := range strings.Lines(err.Error()) {
-		_, _ = fmt.Fprintln(app.ErrWriter, "atoll:", strings.TrimSuffix(line, "\n"))
+		_, _ = fmt.Fprintln(stderr, "atoll:", strings.TrimSuffix(line, "\n"))
 	}
 	return exitCodeOf(err)
 }

@@ -86,8 +86,8 @@ func (d Dir) Spawn(args, env []string, lock *os.File) (exited <-chan struct{}, e
 
 // Await returns when no process of the run is left, or with ctx's error.
 // Closing stop interrupts the run. A step that has lost its supervisor is then
-// killed if it has not ended within grace. exited may be nil; it only lets
-// Await return sooner than its next poll.
+// killed if it has not ended within grace. exited is Spawn's channel. Without
+// it, Await polls.
 func (d Dir) Await(ctx context.Context, stop, exited <-chan struct{}, grace time.Duration) error {
 	stopping, overdue := false, false
 	var graceOver <-chan time.Time
@@ -101,6 +101,10 @@ func (d Dir) Await(ctx context.Context, stop, exited <-chan struct{}, grace time
 		if !d.pingSupervisor(stopping) {
 			d.superviseOrphans(stopping, overdue)
 		}
+		var poll <-chan time.Time
+		if exited == nil || stopping {
+			poll = time.After(200 * time.Millisecond)
+		}
 		select {
 		case <-stop:
 			stop, stopping, graceOver = nil, true, time.After(grace)
@@ -108,7 +112,7 @@ func (d Dir) Await(ctx context.Context, stop, exited <-chan struct{}, grace time
 			overdue = true
 		case <-exited:
 			exited = nil
-		case <-time.After(200 * time.Millisecond):
+		case <-poll:
 		case <-ctx.Done():
 			return ctx.Err()
 		}

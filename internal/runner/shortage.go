@@ -19,7 +19,9 @@ import (
 // badly meanwhile fails for good, since it might do the same to the next node.
 
 const (
-	shortagePoll = 50 * time.Millisecond
+	// A run's watch looks again before a run that takes fastestUse bytes a second could cause a shortage, within these bounds.
+	minShortagePoll, maxShortagePoll = 50 * time.Millisecond, time.Second
+	fastestUse                       = 8 << 30
 	// shortageFile is in a run's directory while the node is short. It is for the next
 	// server, in case the kernel kills this one together with its runs.
 	shortageFile = "shortage"
@@ -28,11 +30,17 @@ const (
 	modest = 16 << 20
 )
 
-// shortage is a lack of disk or memory. Its zero value is none.
+// shortage is a lack of disk or memory.
 type shortage struct {
-	// what names the resource and the limit.
+	// what names the resource and the limit. It is empty if there is no shortage.
 	what           string
 	memory, severe bool
+	// spare is how many bytes can be taken before there is one.
+	spare uint64
+}
+
+func (s shortage) nextPoll() time.Duration {
+	return max(minShortagePoll, time.Duration(min(float64(s.spare)/fastestUse*float64(time.Second), float64(maxShortagePoll))))
 }
 
 func (s shortage) ofDisk() bool { return s.what != "" && !s.memory }
@@ -50,12 +58,17 @@ func readMemory() proc.Memory { return proc.ReadMemory(os.DirFS("/")) }
 // shortage returns the node's worst shortage.
 func (r *Runner) shortage() (worst shortage) {
 	m := readMemory()
-	if keep := min(m.Limit/3, 512<<20); m.Available < keep {
-		worst = shortage{fmt.Sprintf("memory: less than %d of its %d MiB are free", keep>>20, m.Limit>>20), true, m.Available < keep/2}
+	keep := min(m.Limit/3, 512<<20)
+	if worst.spare = m.Available - min(m.Available, keep); m.Available < keep {
+		worst = shortage{what: fmt.Sprintf("memory: less than %d of its %d MiB are free", keep>>20, m.Limit>>20), memory: true, severe: m.Available < keep/2}
 	}
 	for _, dir := range []string{r.cfg.DataDir, r.cfg.Node.Site.WorkDir} {
-		if free, err := disk.Free(dir); err == nil && free < r.cfg.MinFreeDisk && !worst.severe {
-			worst = shortage{fmt.Sprintf("disk: %s has less than %d MiB free (--min-free-disk)", dir, r.cfg.MinFreeDisk>>20), false, free < r.cfg.MinFreeDisk/2}
+		switch free, err := disk.Free(dir); {
+		case err != nil || worst.severe:
+		case free < r.cfg.MinFreeDisk:
+			worst = shortage{what: fmt.Sprintf("disk: %s has less than %d MiB free (--min-free-disk)", dir, r.cfg.MinFreeDisk>>20), severe: free < r.cfg.MinFreeDisk/2}
+		default:
+			worst.spare = min(worst.spare, free-r.cfg.MinFreeDisk)
 		}
 	}
 	return worst
@@ -64,8 +77,8 @@ func (r *Runner) shortage() (worst shortage) {
 // watchShortage goes on beside the processes of a repeatable run.
 func (a *attempt) watchShortage(ctx context.Context) {
 	file, noted := filepath.Join(string(a.dir), shortageFile), ""
-	for workqueue.Sleep(ctx, shortagePoll) {
-		s := a.runner.shortage()
+	for s := a.runner.shortage(); workqueue.Sleep(ctx, s.nextPoll()); {
+		s = a.runner.shortage()
 		switch {
 		case s.what == noted:
 		case s.what != "":

@@ -8,10 +8,13 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+	"sync"
 )
 
 // denial matches the ways in which shells, Go, git and Python name a path that was refused.
-var denial = regexp.MustCompile(`(?i)(?:^|[\s"'‘])(/[^\s"'’:]{1,300})["'’]?: (?:connect: )?permission denied|permission denied: ['"](/[^\s"']{1,300})`)
+var denial = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`(?i)(?:^|[\s"'‘])(/[^\s"'’:]{1,300})["'’]?: (?:connect: )?permission denied|permission denied: ['"](/[^\s"']{1,300})`)
+})
 
 // Explain looks in a failed run's output for a path that the policy has refused, and says
 // how to allow it. It returns "" if there is none.
@@ -21,7 +24,7 @@ func (p Policy) Explain(output string) string {
 	}
 	// Terraform wraps its errors, and draws a line beside them.
 	output = strings.Join(strings.Fields(strings.ReplaceAll(output, "│", " ")), " ")
-	for _, match := range denial.FindAllStringSubmatch(output, 20) {
+	for _, match := range denial().FindAllStringSubmatch(output, 20) {
 		path := cmp.Or(match[1], match[2])
 		switch resolved := resolve(path); {
 		case isSocket(resolved):

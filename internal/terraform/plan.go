@@ -1,12 +1,8 @@
 package terraform
 
 import (
-	"bufio"
 	"cmp"
-	"encoding/json"
 	"errors"
-	"fmt"
-	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -176,56 +172,6 @@ func isPartial(flags []flag) bool {
 		return slices.Contains([]string{"target", "target-file", "exclude", "exclude-file", "invoke"}, f.name)
 	})
 }
-
-// describe reads a plan file into the report, and lists its changes. A plan
-// that cannot be read is no error: its summary is unknown.
-func (r Run) describe(p Process, c *call, file string, flags []string, reader *planReader, rep *report) error {
-	rep.Plan.Summary = fsm.Summary{Unknown: true}
-	if ReadText(file) == "" {
-		return nil
-	}
-	stdout, err := r.scratchFile()
-	if err != nil {
-		return err
-	}
-	defer func() { _ = stdout.Close() }()
-	stderr, err := r.scratchFile()
-	if err != nil {
-		return err
-	}
-	defer func() { _ = stderr.Close() }()
-	list, err := os.Create(rep.path + ".changes")
-	if err != nil {
-		return err
-	}
-	defer func() { _ = list.Close() }()
-	details, err := os.Create(rep.path + ".details")
-	if err != nil {
-		return err
-	}
-	defer func() { _ = details.Close() }()
-
-	show := c.sibling(slices.Concat([]string{"show", "-json", "-no-color"}, flags, []string{file})...)
-	show.Stdout, show.Stderr = stdout, stderr
-	w, detailsWriter := bufio.NewWriter(list), bufio.NewWriter(details)
-	if err = p.Execute(show); err == nil {
-		reader.list, reader.dir = json.NewEncoder(w), r.unit(c.dir)
-		if r.Kind == fsm.RunPlan {
-			reader.details, reader.withValues = json.NewEncoder(detailsWriter), rep.HasValues
-		}
-		err = cmp.Or(reader.read(fromStart(stdout)), w.Flush(), detailsWriter.Flush())
-	}
-	if err != nil {
-		said, _ := io.ReadAll(io.LimitReader(fromStart(stderr), 2<<10))
-		rep.Unreadable = fmt.Sprintf("show -json: %v\n%s", err, said)
-		return p.Context.Err()
-	}
-	rep.Plan.Summary, rep.Plan.Destroyed, rep.Plan.KeepsResources = reader.summary, reader.destroyed, reader.kept
-	rep.Plan.Changes, rep.Plan.HasResources, rep.HasValues = hashFile(list.Name()), reader.existed, reader.withValues
-	return nil
-}
-
-func fromStart(f *os.File) io.Reader { return io.NewSectionReader(f, 0, 1<<62) }
 
 // unit returns a root module's directory in the repository. Terragrunt plans a
 // copy of it, in a cache below that directory.

@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 )
 
 // ProbeCommand tries to take the state lock, changes nothing and starts no
@@ -33,7 +34,7 @@ func (r Run) probe(p Process, c *call, flags []string) string {
 
 var (
 	lockError = regexp.MustCompile(`^(│ )?Error: .*(state lock|locking state)`)
-	lockID    = regexp.MustCompile(`^[│\s]*(?:ID|Lock ID):\s+"?(\w[\w.:/-]{0,199})`)
+	lockID    = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[│\s]*(?:ID|Lock ID):\s+"?(\w[\w.:/-]{0,199})`) })
 	// Some releases print their own lock's id under "ID:", and the holder's only in a sentence.
 	idWord = regexp.MustCompile(`\w[\w.:/-]*`)
 )
@@ -56,8 +57,8 @@ func (f *LockFinder) Read(line string) {
 		f.inError = false
 	case !inBox && lockError.MatchString(line):
 		f.inError = true
-	case f.inError && lockID.MatchString(line):
-		f.ID, f.inError = lockID.FindStringSubmatch(line)[1], false
+	case f.inError && lockID().MatchString(line):
+		f.ID, f.inError = lockID().FindStringSubmatch(line)[1], false
 	}
 }
 

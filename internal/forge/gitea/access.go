@@ -23,7 +23,7 @@ func (f *Forge) CanWrite(ctx context.Context, repo fsm.Repo, user string, hint f
 	if err != nil {
 		return false, forge.Refusal(opAccess, err)
 	}
-	if !accountPattern.MatchString(user) {
+	if !accountPattern().MatchString(user) {
 		return false, nil
 	}
 	access, err := f.askPermission(ctx, at, user)

@@ -56,7 +56,7 @@ func (f *Forge) confirmUser(ctx context.Context, at repoPath) (*sdk.User, error)
 	unconfirmed := func(reason string) error {
 		return &forge.Error{Op: opIdentify, Fault: forge.Refused, Status: http.StatusForbidden, Err: fmt.Errorf("the token lacks read:user, and %s", reason)}
 	}
-	if !accountPattern.MatchString(f.config.User) {
+	if !accountPattern().MatchString(f.config.User) {
 		return nil, unconfirmed("--gitea-user names no account")
 	}
 	repo, resp, err := f.api(ctx).GetRepo(at.owner, at.name)

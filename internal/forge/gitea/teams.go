@@ -21,7 +21,7 @@ func (f *Forge) Teams(ctx context.Context, repo fsm.Repo, user string, wanted []
 	if err != nil {
 		return nil, forge.Refusal(op, err)
 	}
-	if !accountPattern.MatchString(user) {
+	if !accountPattern().MatchString(user) {
 		return nil, nil
 	}
 	if _, resp, _ := f.api(ctx).GetRepoTeams(at.owner, at.name); gotStatus(resp, http.StatusMethodNotAllowed) {

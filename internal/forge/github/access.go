@@ -15,7 +15,7 @@ import (
 // organisation's base rights and custom roles.
 func (f *Forge) CanWrite(ctx context.Context, repo fsm.Repo, user string, hint fsm.Access) (bool, error) {
 	c, err := f.begin(ctx, "check write access", repo)
-	if err != nil || !accountPattern.MatchString(strings.TrimSuffix(user, botSuffix)) {
+	if err != nil || !accountPattern().MatchString(strings.TrimSuffix(user, botSuffix)) {
 		return false, err
 	}
 	level, resp, err := c.api.Repositories.GetPermissionLevel(ctx, c.owner, c.name, url.PathEscape(user))

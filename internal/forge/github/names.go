@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+	"sync"
 
 	"github.com/atoll/atoll/fsm"
 )
@@ -11,8 +12,8 @@ import (
 // These patterns accept every name that GitHub does, and nothing with a special
 // meaning in a path, a URL or git's arguments.
 var (
-	accountPattern = regexp.MustCompile(`^\w[-\w]{0,99}$`)
-	repoPattern    = regexp.MustCompile(`^[-.\w]{1,100}$`)
+	accountPattern = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^\w[-\w]{0,99}$`) })
+	repoPattern    = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[-.\w]{1,100}$`) })
 )
 
 // botSuffix ends an App's login, except in GraphQL.
@@ -25,7 +26,7 @@ func (p repoPath) fullName() string { return p.owner + "/" + p.name }
 
 func parseRepoPath(full string) (repoPath, error) {
 	owner, name, _ := strings.Cut(full, "/")
-	if !accountPattern.MatchString(owner) || !repoPattern.MatchString(name) || name == "." || name == ".." {
+	if !accountPattern().MatchString(owner) || !repoPattern().MatchString(name) || name == "." || name == ".." {
 		return repoPath{}, fmt.Errorf("%.200q is not the name of a GitHub repository", full)
 	}
 	return repoPath{owner, name}, nil

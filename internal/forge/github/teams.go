@@ -26,7 +26,7 @@ type team struct {
 // child team are in its parents too.
 func (f *Forge) Teams(ctx context.Context, repo fsm.Repo, user string, _ []string) (slugs []string, err error) {
 	c, err := f.begin(ctx, "look up the user's teams", repo)
-	if err != nil || !accountPattern.MatchString(user) {
+	if err != nil || !accountPattern().MatchString(user) {
 		return nil, err
 	}
 	type owner struct {

@@ -3,6 +3,7 @@ package gitlab
 import (
 	"regexp"
 	"strings"
+	"sync"
 
 	sdk "gitlab.com/gitlab-org/api/client-go/v3"
 
@@ -14,10 +15,10 @@ const maxPathDepth = 22
 
 // namePattern accepts every name that GitLab does, and nothing with a special
 // meaning in a URL or git's arguments.
-var namePattern = regexp.MustCompile(`^[.\w][-.\w]{0,254}$`)
+var namePattern = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[.\w][-.\w]{0,254}$`) })
 
 // isName reports whether name could be a user's, or one part of a path.
-func isName(name string) bool { return namePattern.MatchString(name) && name != "." && name != ".." }
+func isName(name string) bool { return namePattern().MatchString(name) && name != "." && name != ".." }
 
 func isGroupPath(path string) bool {
 	for _, part := range strings.SplitN(path, "/", maxPathDepth) {
