@@ -34,7 +34,7 @@ func identity(f *os.File) string {
 	if unix.Fstat(int(f.Fd()), &st) != nil || st.Mode&0o222 != 0 || time.Since(time.Unix(st.Ctim.Unix())) < clockTick {
 		return ""
 	}
-	return fmt.Sprint(f.Name(), " ", st.Dev, st.Ino, st.Size, st.Mtim, st.Ctim)
+	return fmt.Sprint(st.Dev, st.Ino, st.Size, st.Mtim, st.Ctim)
 }
 
 // put calls store unless the file's blob is known and keep finds it.

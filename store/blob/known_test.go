@@ -13,7 +13,9 @@ func TestReadOnlyFileIsReadOnceUntilItChanges(t *testing.T) {
 	s, path, reads := open(t, t.TempDir(), key), filepath.Join(t.TempDir(), "provider"), 0
 	expect := func(content string, wantReads int) fsm.BlobID {
 		t.Helper()
-		f, err := os.Open(path)
+		name := filepath.Join(t.TempDir(), "link") // a confined checkout's files have a new name each time
+		check(t, os.Symlink(path, name))
+		f, err := os.Open(name)
 		check(t, err)
 		defer f.Close()
 		for identity(f) == "" {
