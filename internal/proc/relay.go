@@ -17,6 +17,7 @@ type relay struct {
 	// keepalive is a pipe that closes only when the supervisor dies. That tells
 	// the standby process to take over.
 	keepalive *os.File
+	standby   *exec.Cmd
 
 	mu     sync.Mutex
 	out    *os.File
@@ -27,33 +28,39 @@ type relay struct {
 // so that the step never writes to a broken pipe.
 const standby = `trap '' INT TERM HUP; read -r _ <&3; cat; exec cat >/dev/null`
 
-// startRelay returns a relay that lasts as long as this process, and the
-// process group of its standby.
-func startRelay() (*relay, int, error) {
+// startRelay returns a relay that lasts as long as this process.
+func startRelay() (*relay, error) {
 	out, in, err := os.Pipe()
 	if err != nil {
-		return nil, 0, err
+		return nil, err
 	}
 	watch, keepalive, err := os.Pipe()
 	if err != nil {
-		return nil, 0, errors.Join(err, out.Close(), in.Close())
+		return nil, errors.Join(err, out.Close(), in.Close())
 	}
 	defer func() { _ = watch.Close() }()
 	cmd := exec.Command("/bin/sh", "-c", standby)
 	cmd.Stdin, cmd.Stdout, cmd.ExtraFiles = out, os.Stdout, []*os.File{watch}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	if err := Start(cmd); err != nil {
-		return nil, 0, errors.Join(err, out.Close(), in.Close(), keepalive.Close())
+		return nil, errors.Join(err, out.Close(), in.Close(), keepalive.Close())
 	}
 	// The buffer is large enough to empty the pipe in one read.
-	r := &relay{in: in, keepalive: keepalive, out: out, buffer: make([]byte, 1<<20)}
+	r := &relay{in: in, keepalive: keepalive, standby: cmd, out: out, buffer: make([]byte, 1<<20)}
 	go func() {
 		for {
 			r.readable(-1)
 			r.flush()
 		}
 	}()
-	return r, cmd.Process.Pid, nil
+	return r, nil
+}
+
+// endStandby spares killLeftovers a search through all the machine's processes.
+func (r *relay) endStandby() {
+	if r != nil && r.standby.Process.Kill() == nil {
+		_ = r.standby.Wait()
+	}
 }
 
 func (r *relay) readable(timeoutMillis int) bool {

@@ -78,6 +78,7 @@ func (d Dir) Supervise(work func(*Session) []byte) error {
 		return err
 	}
 	result := work(s)
+	s.relay.endStandby()
 	if !killLeftovers(s.groups) {
 		_ = os.WriteFile(d.file("survivors"), nil, 0o600)
 	}
@@ -149,11 +150,11 @@ func (s *Session) OpenLog() (*os.File, error) { return os.Open(s.dir.Log()) }
 // LogPipe returns the pipe through which RunScript's programs print to the log. The caller must not close it.
 func (s *Session) LogPipe() (*os.File, error) {
 	if s.relay == nil {
-		relay, group, err := startRelay()
+		relay, err := startRelay()
 		if err != nil {
 			return nil, fmt.Errorf("make a pipe to the log: %w", err)
 		}
-		s.relay, s.groups = relay, append(s.groups, group)
+		s.relay = relay
 	}
 	return s.relay.in, nil
 }

@@ -88,11 +88,16 @@ func Intercept(r providers.Run, path string) (string, error) {
 
 func programsOn(path string) (names []string) {
 	for _, dir := range filepath.SplitList(path) {
-		entries, _ := os.ReadDir(dir)
-		for _, e := range entries {
-			if programName.MatchString(e.Name()) {
-				if _, err := exec.LookPath(filepath.Join(dir, e.Name())); err == nil {
-					names = append(names, e.Name())
+		f, err := os.OpenFile(dir, os.O_RDONLY|syscall.O_DIRECTORY, 0)
+		if err != nil {
+			continue
+		}
+		all, _ := f.Readdirnames(0) // os.ReadDir would sort thousands of them
+		_ = f.Close()
+		for _, name := range all {
+			if name[0] == 't' && programName.MatchString(name) {
+				if _, err := exec.LookPath(filepath.Join(dir, name)); err == nil {
+					names = append(names, name)
 				}
 			}
 		}

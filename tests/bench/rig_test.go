@@ -158,6 +158,10 @@ func (r *rig) startAnswer(b *testing.B, pull *harness.Pull, hook harness.Webhook
 // expectPlans keeps a quick failure from passing for a quick plan.
 func (r *rig) expectPlans(b *testing.B, pull *harness.Pull, projects int, by time.Time) {
 	b.Helper()
+	// Gitea takes minutes for the statuses of thousands of projects.
+	for deadline := time.Now().Add(planPatience); projects > 200 && time.Now().Before(deadline) && !r.Idle(b); {
+		time.Sleep(time.Second)
+	}
 	r.AwaitIdle(b)
 	before := r.planned
 	r.planned = 0

@@ -15,7 +15,8 @@ import (
 func BenchmarkSlowLink(b *testing.B) {
 	begin(b)
 	files := sized(100, 5)
-	r, _ := startRelayedRig(b, 50*time.Millisecond)
+	r, _ := prepareRelayedRig(b, 50*time.Millisecond)
+	harness.Start(b, r.Nodes...)
 	repo, opened := r.NewRepo(b, nil), 0
 	leave := func(mibEach int) time.Duration {
 		opened++
@@ -24,14 +25,14 @@ func BenchmarkSlowLink(b *testing.B) {
 		return r.plan(b, pull, hook, 1)
 	}
 	var many, one samples
-	for round := range rounds(1) {
+	for round := range rounds(3) {
 		inTurn(round, func() { one = append(one, leave(files)) }, func() { many = append(many, leave(1)) })
 	}
 	compare(fmt.Sprintf("%d files of 1 MiB over a round trip of 100 ms", files), seconds(many.median()), seconds(one.median()), atMost(1.3))
 }
 
-// startRelayedRig starts nodes that reach each other through relays. sent counts the bytes over TCP.
-func startRelayedRig(b *testing.B, delay time.Duration, env ...string) (r *rig, sent *atomic.Int64) {
+// prepareRelayedRig prepares nodes that reach each other through relays. sent counts the bytes over TCP.
+func prepareRelayedRig(b *testing.B, delay time.Duration, env ...string) (r *rig, sent *atomic.Int64) {
 	r, sent = prepareRig(b, clusterSize, env...), new(atomic.Int64)
 	var relays []string
 	for _, n := range r.Nodes {
@@ -40,7 +41,6 @@ func startRelayedRig(b *testing.B, delay time.Duration, env ...string) (r *rig, 
 	for i, n := range r.Nodes {
 		n.Args = append(n.Args, "--advertise-addr", relays[i], "--join", strings.Join(relays, ","))
 	}
-	harness.Start(b, r.Nodes...)
 	return r, sent
 }
 
