@@ -151,7 +151,11 @@ func newWorld(t *testing.T, size int, binary string, mixed bool, args ...string)
 		}
 	}
 	harness.Start(t, w.Nodes...)
-	w.repo, w.journal = w.NewRepo(t, nil), harness.NewJournal(t, filepath.Join(dir, "applies"))
+	filler := map[string]string{} // enough for checkouts to be reused
+	for i := range 30 {
+		filler[fmt.Sprintf("docs/page%d.md", i)] = "text"
+	}
+	w.repo, w.journal = w.NewRepo(t, filler), harness.NewJournal(t, filepath.Join(dir, "applies"))
 	// Catch-up covers a repository from its first webhook on.
 	first := w.repo.OpenPull(t, "first", map[string]string{"notes.md": "first"})
 	first.AwaitStatus(t, first.Head(t), "atlantis/plan", "success")
@@ -220,7 +224,9 @@ func (w *world) judge() {
 	}
 	runs := map[string]int{}
 	for _, r := range e.Runs {
-		runs[r.Kind+" "+r.State]++
+		if runs[r.Kind+" "+r.State]++; r.KeptFrom != "" {
+			runs["plan kept"]++
+		}
 	}
 	requests, keptApplies := map[string]int{}, 0
 	for _, op := range e.StateOps {

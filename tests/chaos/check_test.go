@@ -66,6 +66,16 @@ type pullEvidence struct {
 	Commands, Answers []comment
 	// Statuses are by commit, then context.
 	Statuses map[string]map[string]harness.Status
+	// Notes are the indexes of the heads that changed no project.
+	Notes []int
+}
+
+// versionAfter returns the version that a plan's label has after so many pushes.
+func (p pullEvidence) versionAfter(pushes int) string {
+	for slices.Contains(p.Notes, pushes) {
+		pushes--
+	}
+	return strconv.Itoa(pushes)
 }
 
 type comment struct {
@@ -171,14 +181,18 @@ func checkAppliesWereReviewed(e evidence) (v violations) {
 	for _, line := range e.Journal {
 		word, _, plan := journalFields(line)
 		reviewed := func(p pullEvidence) bool {
-			shown := slices.IndexFunc(p.Answers, func(a comment) bool { return strings.HasPrefix(a.Body, "Ran Plan") && strings.Contains(a.Body, plan) })
-			return shown >= 0 && slices.ContainsFunc(p.Commands, func(c comment) bool {
+			return slices.ContainsFunc(p.Commands, func(c comment) bool {
+				// A kept plan must have been shown again, for the new head.
+				shown := slices.IndexFunc(p.Answers, func(a comment) bool {
+					return strings.HasPrefix(a.Body, "Ran Plan") && strings.Contains(a.Body, plan) &&
+						(!slices.Contains(p.Notes, c.Pushes) || strings.Contains(a.Body, "Commit `"+p.Heads[c.Pushes][:7]))
+				})
 				// An interrupted apply's answer has no output to name its plan.
 				ran := slices.ContainsFunc(p.Answers, func(a comment) bool {
 					named := planPattern.FindString(a.Body)
 					return repliesTo(a.Body) == c.ID && strings.HasPrefix(a.Body, "Ran Apply") && (named == plan || named == "")
 				})
-				return ran && c.ID > p.Answers[shown].ID && strconv.Itoa(c.Pushes) == planPattern.FindStringSubmatch(plan)[1]
+				return shown >= 0 && ran && c.ID > p.Answers[shown].ID && p.versionAfter(c.Pushes) == planPattern.FindStringSubmatch(plan)[1]
 			})
 		}
 		if word == "begin" && !slices.ContainsFunc(e.Pulls, reviewed) {
@@ -194,7 +208,7 @@ func checkGreenMeansDone(e evidence) (v violations) {
 		for pushes, head := range p.Heads {
 			applied := slices.ContainsFunc(e.Journal, func(line string) bool {
 				word, _, plan := journalFields(line)
-				return word == "end" && planPattern.FindStringSubmatch(plan)[1] == strconv.Itoa(pushes) &&
+				return word == "end" && planPattern.FindStringSubmatch(plan)[1] == p.versionAfter(pushes) &&
 					slices.ContainsFunc(p.Answers, func(a comment) bool { return strings.Contains(a.Body, plan) })
 			})
 			if p.Statuses[head]["atlantis/apply"].State == "success" && !applied {

@@ -17,7 +17,9 @@ import (
 // pullRecord is what one author did on one pull request.
 type pullRecord struct {
 	*harness.Pull
-	heads    []string
+	heads []string
+	// notes are the indexes of the heads that changed no project.
+	notes    []int
 	commands []comment
 	closed   bool
 	// complete is how many of commands are known to have been answered.
@@ -80,6 +82,9 @@ func (w *world) author(ctx context.Context, id int) {
 		await(ctx, planned)
 
 		script := []string{"apply"}
+		if r.IntN(3) == 0 { // the plan is kept, unless another author has applied since
+			script = []string{"note", "apply"}
+		}
 		for range r.IntN(4) {
 			step := []string{"apply", "apply", "plan", "plan", "push", "push", "cancel", "unlock", "help"}[r.IntN(9)]
 			if script = append(script, step); (step == "plan" || step == "push") && r.IntN(3) > 0 {
@@ -91,8 +96,12 @@ func (w *world) author(ctx context.Context, id int) {
 			if ctx.Err() != nil {
 				return
 			}
-			if step == "push" {
-				p.heads = append(p.heads, p.Push(t, w.project(name, fmt.Sprintf("%sv%d", branch, len(p.heads)))))
+			if step == "push" || step == "note" {
+				files := w.project(name, fmt.Sprintf("%sv%d", branch, len(p.heads)))
+				if step == "note" {
+					files, p.notes = map[string]string{"notes.md": branch}, append(p.notes, len(p.heads))
+				}
+				p.heads = append(p.heads, p.Push(t, files))
 				w.recordStop(ctx, p, `"synchronized"`, p.heads[len(p.heads)-1])
 			} else {
 				p.commands = append(p.commands, comment{ID: p.Comment(t, "atoll "+step), Body: step, Pushes: len(p.heads) - 1})
@@ -136,7 +145,7 @@ func (p *pullRecord) answered(t *testing.T) bool {
 }
 
 func (p *pullRecord) evidence(t *testing.T, bot string) pullEvidence {
-	e := pullEvidence{Number: p.Number, Closed: p.closed, Heads: p.heads, Commands: p.commands, Statuses: map[string]map[string]harness.Status{}}
+	e := pullEvidence{Number: p.Number, Closed: p.closed, Heads: p.heads, Notes: p.notes, Commands: p.commands, Statuses: map[string]map[string]harness.Status{}}
 	for _, c := range p.Comments(t) {
 		if c.Author == bot {
 			e.Answers = append(e.Answers, comment{ID: c.ID, Body: c.Body})

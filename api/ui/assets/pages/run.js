@@ -2,7 +2,7 @@ import { action } from '../action.js';
 import { changesView } from '../changes.js';
 import { h } from '../dom.js';
 import { logView } from '../log.js';
-import { ago, fact, heading, prose, pullLink, runBadge, runName, sentence, took } from '../parts.js';
+import { ago, fact, heading, prose, pullLink, runBadge, runLink, runName, sentence, took } from '../parts.js';
 
 export function run([id]) {
   const changes = h('div');
@@ -45,6 +45,7 @@ function notes(run) {
     run.in_doubt && `Node ${run.node} was lost, and this may still be running there. Nothing else is applied to the project until that is known.`,
     run.stopping && 'It has been asked to stop. Terraform first finishes the operations that are under way, and saves its state.',
     run.reason && prose(sentence(run.reason)),
+    run.kept_from && ['This plan is kept from ', runLink(run.kept_from, `run ${run.kept_from}`), ', because nothing that it read has changed.'],
     run.note,
   ].filter(Boolean);
   return lines.length > 0 && h('ul.notes', lines.map((line) => h('li', line)));
