@@ -29,7 +29,7 @@ type Review struct {
 	Shown      CommentID `json:"shown,omitempty"`
 	ShownAt    time.Time `json:"shown_at,omitzero"`
 	Unreviewed bool      `json:"unreviewed,omitempty"`
-	// Done is set if it left nothing to apply, and Made is when its job began.
+	// Done is set if it left nothing to apply, and Made is before it read anything.
 	Done bool      `json:"done,omitempty"`
 	Made time.Time `json:"made,omitzero"`
 }
@@ -38,7 +38,11 @@ func (v *View) reviewOf(w Workspace) *Review {
 	p := w.Plan
 	run, _ := v.Run(p.Run)
 	job, _ := v.Job(run.Job)
-	return &Review{Changes: p.Changes, Shown: p.Shown, ShownAt: p.ShownAt, Unreviewed: p.Unreviewed || p.MaybeApplied, Done: w.done(), Made: job.Created}
+	made := job.Created
+	if run.Kept != nil {
+		made = run.Kept.Time
+	}
+	return &Review{Changes: p.Changes, Shown: p.Shown, ShownAt: p.ShownAt, Unreviewed: p.Unreviewed || p.MaybeApplied, Done: w.done(), Made: made}
 }
 
 // SameChanges reports whether two plans make the same changes: to the same addresses, by the same

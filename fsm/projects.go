@@ -220,13 +220,15 @@ func (v *View) SummaryOf(id RunID) Summary {
 	return plan.Output.Summary
 }
 
-// trackEnd records how an apply has ended.
+// trackEnd records how an apply has ended, and when an import or a state rm has.
 func (tx *txn) trackEnd(job Job, run Run) {
-	if !job.Track || run.Kind != RunApply {
+	if !job.Track || run.Kind == RunForceUnlock {
 		return
 	}
 	tx.updateProject(job.Pull.Repo, run.Project, func(r *ProjectRecord) {
-		if r.Changed = tx.now; run.State != RunSucceeded {
+		if r.Changed = tx.now; run.Kind != RunApply {
+			return
+		} else if run.State != RunSucceeded {
 			r.ApplyFailed = true
 			r.remember(tx.eventOf(job, run, ProjectApplyFailed))
 			return

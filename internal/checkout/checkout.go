@@ -7,7 +7,6 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/atoll/atoll/fsm"
 	"github.com/atoll/atoll/internal/disk"
 	"github.com/atoll/atoll/internal/sandbox"
 )
@@ -18,9 +17,9 @@ type Checkout struct {
 	dir checkoutDir
 	// lock is nil once the checkout has been released or detached.
 	lock *os.File
-	// area and pull are set on a checkout that may be recycled.
+	// area and code are set on a checkout that may be recycled.
 	area *Area
-	pull fsm.PullID
+	code code
 	// clones are the superproject and its submodules, as Populate made them.
 	clones []*clone
 	// leaveMirrors release the mirrors whose objects the checkout borrows.
@@ -88,8 +87,8 @@ func (c *Checkout) borrow(m *Mirrors, name string) *mirror {
 }
 
 func (c *Checkout) checkOut(ctx context.Context, cl *clone, r *mirror, src Source) error {
-	c.pull = fsm.PullID{}
-	if c.adoptPooled(ctx, src.Pull) && c.update(ctx, cl, r, src, c.record.pristine.Commit) == nil && c.recordPristine(src) == nil {
+	c.code = code{}
+	if c.adoptPooled(ctx, src.code()) && c.update(ctx, cl, r, src, c.record.pristine.Commit) == nil && c.recordPristine(src) == nil {
 		return nil
 	}
 	c.record = nil

@@ -32,10 +32,18 @@ type pool struct {
 	kept []*pooledCheckout
 }
 
+// code is a commit of a pull request.
+type code struct {
+	fsm.PullID
+	commit fsm.Commit
+}
+
+func (s Source) code() code { return code{s.Pull, s.commit()} }
+
 type pooledCheckout struct {
 	*Checkout
-	// lastFor is the pull request whose run has used it.
-	lastFor fsm.PullID
+	// lastFor is the code whose run has used it.
+	lastFor code
 	since   time.Time
 	// skipCleaning keeps the cleaning from beginning, and cleaned is closed when it has ended or been skipped.
 	skipCleaning context.CancelFunc
@@ -63,7 +71,7 @@ func moveTree(from, to checkoutDir) error {
 // pool, if they are worth reusing. The files that the run left are removed
 // soon, in the background.
 func (c *Checkout) returnToPool() {
-	if c.area == nil || c.pull == (fsm.PullID{}) {
+	if c.area == nil || c.code == (code{}) {
 		return
 	}
 	pool := &c.area.pool
@@ -73,7 +81,7 @@ func (c *Checkout) returnToPool() {
 	}
 	waiting, skip := context.WithTimeout(context.Background(), cleanAfter)
 	held.record = c.record
-	s := &pooledCheckout{held, c.pull, time.Now(), skip, make(chan struct{})}
+	s := &pooledCheckout{held, c.code, time.Now(), skip, make(chan struct{})}
 	if moveTree(c.dir, s.dir) != nil {
 		skip()
 		_ = s.Release()
@@ -97,11 +105,11 @@ func (c *Checkout) returnToPool() {
 // adoptPooled fills the checkout with a pooled checkout of the same repository, if there is
 // one. It leaves only git's index and the files that are unchanged since git
 // wrote them.
-func (c *Checkout) adoptPooled(ctx context.Context, pull fsm.PullID) bool {
+func (c *Checkout) adoptPooled(ctx context.Context, next code) bool {
 	if c.area == nil {
 		return false
 	}
-	s := c.area.pool.take(pull.Repo)
+	s := c.area.pool.take(next.Repo)
 	if s == nil {
 		return false
 	}
@@ -109,7 +117,7 @@ func (c *Checkout) adoptPooled(ctx context.Context, pull fsm.PullID) bool {
 	<-s.cleaned
 	err := moveTree(s.dir, c.dir)
 	c.record = s.record
-	if s.discard(); err != nil || c.clean(ctx, s.lastFor != pull) != nil {
+	if s.discard(); err != nil || c.clean(ctx, s.lastFor != next) != nil {
 		return false
 	}
 	gitDir := filepath.Join(c.Path(), gitDirName)

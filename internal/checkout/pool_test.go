@@ -115,30 +115,33 @@ func TestChangesAreFoundInDirectoriesThatWereListedBefore(t *testing.T) {
 }
 
 // Guarantee: Runs are contained.
-func TestOpenFileDoesNotReachAnotherPullRequest(t *testing.T) {
+func TestOpenFileDoesNotReachOtherCode(t *testing.T) {
 	if runtime.GOOS != "linux" {
 		t.Skip("only Linux has the sandbox")
 	}
 	o, m := newOrigin(t), newMirrors(t)
 	src := o.source(o.commit("main.tf", "1"), "")
-	a, err := OpenArea(tempDir(t), 1)
-	check(t, err)
-	a.pool.minIndex = 0
-	defer a.Close()
-	first := claim(t, a, "first")
-	check(t, first.Populate(t.Context(), m, src))
-	kept, err := os.OpenFile(filepath.Join(first.Path(), "main.tf"), os.O_WRONLY, 0)
-	check(t, err)
-	defer kept.Close()
-	check(t, first.Release())
+	otherPull, otherCommit := src, o.source(o.commit("notes.md", "1"), "")
+	otherPull.Pull.Number++
+	for _, next := range []Source{otherPull, otherCommit} {
+		a, err := OpenArea(tempDir(t), 1)
+		check(t, err)
+		a.pool.minIndex = 0
+		defer a.Close()
+		first := claim(t, a, "first")
+		check(t, first.Populate(t.Context(), m, src))
+		kept, err := os.OpenFile(filepath.Join(first.Path(), "main.tf"), os.O_WRONLY, 0)
+		check(t, err)
+		defer kept.Close()
+		check(t, first.Release())
 
-	src.Pull.Number++
-	second := claim(t, a, "second")
-	check(t, second.Populate(t.Context(), m, src))
-	_, err = kept.WriteString("2")
-	check(t, err)
-	if got, _ := os.ReadFile(filepath.Join(second.Path(), "main.tf")); string(got) != "1" {
-		t.Errorf("the file has %q", got)
+		second := claim(t, a, "second")
+		check(t, second.Populate(t.Context(), m, next))
+		_, err = kept.WriteString("2")
+		check(t, err)
+		if got := read(t, second.Path(), "main.tf"); got != "1" {
+			t.Errorf("%s at %s has %q", next.Pull, next.Head, got)
+		}
 	}
 }
 

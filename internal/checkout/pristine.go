@@ -71,7 +71,7 @@ func (c *Checkout) recordPristine(src Source) error {
 	}
 	// Through a hard link, this run could write the index from which the next one starts.
 	if statErr == nil && ignoreMissing(os.Remove(c.dir.indexPath())) == nil && copyIndex(index, c.dir.indexPath(), info) == nil {
-		c.pull = src.Pull
+		c.code = src.code()
 	}
 	return nil
 }
@@ -98,7 +98,7 @@ func copyIndex(from, to string, info fs.FileInfo) error {
 // git clean, which skips nested clones. The record keeps its Commit only if all the files of that are still there.
 //
 // A run can open a file for writing and hand the descriptor to a run that outlasts it. So
-// before the checkout is used for another pull request, such files are removed too.
+// before the checkout is used for another pull request or commit, such files are removed too.
 func (c *Checkout) clean(ctx context.Context, forAnother bool) (err error) {
 	if c.record == nil {
 		pristine, err := readBaseline(c.dir.pristinePath())
@@ -114,8 +114,10 @@ func (c *Checkout) clean(ctx context.Context, forAnother bool) (err error) {
 	if r.final = nil; found == nil || forAnother {
 		found = &survey{pristine: r.pristine.Files}
 		err = c.walkAll(ctx, nil, func(f file) error {
-			if forAnother && f.Mode.IsRegular() && disk.HasWriter(f.path) {
-				f.stamp = stamp{}
+			if forAnother && f.Mode.IsRegular() {
+				if f.stamp = (stamp{}); !disk.HasWriter(f.path) {
+					f.stamp, _ = stampOf(f.path) // a writer may only just have left
+				}
 			}
 			if !found.add(f) {
 				return fs.SkipDir

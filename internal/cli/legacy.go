@@ -32,9 +32,10 @@ var unsupported = []unsupportedFlags{
 		texts: []string{"markdown-template-overrides-dir", "language", "language-config-file"},
 		note:  "is not supported: comments are Atoll's own, in English",
 	},
-	{texts: []string{"gh-org", "stats-namespace"}, toggles: []string{"websocket-check-origin", "enable-profiling-api", "enable-drift-detection"}, note: "is not supported, and has no effect"},
+	{texts: []string{"gh-org", "stats-namespace"}, toggles: []string{"websocket-check-origin", "enable-profiling-api"}, note: "is not supported, and has no effect"},
+	{toggles: []string{"enable-drift-detection"}, note: "has no effect: set drift in repos.yaml"},
 	{toggles: []string{"gitlab-status-retry-enabled"}, note: "is not needed: statuses are always sent again until the forge accepts them"},
-	{toggles: []string{"enable-drift-remediation"}, refused: true, note: "is not supported: Atoll never applies unless someone asks it to"},
+	{toggles: []string{"enable-drift-remediation"}, refused: true, note: "is not supported: Atoll mends drift only when someone asks it to"},
 	{
 		texts: []string{
 			"bitbucket-user", "bitbucket-token", "bitbucket-webhook-secret", "bitbucket-api-user", "bitbucket-base-url",

@@ -68,7 +68,7 @@ func (a *attempt) collectRepeatable(ctx context.Context, co *checkout.Checkout, 
 	}
 	if err == nil && a.Kind == fsm.RunPlan && outcome.State == fsm.RunSucceeded && !a.Stage.Background {
 		if outcome.Artifact.Bundle, err = co.CaptureFinal(ctx, a.runner.store.Blobs()); err == nil {
-			outcome.Artifact.Reads, err = a.storeReads(ctx, co, result.Reads)
+			outcome.Artifact.Reads, err = a.storeReads(ctx, result.Reads)
 		}
 	} else if err == nil {
 		a.keepFiles(ctx, co, &outcome)

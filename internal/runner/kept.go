@@ -3,16 +3,16 @@ package runner
 import (
 	"bytes"
 	"context"
+	"crypto/sha256"
 	"encoding/json"
-	"errors"
+	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"path"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/atoll/atoll/fsm"
@@ -34,6 +34,8 @@ type planReads struct {
 	Paths sandbox.Reads `json:"paths"`
 	// OnPath is the version of the program on the node's PATH, from which a plan's version may follow.
 	OnPath string `json:"on_path,omitempty"`
+	// Policies is the node's hashPolicies from before the plan.
+	Policies string `json:"policies,omitempty"`
 }
 
 // mayKeep reports whether a project's plans are watched, so that they can be kept.
@@ -47,35 +49,17 @@ func (d *discovery) mayKeep(repo *config.Repo, p config.Project) bool {
 var gitSettings = []string{"HEAD", "config", "config.worktree", "commondir", "objects", "refs"}
 
 // storeReads returns "" for a plan that no push could leave as it is.
-func (a *attempt) storeReads(ctx context.Context, co *checkout.Checkout, paths sandbox.Reads) (fsm.BlobID, error) {
+func (a *attempt) storeReads(ctx context.Context, paths sandbox.Reads) (fsm.BlobID, error) {
 	for name, use := range paths {
 		if inGit, ok := strings.CutPrefix(name, ".git/"); ok && (use > sandbox.LookedUp || !slices.Contains(gitSettings, inGit)) {
 			return "", nil
 		}
 	}
-	if len(paths) == 0 || paths[".git"] > sandbox.LookedUp || hasMovingModule(co, a.Stage.Project.Dir) {
+	if len(paths) == 0 || paths[".git"] > sandbox.LookedUp {
 		return "", nil
 	}
-	data, _ := json.Marshal(planReads{paths, a.versionOnPath(ctx, a.Stage.Binary.Tool)}) // plain data
+	data, _ := json.Marshal(planReads{paths, a.versionOnPath(ctx, a.Stage.Binary.Tool), a.PolicyHash}) // plain data
 	return a.runner.store.Blobs().Put(ctx, bytes.NewReader(data))
-}
-
-// fixedRef matches a module's source that names a commit or a version.
-var fixedRef = regexp.MustCompile(`[?&]ref=([0-9a-f]{40,}|([\w./-]*[/-])?v?\d+\.\d+\.\d+)(&|$)`)
-
-// hasMovingModule reports whether a project has downloaded a module that a push may change, as one on a branch.
-func hasMovingModule(co *checkout.Checkout, dir string) bool {
-	var installed struct {
-		Modules []struct{ Source, Version string }
-	}
-	data, err := co.Read(path.Join(dir, ".terraform/modules/modules.json"), 16<<20)
-	if err != nil || json.Unmarshal(data, &installed) != nil {
-		return !errors.Is(err, fs.ErrNotExist)
-	}
-	return slices.ContainsFunc(installed.Modules, func(m struct{ Source, Version string }) bool {
-		isLocal := m.Source == "" || strings.HasPrefix(m.Source, ".")
-		return !isLocal && m.Version == "" && !fixedRef.MatchString(m.Source)
-	})
 }
 
 func (a *attempt) versionOnPath(ctx context.Context, t fsm.Tool) string {
@@ -95,6 +79,7 @@ func (d *discovery) findKeptPlans(ctx context.Context) {
 		return
 	}
 	formers, differences := d.formerPlans(), map[fsm.Commit]*checkout.Difference{}
+	policies := sync.OnceValue(func() string { return hashPolicies(d.spec.Policies) })
 	for i, t := range d.outcome.Targets {
 		f, ok := formers[t.Project]
 		if !ok || !d.hasSameSettings(ctx, f, t) {
@@ -109,23 +94,26 @@ func (d *discovery) findKeptPlans(ctx context.Context) {
 		if diff == nil || d.readBlob(ctx, f.Former.Reads, func(r io.Reader) error { return json.NewDecoder(r).Decode(&reads) }) != nil {
 			continue
 		}
-		if reads.OnPath == d.versionOnPath(ctx, f.Former.Tool) && !slices.ContainsFunc(diff.Edited, reads.Paths.SeesEdit) && !slices.ContainsFunc(diff.Others, reads.Paths.SeesEntry) {
+		sameTools := reads.OnPath == d.versionOnPath(ctx, f.Former.Tool) && (!t.HasPolicies || reads.Policies == policies())
+		if sameTools && !slices.ContainsFunc(diff.Edited, reads.Paths.SeesEdit) && !slices.ContainsFunc(diff.Others, reads.Paths.SeesEntry) {
 			d.outcome.Targets[i].Keep = f.Former.Run
 		}
 	}
 }
 
-// formerPlans lists those that are recent, have the job's base, and are newer than the policies and than anything applied in the repository.
+// formerPlans lists those that are recent, have the job's base, and are newer than anything applied in the repository, and than any drift found in their projects.
 func (d *discovery) formerPlans() map[fsm.Project]formerPlan {
 	formers, repo := map[fsm.Project]formerPlan{}, d.job.Pull.Repo
-	changes := append(policyTimes(d.spec.Policies), d.runner.store.Now().Add(-maxKeptAge))
+	changes, drifts := []time.Time{d.runner.store.Now().Add(-maxKeptAge)}, map[fsm.Project]time.Time{}
 	_ = d.runner.store.View(func(v *fsm.View) {
 		workspaces := slices.DeleteFunc(v.WorkspacesOf(d.job.Pull), func(ws fsm.Workspace) bool { return ws.Former == nil })
 		if len(workspaces) == 0 {
 			return
 		}
 		for _, r := range v.ProjectRecordsOf(repo) {
-			changes = append(changes, r.Changed)
+			if changes = append(changes, r.Changed); r.Drifted && r.Checked != nil {
+				drifts[r.Project] = r.Checked.Time
+			}
 		}
 		for _, s := range v.AllStates(fsm.StateAt(repo, "")) {
 			changes = append(changes, s.Latest.Time)
@@ -136,7 +124,7 @@ func (d *discovery) formerPlans() map[fsm.Project]formerPlan {
 			job, _ := v.Job(run.Job)
 			sameBase := job.State.Base == d.job.State.Base && job.State.BaseBranch == d.job.State.BaseBranch
 			unchecked := slices.ContainsFunc(run.Verdicts, func(v fsm.Verdict) bool { return v.NotRun })
-			if sameBase && v.OriginOf(run).Time.After(since) && run.Output.StateLock == "" && !unchecked {
+			if made := v.OriginOf(run).Time; sameBase && made.After(since) && made.After(drifts[ws.Project]) && run.Output.StateLock == "" && !unchecked {
 				formers[ws.Project] = formerPlan{ws, job.State.Head}
 			}
 		}
@@ -144,21 +132,33 @@ func (d *discovery) formerPlans() map[fsm.Project]formerPlan {
 	return formers
 }
 
-// policyTimes has the times at which the policies' files on this node were last changed.
-func policyTimes(policies config.Policies) (times []time.Time) {
-	for _, set := range policies.Sets {
-		root, err := filepath.EvalSymlinks(set.Path)
-		if err != nil || !filepath.IsAbs(set.Path) { // a relative one is in the checkout
-			continue
-		}
-		_ = filepath.Walk(root, func(name string, _ fs.FileInfo, _ error) error {
-			if info, err := os.Stat(name); err == nil {
-				times = append(times, info.ModTime())
+// hashPolicies sums up the policies' files on this node. Their times would not do, since deployments keep those.
+func hashPolicies(policies config.Policies) string {
+	sum := sha256.New()
+	var add func(name string, depth int)
+	add = func(name string, depth int) {
+		const maxDepth = 16 // links may form a loop
+		info, err := os.Stat(name)
+		switch {
+		case err != nil || depth > maxDepth || filepath.Base(name) == ".git":
+		case info.IsDir():
+			entries, _ := os.ReadDir(name)
+			for _, e := range entries {
+				if !strings.HasPrefix(e.Name(), "..") { // in a mounted ConfigMap, these differ between pods
+					add(filepath.Join(name, e.Name()), depth+1)
+				}
 			}
-			return nil
-		})
+		case info.Mode().IsRegular():
+			content, _ := os.ReadFile(name)
+			_, _ = fmt.Fprintf(sum, "%q %x\n", name, sha256.Sum256(content))
+		}
 	}
-	return times
+	for _, set := range policies.Sets {
+		if filepath.IsAbs(set.Path) { // a relative one is in the checkout
+			add(set.Path, 0)
+		}
+	}
+	return fmt.Sprintf("%x", sum.Sum(nil))
 }
 
 // hasSameSettings compares all that a plan is given apart from the repository's files.

@@ -170,6 +170,9 @@ func (a *attempt) chooseSteps(run fsm.Run, plan *fsm.Plan, from *spec, co *check
 // policyStage sets up a plan's policy check. If conftest is not available, the plan
 // still runs and its policy check does not pass.
 func (a *attempt) policyStage(steps []config.Step, policies config.Policies, custom bool) *workflow.PolicyStage {
+	if a.Stage.Watch {
+		a.PolicyHash = hashPolicies(policies)
+	}
 	stage := &workflow.PolicyStage{Steps: steps}
 	stage.Sets, stage.Custom = policies.For(steps, custom)
 	err := a.retry(downloadRetryLimit, func(ctx context.Context) (err error) {

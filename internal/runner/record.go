@@ -36,6 +36,8 @@ type record struct {
 	Stage workflow.Stage `json:"stage"`
 	// KeepFiles asks for a bundle whatever the outcome, for post hooks.
 	KeepFiles bool `json:"keep_files,omitempty"`
+	// PolicyHash is set for a watched plan with a policy check.
+	PolicyHash string `json:"policy_hash,omitempty"`
 	// States is set if the cluster keeps local state.
 	States *runStates `json:"states,omitempty"`
 	// Grant is set if the run gets identity tokens.

@@ -90,3 +90,22 @@ func TestWatchKnowsWhenItHasMadeACallFail(t *testing.T) {
 		}
 	}
 }
+
+func BenchmarkWatchedStat(b *testing.B) {
+	root := tree(b, "live/app/main.tf")
+	for name, watched := range map[string]bool{"unwatched": false, "watched": true} {
+		b.Run(name, func(b *testing.B) {
+			box := NewBox(Policy{"/": Read})
+			defer box.Close()
+			must(b, box.Do(func() (err error) {
+				if watched {
+					_, err = StartWatch(root)
+				}
+				for b.Loop() && err == nil {
+					_, err = os.Stat(root + "/live/app/main.tf")
+				}
+				return err
+			}))
+		})
+	}
+}

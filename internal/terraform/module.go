@@ -116,10 +116,9 @@ var absoluteOutputPath = regexp.MustCompile(`\boutput_path"?\s*[=:]\s*"(/[^"$]*/
 // outputDirs lists the directories that the configuration's archives are
 // written to, as far as it spells them out as absolute paths.
 func (c *call) outputDirs() (dirs []string) {
-	var installed struct{ Modules []struct{ Dir string } }
-	_ = readJSON(filepath.Join(c.dataDir(), "modules", "modules.json"), &installed)
+	installed, _ := installedModules(c.dataDir())
 	modules := map[string]bool{c.dir: true}
-	for _, m := range installed.Modules {
+	for _, m := range installed {
 		modules[c.path(m.Dir)] = true
 	}
 	for dir := range modules {

@@ -1,6 +1,7 @@
 package workflow
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -36,6 +37,8 @@ type execution struct {
 	result    Result
 	// watch is nil unless the stage is watched.
 	watch *sandbox.Watch
+	// unkeepable says why a push may change the plan without touching what it has read.
+	unkeepable error
 }
 
 var errDisturbed = errors.New("a signal has interrupted a file access that was being recorded")
@@ -56,10 +59,10 @@ func (s Stage) Execute(session *proc.Session) Result {
 	switch {
 	case err == nil:
 		x.result.State = fsm.RunSucceeded
-		if reads, err := x.watch.Reads(); err == nil {
+		if reads, err := x.watch.Reads(); err == nil && x.unkeepable == nil {
 			x.result.Reads = reads
 		} else if x.watch != nil {
-			session.Print("A push cannot keep this plan: " + err.Error())
+			session.Print("A push cannot keep this plan: " + cmp.Or(err, x.unkeepable).Error())
 		}
 	case x.timedOut.Load():
 		x.result.State = fsm.RunFailed
@@ -142,6 +145,9 @@ func (x *execution) planStage() error {
 	}
 	if x.result.StateFiles, x.result.HasResources, err = x.calls.StateFiles(); err != nil {
 		return err
+	}
+	if x.watch != nil {
+		x.unkeepable = x.calls.CheckModulesAreFixed(x.Facts.State.HeadBranch)
 	}
 	if output.Summary.Unknown && terraform.IsPartial(x.Facts.Args) {
 		output.Summary.Partial = true

@@ -4,9 +4,12 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/atoll/atoll/api/wire"
 	"github.com/atoll/atoll/internal/sandbox"
@@ -111,19 +114,68 @@ func TestRecordingReadsDoesNotChangeAPlan(t *testing.T) {
 
 func TestPlanIsNotKeptIfItUsesABranchOrRunsAProgram(t *testing.T) {
 	long(t)
-	r := start(t, 1, "--write-git-creds")
+	const branch = "release/1.2.3" // which looks like a version
+	r := startConfigured(t, 1, "workflows: {default: {plan: {steps: [{env: {name: TF_DATA_DIR, value: data}}, init, plan]}}}", "--write-git-creds")
 	r.awaitKeeping(t)
-	commit := r.repo.Push(t, harness.MainBranch, map[string]string{"modules/m/main.tf": `output "x" { value = 1 }`})
+	const program = `resource "terraform_data" "x" { input = { program = ["sh", "-c", "true"] } }`
+	commit := r.repo.Push(t, harness.MainBranch, map[string]string{
+		"modules/m/main.tf": `output "x" { value = 1 }`, "modules/mm/main.tf": `module "inner" { source = "./inner" }`, "modules/mm/inner/main.tf": program,
+	})
 	using := func(ref string) string {
 		return fmt.Sprintf(`module "m" { source = "git::%s/%s.git//modules/m?ref=%s" }`, r.Forge.URL, r.repo.FullName(), ref)
 	}
-	pull := r.repo.OpenPull(t, "feature", map[string]string{
-		"branch/main.tf": using("feature"), "pinned/main.tf": using(commit),
-		"program/main.tf": `resource "terraform_data" "x" { input = { program = ["sh", "-c", "true"] } }`,
+	pull := r.repo.OpenPull(t, branch, map[string]string{
+		"branch/main.tf": using(branch), "main/main.tf": using(harness.MainBranch), "pinned/main.tf": using(commit),
+		"program/main.tf": program, "downloaded/main.tf": strings.Replace(using(commit), "modules/m", "modules/mm", 1),
 	})
-	pull.Answer(t, 1, "Ran Plan for 3 projects")
+	pull.Answer(t, 1, "Ran Plan for 5 projects")
 	kept, _ := r.push(t, pull, map[string]string{"modules/m/main.tf": `output "x" { value = 2 }`})
 	equal(t, "kept", kept, []string{"pinned"})
+}
+
+func TestPlanIsNotKeptIfAPolicyHasChanged(t *testing.T) {
+	long(t)
+	policy := filepath.Join(t.TempDir(), "policy.rego")
+	deploy := func(rule string) { // as an image would, with an old time
+		must(t, os.WriteFile(policy, []byte("package main\ndeny contains \"not allowed\" if "+rule+"\n"), 0o644))
+		must(t, os.Chtimes(policy, time.Unix(1, 0), time.Unix(1, 0)))
+	}
+	deploy("false")
+	r := startConfigured(t, 1, fmt.Sprintf("policies: {owners: {users: [owner]}, policy_sets: [{name: all, source: local, path: %q}]}", filepath.Dir(policy)), "--enable-policy-checks")
+	r.awaitKeeping(t)
+	pull := r.repo.OpenPull(t, "feature", r.journal.Project("a", "1"))
+	pull.Answer(t, 1, "Ran Plan")
+	kept, _ := r.push(t, pull, map[string]string{"notes.md": "1"})
+	equal(t, "kept", kept, []string{"a"})
+	deploy("true")
+	kept, answer := r.push(t, pull, map[string]string{"notes.md": "2"})
+	equal(t, "kept", kept, nil)
+	contains(t, answer, "not allowed")
+}
+
+// Guarantee: Merged is tracked.
+func TestKeptPlanDoesNotHideDrift(t *testing.T) {
+	long(t)
+	r := start(t, 1)
+	r.awaitKeeping(t)
+	set := func(value string) { must(t, os.WriteFile(r.journal.Path("db"), []byte(value), 0o644)) }
+	code := `resource "terraform_data" "a" { input = file("` + r.journal.Path("db") + `") }`
+	set("as applied")
+	first := r.repo.OpenPull(t, "first", map[string]string{"db/main.tf": code})
+	first.Answer(t, 1, "Ran Plan")
+	first.Ask(t, "atoll apply", "Ran Apply")
+	first.Merge(t)
+	r.awaitProject(t, "db", "in_sync")
+
+	pull := r.repo.OpenPull(t, "second", map[string]string{"db/main.tf": code + "\n# a comment\n"})
+	pull.Answer(t, 1, "Ran Plan")
+	kept, _ := r.push(t, pull, map[string]string{"notes.md": "1"})
+	equal(t, "kept", kept, []string{"db"})
+	set("changed by hand")
+	contains(t, r.cliWith(t, "", 8, "drift", "check", r.repo.FullName()), "drifted")
+	kept, answer := r.push(t, pull, map[string]string{"notes.md": "2"})
+	equal(t, "kept", kept, nil)
+	contains(t, answer, "changed by hand")
 }
 
 // Guarantee: Apply what was reviewed.
