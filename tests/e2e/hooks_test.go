@@ -110,12 +110,12 @@ repos:
 `, "--run-slots", "1", "--fail-on-pre-workflow-hook-error=false")
 	pull := r.open(t, "feature", "a", "b", "c")
 	answer := pull.Answer(t, 1, "Ran Plan for 3 projects", "hook failed, and the command ran anyway")
-	equal(t, "plans with the hook's file", strings.Count(answer, `from = "hook"`), 3)
 	pull.AwaitStatus(t, pull.Head(t), "atlantis/pre_workflow_hook: second", "failure")
 	contains(t, r.cli(t, "runs", "log", r.runs(t, "resolve")[0].ID), "secret")
 	nodes := map[string]bool{}
 	for _, run := range r.runs(t, "plan") {
 		nodes[run.Node] = true
+		contains(t, r.cli(t, "runs", "log", run.ID), `from = "hook"`)
 	}
 	if len(nodes) < 2 || strings.Contains(answer, "secret") {
 		t.Errorf("the plans ran on %v, and the answer is:\n%s", nodes, answer)
