@@ -78,9 +78,10 @@ chaos: test-tools
 	$(TEST) -count=1 -parallel 4 -timeout 0 -v ./tests/chaos -skip TestUpgradesLoseNothing -duration $(DURATION) -seed $(SEED)
 
 # Shows that disk and memory stop growing, and that a busy hour keeps to GitHub's limits.
+# That hour must be long enough for two idle cores to do its 1,000 plans.
 EVENTS ?= 120000
 soak: test-tools
-	$(TEST) -count=1 -timeout 0 -v ./tests/soak -events $(EVENTS) -minute 2s
+	$(TEST) -count=1 -timeout 0 -v ./tests/soak -events $(EVENTS) -minute 4s
 
 # Atoll against its baselines: docs/performance.md. SMALL=1 only shows that they work.
 BENCH ?= .

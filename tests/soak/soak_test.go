@@ -11,6 +11,7 @@ import (
 	"io"
 	"io/fs"
 	"log/slog"
+	"math"
 	"net/http"
 	"os"
 	"os/exec"
@@ -166,13 +167,19 @@ var web = &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 16}}
 
 func (n *node) measure() map[string]int64 {
 	web.CloseIdleConnections()
-	runtime.GC()
-	runtime.GC() // the second empties the pools
-	var memory runtime.MemStats
-	runtime.ReadMemStats(&memory)
+	// The janitor and the snapshots go on meanwhile, with buffers of their own. What has leaked is in every sample.
+	heap, goroutines := uint64(math.MaxUint64), math.MaxInt
+	for samples, tick := 0, time.Tick(100*time.Millisecond); samples < 20; samples++ {
+		runtime.GC()
+		runtime.GC() // the second empties the pools
+		var memory runtime.MemStats
+		runtime.ReadMemStats(&memory)
+		heap, goroutines = min(heap, memory.HeapAlloc), min(goroutines, runtime.NumGoroutine())
+		<-tick
+	}
 	return map[string]int64{
 		"state": diskUse(filepath.Join(n.dir, "raft", "state.db")), "log": diskUse(filepath.Join(n.dir, "raft", "log.db")), "data dir": diskUse(n.dir),
-		"heap": int64(memory.HeapAlloc >> 10), "goroutines": int64(runtime.NumGoroutine()),
+		"heap": int64(heap >> 10), "goroutines": int64(goroutines),
 	}
 }
 
