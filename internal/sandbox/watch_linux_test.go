@@ -69,7 +69,7 @@ func TestWatchKnowsWhenItHasMadeACallFail(t *testing.T) {
 	}
 	for _, script := range []string{
 		"while test -e file; do : & done",
-		"trap : USR1; while kill -USR1 $$; do :; done & while test -e file; do :; done; kill -KILL $!",
+		"trap : USR1; while kill -USR1 $$; do :; done & while test -e file; do :; done; until kill -KILL $!; do :; done", // that too can be interrupted
 	} {
 		root := tree(t, "file")
 		box, cmd := NewBox(Policy{"/": Read, "/dev": Write}), exec.CommandContext(t.Context(), dash, "-c", script)
