@@ -76,12 +76,14 @@ func (s *site) reviewPlan(t *testing.T) {
 	s.see(t, "#changes", "terraform_data.bastion", "moved from terraform_data.old_name", "output.token")
 	s.expect(t, `[...document.querySelectorAll('.group')].map((el) => el.dataset.action).join() === 'delete,replace,update,create,move,output'`)
 	s.expect(t, `!document.querySelector('.attributes')`)
-	for _, action := range []string{"delete", "replace", "create", "output"} {
-		s.click(t, "[data-action="+action+"] summary")
-	}
+	// Attributes come a moment after a click and move the rows below, so each is awaited before the next click.
+	s.click(t, "[data-action=replace] summary")
 	s.see(t, "[data-action=replace]", `"postgres-15" → "postgres-16"`, "forces replacement", "input.password", "(sensitive value)", "(known after apply)")
+	s.click(t, "[data-action=create] summary")
 	s.see(t, "[data-action=create]", hostileLine)
+	s.click(t, "[data-action=output] summary")
 	s.see(t, "[data-action=output]", "(sensitive value)")
+	s.click(t, "[data-action=delete] summary")
 	s.press(t, "/8443")
 	s.see(t, "#changes", "1 of 6", "input.ports[1]", "443 → 8443")
 	s.survey(t, "run-changes-search")
