@@ -59,6 +59,8 @@ func (tx *txn) noteQueuePlace(op Admit) {
 		}
 	}
 	if isQueued {
+		// A leader may have died between adding it and recording that. Its merge must not add it again once it is thrown out.
+		tx.dropMerges(op.Pull)
 		queuedPulls.put(tx, pullKey(op.Pull), QueuedPull{ID: op.Pull, QueuePlace: *op.Queue, Since: old.Since})
 		return
 	}

@@ -43,3 +43,15 @@ func TestMergeGroupFollowsItsPullRequestsThroughAnyHistory(t *testing.T) {
 		t.Errorf("the groups' statuses were %v", seen)
 	}
 }
+
+func TestMergeThatHasReachedTheQueueIsNotRepeated(t *testing.T) {
+	w := newWorld(t)
+	w.run("pause tasks\nconfig 1 automerge\nopen 1 dirs=app\nwork\ncomment 1 apply\nwork")
+	if len(w.state.tasks) != 1 {
+		t.Fatalf("the tasks are %+v, want a merge", w.state.tasks)
+	}
+	w.pull(PullID{testRepo, 1}).queue = &QueuePlace{Group: "group"}
+	if w.run("sync 1"); len(w.state.tasks) != 0 {
+		t.Errorf("the tasks are %+v, want none", w.state.tasks)
+	}
+}

@@ -167,8 +167,9 @@ type Pull struct {
 	Merge Merged
 	// Queue is set if it is in a merge queue. OpenPulls leaves out who is ahead.
 	Queue *fsm.QueuePlace
-	// Dequeued is set by Pull, if the forge says why it last left the queue.
-	Dequeued string
+	// Dequeued and DequeuedAt are set by Pull, if the forge says why and when it last left the queue.
+	Dequeued   string
+	DequeuedAt time.Time
 	// Draft prevents the autoplan.
 	Draft  bool
 	Labels []string

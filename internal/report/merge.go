@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/atoll/atoll/fsm"
 	"github.com/atoll/atoll/internal/forge"
@@ -28,6 +29,8 @@ func (r *taskRunner) merge(ctx context.Context, task fsm.OutboxTask) (queued boo
 		return false, err
 	case !pull.State.Open || !pull.State.SameChange(task.State):
 		return false, unwanted("the pull request has changed since it was applied")
+	case r.isThrownOut(pull, task):
+		return true, nil
 	case pull.Labelled(r.NoAutomergeLabel):
 		return false, unwanted("the pull request has since been given the label %q", r.NoAutomergeLabel)
 	}
@@ -41,6 +44,13 @@ func (r *taskRunner) merge(ctx context.Context, task fsm.OutboxTask) (queued boo
 		r.Log.Info("pull request merged", "pull", task.Pull.String(), "head", task.State.Head, "queued", queued)
 	}
 	return queued, err
+}
+
+// isThrownOut reports whether the pull request has left a merge queue since the task was made. An
+// earlier try has then added it, and lost the forge's answer or its leader.
+func (r *taskRunner) isThrownOut(pull forge.Pull, task fsm.OutboxTask) bool {
+	made := task.Created.Add(pull.Now.Sub(r.store.Now())) // by the forge's clock, which gives whole seconds
+	return pull.Queue == nil && pull.DequeuedAt.Add(time.Second).After(made)
 }
 
 // isFinal reports whether trying a merge again is of no use.

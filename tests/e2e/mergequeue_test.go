@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"net/http"
+	"net/http/httptest"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -85,6 +86,25 @@ func TestMergeQueueFromEnqueueToMerge(t *testing.T) {
 	q.AwaitIdle(t)
 	equal(t, "locks", q.Locks(t), nil)
 	equal(t, "journal", q.journal.Lines(), []string{"begin db 1", "end db 1", "begin web 1", "end web 1"})
+}
+
+func TestAutomergeDoesNotAddAgainWhatWasThrownOutUnseen(t *testing.T) {
+	q := withMergeQueue(t, configured(t, 1, "repos: []", "--automerge"))
+	pull := q.planned(t, "db")
+	var merges atomic.Int32
+	q.hub.Fail(func(w http.ResponseWriter, req *http.Request, next http.Handler) {
+		if !strings.HasSuffix(req.URL.Path, "/merge-async") || merges.Add(1) > 1 {
+			next.ServeHTTP(w, req)
+			return
+		}
+		q.hub.LoseWebhooks.Store(true)
+		next.ServeHTTP(httptest.NewRecorder(), req)
+		q.hub.SetGroupStatus(pull, "ci", "failure")
+		w.WriteHeader(http.StatusBadGateway)
+	})
+	pull.Ask(t, "atoll apply", "| applied |")
+	pull.Answer(t, 3, "**Not merged.**", "failed_checks")
+	equal(t, "times added", merges.Load(), 1)
 }
 
 func TestMergeGroupIsGreenOnlyIfAllItsPullRequestsAreDone(t *testing.T) {

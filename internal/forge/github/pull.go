@@ -61,7 +61,7 @@ type rawPull struct {
 	Labels      connection[struct{ Name string }]
 
 	MergeQueueEntry *queueEntry
-	Removals        connection[struct{ Reason string }]
+	Removals        connection[removal]
 }
 
 // Pull implements forge.Forge. The head is the branch's tip, which HeadRef
@@ -85,8 +85,8 @@ func (f *Forge) Pull(ctx context.Context, id fsm.PullID) (forge.Pull, error) {
 	if pull.Queue != nil && pull.Queue.Group != "" {
 		pull.Queue, err = c.queuePlace(ctx, id.Number)
 	}
-	for _, removal := range raw.Removals.items() {
-		noteRemoval(&pull, removal.Reason)
+	for _, r := range raw.Removals.items() {
+		r.addTo(&pull)
 	}
 	return pull, err
 }

@@ -25,11 +25,18 @@ type queueEntry struct {
 }
 
 const removalFields = ` removals: timelineItems(last: 1, itemTypes: [REMOVED_FROM_MERGE_QUEUE_EVENT]) {
-	nodes { ... on RemovedFromMergeQueueEvent { reason } } } `
+	nodes { ... on RemovedFromMergeQueueEvent { reason createdAt } } } `
 
-// noteRemoval says why a pull request has left the queue. It can be out of the queue a moment before it is merged.
-func noteRemoval(pull *forge.Pull, reason string) {
-	if pull.Dequeued = forge.Title(reason); pull.Queue == nil && strings.EqualFold(strings.TrimSuffix(reason, "d"), "merge") {
+// removal is why and when a pull request has left the queue.
+type removal struct {
+	Reason    string
+	CreatedAt time.Time
+}
+
+// addTo treats one that has left to be merged as still queued, since the merge follows a moment later.
+func (r removal) addTo(pull *forge.Pull) {
+	pull.Dequeued, pull.DequeuedAt = forge.Title(r.Reason), r.CreatedAt
+	if pull.Queue == nil && strings.EqualFold(strings.TrimSuffix(r.Reason, "d"), "merge") {
 		pull.Queue = &fsm.QueuePlace{}
 	}
 }
