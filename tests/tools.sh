@@ -75,6 +75,7 @@ pin() {
 	terraform) pin_hashicorp 1.15.5 ;;
 	vault) pin_hashicorp 2.0.1 ;;
 	terraform-provider-archive) pin_hashicorp 2.8.0 ;;
+	terraform-provider-external) pin_hashicorp 2.4.0 ;;
 	terraform-provider-local) pin_hashicorp 2.9.0 ;;
 	*) die "no tool is called $name" ;;
 	esac
@@ -89,7 +90,7 @@ pin_hashicorp() {
 provide() {
 	name=$1
 	case $name in
-	providers) provide terraform-provider-archive; provide terraform-provider-local ;;
+	providers) provide terraform-provider-archive; provide terraform-provider-external; provide terraform-provider-local ;;
 	terraform-provider-*) pin; provide_provider ;;
 	github-api)
 		provide_from_npm openapi 24.0.0 generated/api.github.com.json

@@ -171,11 +171,6 @@ func (r *Repo) inputsOf(p Project, args ...string) inputs.Set {
 	return r.tree.inputs.Of(inputs.Root{Dir: p.Dir, Workspace: p.Workspace, Distribution: p.Distribution, Commands: append(p.Workflow.commands(), args...)})
 }
 
-// RunsScripts reports whether a project's plan has a step that is told the commit, or code that runs a program.
-func (r *Repo) RunsScripts(p Project) bool {
-	return p.Workflow.mayKnowCommit() || r.inputsOf(p).RunsPrograms()
-}
-
 // commands lists the text of the steps that plan and apply.
 func (w Workflow) commands() (lines []string) {
 	for _, step := range slices.Concat(w.Plan, w.Apply) {

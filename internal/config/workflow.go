@@ -112,8 +112,8 @@ type PolicySet struct {
 	ItemRegex          string   `json:"item_regex"`
 }
 
-// mayKnowCommit reports whether a plan runs a script, or has an env step that expands their variables.
-func (w Workflow) mayKnowCommit() bool {
+// MayKnowCommit reports whether a plan runs a script, or has an env step that expands their variables.
+func (w Workflow) MayKnowCommit() bool {
 	return slices.ContainsFunc(slices.Concat(w.Plan, w.PolicyCheck), func(s Step) bool {
 		return s.Command.Line != "" || strings.Contains(s.Value, "$")
 	})

@@ -97,11 +97,6 @@ type Set struct {
 	mentions mentions
 }
 
-// RunsPrograms reports whether the project's own code has a command line that a plan may run.
-func (s Set) RunsPrograms() bool {
-	return slices.ContainsFunc(s.parts[1:], func(r *references) bool { return len(r.commands) > 0 })
-}
-
 // references is what one module, or one project's own configuration, refers to.
 type references struct {
 	paths []pattern

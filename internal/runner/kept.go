@@ -39,10 +39,10 @@ type planReads struct {
 }
 
 // mayKeep reports whether a project's plans are watched, so that they can be kept.
-func (d *discovery) mayKeep(repo *config.Repo, p config.Project) bool {
+func (d *discovery) mayKeep(p config.Project) bool {
 	hasHooks := len(d.repoRules.PreHooks(fsm.VerbPlan))+len(d.repoRules.PostHooks(fsm.VerbPlan)) > 0
 	return d.job.Verb == fsm.VerbPlan && d.job.Subject() == fsm.SubjectPull && d.runner.store.Format() >= fsm.Format2 &&
-		d.repoRules.KeepsPlans(hasHooks || repo.RunsScripts(p))
+		d.repoRules.KeepsPlans(hasHooks || p.Workflow.MayKnowCommit())
 }
 
 // gitSettings are the paths in .git that git looks at to find a repository. They do not tell its commit.
@@ -170,7 +170,7 @@ func (d *discovery) hasSameSettings(ctx context.Context, f formerPlan, t fsm.Tar
 
 func (s *spec) settingsOf(project fsm.Project) string {
 	p, _ := s.project(project)
-	data, _ := json.Marshal([]any{p, s.Workflows[p.Workflow], s.Policies, s.Orphans, s.DefaultVersion}) // plain data
+	data, _ := json.Marshal([]any{p, s.Workflows[p.Workflow], s.Policies, s.Orphans, s.DefaultVersion, s.TrustsPrograms}) // plain data
 	return string(data)
 }
 

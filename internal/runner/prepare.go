@@ -146,6 +146,7 @@ func (a *attempt) chooseSteps(run fsm.Run, plan *fsm.Plan, from *spec, co *check
 	steps := from.Workflows[p.Workflow]
 	a.Stage = workflow.NewStage(run.Kind, steps)
 	a.Stage.Project, a.Stage.Watch = run.Project, p.MayKeep && run.Kind == fsm.RunPlan && run.Attempt < maxWatchedStarts
+	a.Stage.TrustsPrograms = from.TrustsPrograms
 	if run.Kind == fsm.RunPlan && run.HasPolicies {
 		a.Stage.Policy = a.policyStage(steps.PolicyCheck, from.Policies, p.CustomPolicy)
 	}

@@ -31,6 +31,8 @@ type spec struct {
 	Orphans []string `json:"orphans,omitempty"`
 	// DefaultVersion is --default-tf-version.
 	DefaultVersion string `json:"default_version,omitempty"`
+	// TrustsPrograms is set if a push may keep even a plan that runs programs.
+	TrustsPrograms bool `json:"trusts_programs,omitempty"`
 	// Approved and Mergeable are used only for the environment variables of custom steps.
 	Approved  bool `json:"approved,omitempty"`
 	Mergeable bool `json:"mergeable,omitempty"`

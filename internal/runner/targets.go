@@ -65,9 +65,10 @@ func (d *discovery) listTargets() error {
 		if err := d.runner.checkIssuer(p.Identity); err != nil {
 			return err
 		}
-		d.spec.add(p, d.mayKeep(repo, p))
+		d.spec.add(p, d.mayKeep(p))
 		d.outcome.Targets = append(d.outcome.Targets, t)
 	}
+	d.spec.TrustsPrograms = d.runner.store.Format() >= fsm.Format2 && d.repoRules.KeepsPlans(true)
 	if d.Policies && verb == fsm.VerbPlan {
 		d.spec.Policies = d.Repos.Policies()
 	}

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"os"
 	"path"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -25,8 +26,10 @@ type Watch struct {
 	reads Reads
 	// missing are the paths that did not exist when they were first used.
 	missing map[string]bool
-	ignored string
-	doubt   error
+	// starters are the programs that have executed another.
+	starters []string
+	ignored  string
+	doubt    error
 	// skipped is set once a call has been interrupted before it was seen.
 	// signals is set once that may have been done by a handler which does not restart calls.
 	skipped, signals atomic.Bool
@@ -44,6 +47,21 @@ func (w *Watch) Reads() (Reads, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	return maps.Clone(w.reads), w.doubt
+}
+
+// Starters lists the paths of the programs that have tried to execute another.
+func (w *Watch) Starters() []string {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return slices.Clone(w.starters)
+}
+
+func (w *Watch) addStarter(program string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if !slices.Contains(w.starters, program) {
+		w.starters = append(w.starters, program)
+	}
 }
 
 // Ignoring calls work, and meanwhile records nothing below a directory.

@@ -129,6 +129,13 @@ func (w *Watch) examine(call heldCall, buffer []byte) (err error) {
 		w.signals.Store(true)
 		return fmt.Errorf("it has made the system call %d, which cannot be followed", call.number)
 	}
+	if call.number == unix.SYS_EXECVE || call.number == unix.SYS_EXECVEAT {
+		program, err := os.Readlink(fmt.Sprintf("/proc/%d/exe", thread))
+		if err != nil {
+			return err
+		}
+		w.addStarter(program)
+	}
 	for _, o := range operands {
 		dir, name := "/", "."
 		if o.name != none {

@@ -22,12 +22,8 @@ func installedModules(dataDir string) ([]installedModule, error) {
 	return list.Modules, err
 }
 
-var (
-	// fixedRef matches a module's source that names a commit or a version.
-	fixedRef = regexp.MustCompile(`[?&]ref=([0-9a-f]{40,}|([\w./-]*[/-])?v?\d+\.\d+\.\d+)(&|$)`)
-	// runsProgram matches the settings with which the external and shell providers run one.
-	runsProgram = regexp.MustCompile(`\b(program|lifecycle_commands)"?\s*[=:{]`)
-)
+// fixedRef matches a module's source that names a commit or a version.
+var fixedRef = regexp.MustCompile(`[?&]ref=([0-9a-f]{40,}|([\w./-]*[/-])?v?\d+\.\d+\.\d+)(&|$)`)
 
 // CheckModulesAreFixed returns an error if a push to a branch may change what a plan's downloaded modules do.
 func (r Run) CheckModulesAreFixed(branch string) error {
@@ -39,7 +35,7 @@ func (r Run) CheckModulesAreFixed(branch string) error {
 		installed, readErr := installedModules(rep.Plan.DataDir)
 		err = errors.Join(err, readErr)
 		for _, m := range installed {
-			if err := m.checkIsFixed(rep.Plan, branch); err != nil {
+			if err := m.checkIsFixed(branch); err != nil {
 				return err
 			}
 		}
@@ -47,19 +43,12 @@ func (r Run) CheckModulesAreFixed(branch string) error {
 	return err
 }
 
-func (m installedModule) checkIsFixed(plan Plan, branch string) (err error) {
-	dir, isLocal := pathFrom(plan.Dir, m.Dir), m.Source == "" || strings.HasPrefix(m.Source, ".")
-	if isLocal && !strings.HasPrefix(dir, plan.DataDir+"/") {
+func (m installedModule) checkIsFixed(branch string) error {
+	if isLocal := m.Source == "" || strings.HasPrefix(m.Source, "."); isLocal || m.Version != "" {
 		return nil
 	}
-	ref := fixedRef.FindStringSubmatch(m.Source)
-	if m.Version == "" && !isLocal && (ref == nil || strings.TrimPrefix(ref[1], "refs/heads/") == branch) {
+	if ref := fixedRef.FindStringSubmatch(m.Source); ref == nil || strings.TrimPrefix(ref[1], "refs/heads/") == branch {
 		return fmt.Errorf("the source of the module in %s names neither a commit nor a version", m.Dir)
 	}
-	eachSource(dir, func(name string, source []byte) {
-		if runsProgram.Match(source) {
-			err = fmt.Errorf("%s/%s runs a program", m.Dir, name)
-		}
-	})
-	return err
+	return nil
 }

@@ -147,7 +147,7 @@ func (x *execution) planStage() error {
 		return err
 	}
 	if x.watch != nil {
-		x.unkeepable = x.calls.CheckModulesAreFixed(x.Facts.State.HeadBranch)
+		x.unkeepable = cmp.Or(x.calls.CheckModulesAreFixed(x.Facts.State.HeadBranch), x.checkProvidersRanNothing())
 	}
 	if output.Summary.Unknown && terraform.IsPartial(x.Facts.Args) {
 		output.Summary.Partial = true

@@ -37,6 +37,8 @@ type Stage struct {
 	Background bool `json:"background,omitempty"`
 	// Watch asks for Result.Reads. It needs the sandbox.
 	Watch bool `json:"watch,omitempty"`
+	// TrustsPrograms asks for them even if a provider runs a program.
+	TrustsPrograms bool `json:"trusts_programs,omitempty"`
 	// ProbeLock makes a plan look for a state lock that a dead apply has left.
 	ProbeLock bool `json:"probe_lock,omitempty"`
 	// KeepsState is set if the cluster keeps local state, and HasState if it has put any into the checkout.

@@ -114,23 +114,40 @@ func TestRecordingReadsDoesNotChangeAPlan(t *testing.T) {
 
 func TestPlanIsNotKeptIfItUsesABranchOrRunsAProgram(t *testing.T) {
 	long(t)
-	const branch = "release/1.2.3" // which looks like a version
-	r := startConfigured(t, 1, "workflows: {default: {plan: {steps: [{env: {name: TF_DATA_DIR, value: data}}, init, plan]}}}", "--write-git-creds")
-	r.awaitKeeping(t)
-	const program = `resource "terraform_data" "x" { input = { program = ["sh", "-c", "true"] } }`
-	commit := r.repo.Push(t, harness.MainBranch, map[string]string{
-		"modules/m/main.tf": `output "x" { value = 1 }`, "modules/mm/main.tf": `module "inner" { source = "./inner" }`, "modules/mm/inner/main.tf": program,
-	})
-	using := func(ref string) string {
-		return fmt.Sprintf(`module "m" { source = "git::%s/%s.git//modules/m?ref=%s" }`, r.Forge.URL, r.repo.FullName(), ref)
+	const (
+		branch   = "release/1.2.3" // which looks like a version
+		workflow = "workflows: {default: {plan: {steps: [{env: {name: TF_DATA_DIR, value: data}}, init, plan]}}}\n"
+		// No search for the word would find this one.
+		hidden = `{"data": {"external": {"x": {"\u0070rogram": ["echo", "{}"]}}}}`
+		// This one is read only by the apply.
+		later = `resource "terraform_data" "x" {}
+data "external" "x" { program = ["echo", "{}", terraform_data.x.id] }`
+	)
+	for name, c := range map[string]struct {
+		repos string
+		want  []string
+	}{
+		"default": {"", []string{"later", "pinned"}},
+		"allowed": {"repos: [{id: /.*/, keep_plans: true}]", []string{"downloaded", "later", "pinned", "program"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := startConfigured(t, 1, workflow+c.repos, "--write-git-creds")
+			r.awaitKeeping(t)
+			commit := r.repo.Push(t, harness.MainBranch, map[string]string{
+				"modules/m/main.tf": `output "x" { value = 1 }`, "modules/mm/main.tf": `module "inner" { source = "./inner" }`, "modules/mm/inner/main.tf.json": hidden,
+			})
+			using := func(ref string) string {
+				return fmt.Sprintf(`module "m" { source = "git::%s/%s.git//modules/m?ref=%s" }`, r.Forge.URL, r.repo.FullName(), ref)
+			}
+			pull := r.repo.OpenPull(t, branch, map[string]string{
+				"branch/main.tf": using(branch), "main/main.tf": using(harness.MainBranch), "pinned/main.tf": using(commit), "later/main.tf": later,
+				"program/main.tf.json": hidden, "downloaded/main.tf": strings.Replace(using(commit), "modules/m", "modules/mm", 1),
+			})
+			pull.Answer(t, 1, "Ran Plan for 6 projects")
+			kept, _ := r.push(t, pull, map[string]string{"modules/m/main.tf": `output "x" { value = 2 }`})
+			equal(t, "kept", kept, c.want)
+		})
 	}
-	pull := r.repo.OpenPull(t, branch, map[string]string{
-		"branch/main.tf": using(branch), "main/main.tf": using(harness.MainBranch), "pinned/main.tf": using(commit),
-		"program/main.tf": program, "downloaded/main.tf": strings.Replace(using(commit), "modules/m", "modules/mm", 1),
-	})
-	pull.Answer(t, 1, "Ran Plan for 5 projects")
-	kept, _ := r.push(t, pull, map[string]string{"modules/m/main.tf": `output "x" { value = 2 }`})
-	equal(t, "kept", kept, []string{"pinned"})
 }
 
 func TestPlanIsNotKeptIfAPolicyHasChanged(t *testing.T) {
