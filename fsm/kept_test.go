@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"strings"
 	"testing"
+	"time"
 )
 
 // Guarantee: Apply what was reviewed.
@@ -30,5 +31,30 @@ func TestAnyHistoryWithKeptPlans(t *testing.T) {
 	}
 	if len(applied) == 0 {
 		t.Error("no history applied a kept plan")
+	}
+}
+
+// Guarantee: Merged is tracked.
+func TestKeptPlanIsAsOldAsTheOneThatWasMade(t *testing.T) {
+	w := newWorld(t)
+	w.run("config 1 keep\nopen 1 dirs=a\nwork\nwait 10m")
+	madeBy := w.now.Add(-10 * time.Minute)
+	w.run("push 1 head=v2\nwork\nwait 10m\npush 1 head=v3\nwork")
+	ws := w.state.workspaces[0]
+	if review := read(w, func(v *View) *Review { return v.reviewOf(ws) }); w.state.runs[ws.Plan.Run].Kept == nil || review.Made.After(madeBy) {
+		t.Errorf("plan %d counts as made at %s, want a kept one from %s at the latest", ws.Plan.Run, review.Made, madeBy)
+	}
+}
+
+// A plan that was made while an import ran may not have seen it, and so must not be kept.
+func TestProjectCountsAsChangedUntilAnImportEnds(t *testing.T) {
+	w := newWorld(t)
+	newDeployment(w, false).edit(PullID{testRepo, 1}, "net")
+	w.run("sync 1\nwork\ncomment 1 import dir=net\nstart 1 net\nwait 10m")
+	running := w.now
+	w.run("finish 1 net")
+	records := read(w, func(v *View) []ProjectRecord { return v.ProjectRecordsOf(testRepo) })
+	if len(records) != 1 || records[0].Changed.Before(running) {
+		t.Errorf("the projects are %+v, want one that has changed at %s or later", records, running)
 	}
 }

@@ -208,10 +208,7 @@ func expectNoCredential(t *testing.T, dirs ...string) {
 func TestSubmodulesAndLFSAreFetchedOnce(t *testing.T) {
 	s, m, blobs := newSite(t), newMirrors(t), new(memBlobs)
 	src := s.nested()
-	a, err := OpenArea(tempDir(t), 1)
-	check(t, err)
-	a.pool.minIndex = 0
-	defer a.Close()
+	a := pooledArea(t)
 
 	first := claim(t, a, "first")
 	check(t, first.Populate(t.Context(), m, src))

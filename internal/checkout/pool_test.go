@@ -46,10 +46,7 @@ func TestRecycledCheckoutIsAsNew(t *testing.T) {
 		"other attributes":  {run: "true", attributes: true},
 	} {
 		test := func(t *testing.T, handedOver bool) {
-			a, err := OpenArea(tempDir(t), 1)
-			check(t, err)
-			a.pool.minIndex = 0
-			defer a.Close()
+			a := pooledArea(t)
 			old := claim(t, a, "old")
 			check(t, old.Populate(t.Context(), m, o.source(first, "")))
 			made, err := stampOf(filepath.Join(old.Path(), "kept"))
@@ -87,13 +84,20 @@ func TestRecycledCheckoutIsAsNew(t *testing.T) {
 	}
 }
 
-func TestChangesAreFoundInDirectoriesThatWereListedBefore(t *testing.T) {
-	o, m := newOrigin(t), newMirrors(t)
-	src := o.source(o.commit("a/b/file", "1", "c/file", "1"), "")
+// pooledArea has a pool for one checkout, however small.
+func pooledArea(t *testing.T) *Area {
+	t.Helper()
 	a, err := OpenArea(tempDir(t), 1)
 	check(t, err)
 	a.pool.minIndex = 0
-	defer a.Close()
+	t.Cleanup(a.Close)
+	return a
+}
+
+func TestChangesAreFoundInDirectoriesThatWereListedBefore(t *testing.T) {
+	o, m := newOrigin(t), newMirrors(t)
+	src := o.source(o.commit("a/b/file", "1", "c/file", "1"), "")
+	a := pooledArea(t)
 	const list = `find * | sort; find * -type f -exec grep "" /dev/null {} + | sort` // unlike describe, it changes no stamp
 	for _, script := range []string{"true", "true", "echo 2 > a/b/new", "true", "rm c/file", "true", "mv a/b a/d; mkdir a/b", "echo 2 > c/file", "true"} {
 		used, restored, blobs := claim(t, a, "run"), claim(t, newArea(t), "restored"), &memBlobs{}
@@ -124,10 +128,7 @@ func TestOpenFileDoesNotReachOtherCode(t *testing.T) {
 	otherPull, otherCommit := src, o.source(o.commit("notes.md", "1"), "")
 	otherPull.Pull.Number++
 	for _, next := range []Source{otherPull, otherCommit} {
-		a, err := OpenArea(tempDir(t), 1)
-		check(t, err)
-		a.pool.minIndex = 0
-		defer a.Close()
+		a := pooledArea(t)
 		first := claim(t, a, "first")
 		check(t, first.Populate(t.Context(), m, src))
 		kept, err := os.OpenFile(filepath.Join(first.Path(), "main.tf"), os.O_WRONLY, 0)

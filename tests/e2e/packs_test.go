@@ -11,7 +11,8 @@ import (
 
 func TestServerIsKilledWhileItPacksModules(t *testing.T) {
 	long(t)
-	const config = `workflows:
+	const config = `repos: [{id: /.*/, keep_plans: true}]
+workflows:
   default:
     plan:
       steps:
@@ -24,7 +25,7 @@ func TestServerIsKilledWhileItPacksModules(t *testing.T) {
       - run: cat .terraform/modules/*/* | cksum | sed 's/^/checksum /'
 `
 	r := startConfigured(t, 1, config)
-	r.awaitNewestFormat(t)
+	r.awaitKeeping(t)
 	pull := r.repo.OpenPull(t, "feature", r.journal.Project("a", "1"))
 	for deadline := time.Now().Add(harness.Patience); ; time.Sleep(time.Millisecond) { // a pack is soon written
 		if packs, _ := filepath.Glob(filepath.Join(r.WorkDir, "*/pack*")); len(packs) > 0 {
@@ -38,6 +39,8 @@ func TestServerIsKilledWhileItPacksModules(t *testing.T) {
 	_, planned, _ := strings.Cut(pull.Answer(t, 1, "checksum "), "checksum ")
 	planned, _, _ = strings.Cut(planned, "\n")
 	contains(t, planned, " 36000000")
+	kept, _ := r.push(t, pull, map[string]string{"notes.md": "1"})
+	equal(t, "kept by the reads from before the kill", kept, []string{"a"})
 	pull.Ask(t, "atoll apply", "checksum "+planned)
 	equal(t, "starts of the plan", r.runs(t, "plan")[0].Attempt, 1)
 }

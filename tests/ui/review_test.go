@@ -12,6 +12,7 @@ import (
 	"github.com/chromedp/chromedp/kb"
 
 	"github.com/atoll/atoll/api/wire"
+	"github.com/atoll/atoll/internal/sandbox"
 	"github.com/atoll/atoll/tests/harness"
 )
 
@@ -103,6 +104,12 @@ func (s *site) reviewPlan(t *testing.T) {
 	s.see(t, ".review table:last-of-type", "app", "after net")
 	s.see(t, ".review", "Layer 2 is applied after layer 1")
 	s.survey(t, "pull-review")
+
+	if sandbox.Unavailable() == nil {
+		s.open(t, s.pages+"runs/"+s.lastRun(t, pull, "plan", "dns").ID)
+		s.see(t, "main", "This plan is kept from run ", "Changes", "terraform_data.a")
+		s.survey(t, "run-kept")
+	}
 }
 
 func (s *site) largePlan(t *testing.T) {
