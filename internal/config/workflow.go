@@ -112,9 +112,11 @@ type PolicySet struct {
 	ItemRegex          string   `json:"item_regex"`
 }
 
-// MayKnowCommit reports whether a plan runs a script, or has an env step that expands their variables.
-func (w Workflow) MayKnowCommit() bool {
-	return slices.ContainsFunc(slices.Concat(w.Plan, w.PolicyCheck), func(s Step) bool {
+// HasUnseenInputs reports whether a plan may depend on more than the checkout and the policy sets. Scripts are told
+// the commit, an env step can expand their variables, and conftest's arguments can name more policies.
+func (w Workflow) HasUnseenInputs() bool {
+	namesPath := func(s Step) bool { return strings.Contains(strings.Join(s.ExtraArgs, " "), "/") }
+	return slices.ContainsFunc(w.PolicyCheck, namesPath) || slices.ContainsFunc(slices.Concat(w.Plan, w.PolicyCheck), func(s Step) bool {
 		return s.Command.Line != "" || strings.Contains(s.Value, "$")
 	})
 }

@@ -42,7 +42,7 @@ type planReads struct {
 func (d *discovery) mayKeep(p config.Project) bool {
 	hasHooks := len(d.repoRules.PreHooks(fsm.VerbPlan))+len(d.repoRules.PostHooks(fsm.VerbPlan)) > 0
 	return d.job.Verb == fsm.VerbPlan && d.job.Subject() == fsm.SubjectPull && d.runner.store.Format() >= fsm.Format2 &&
-		d.repoRules.KeepsPlans(hasHooks || p.Workflow.MayKnowCommit())
+		d.repoRules.KeepsPlans(hasHooks || p.Workflow.HasUnseenInputs())
 }
 
 // gitSettings are the paths in .git that git looks at to find a repository. They do not tell its commit.
@@ -101,30 +101,48 @@ func (d *discovery) findKeptPlans(ctx context.Context) {
 	}
 }
 
-// formerPlans lists those that are recent, have the job's base, and are newer than anything applied in the repository, and than any drift found in their projects.
-func (d *discovery) formerPlans() map[fsm.Project]formerPlan {
-	formers, repo := map[fsm.Project]formerPlan{}, d.job.Pull.Repo
-	changes, drifts := []time.Time{d.runner.store.Now().Add(-maxKeptAge)}, map[fsm.Project]time.Time{}
-	_ = d.runner.store.View(func(v *fsm.View) {
-		workspaces := slices.DeleteFunc(v.WorkspacesOf(d.job.Pull), func(ws fsm.Workspace) bool { return ws.Former == nil })
-		if len(workspaces) == 0 {
-			return
-		}
-		for _, r := range v.ProjectRecordsOf(repo) {
-			if changes = append(changes, r.Changed); r.Drifted && r.Checked != nil {
+// noteDeployed records in the spec what is known of the infrastructure before the job's plans begin. Only an equal
+// record lets a later job keep them. Comparing times would not do, since two leaders' clocks can differ.
+func (d *discovery) noteDeployed() error {
+	if !slices.ContainsFunc(d.spec.Projects, func(p projectSpec) bool { return p.MayKeep }) {
+		return nil
+	}
+	sum, drifts := sha256.New(), map[fsm.Project]time.Time{}
+	err := d.runner.store.View(func(v *fsm.View) {
+		for _, r := range v.ProjectRecordsOf(d.job.Pull.Repo) {
+			if !r.Changed.IsZero() {
+				_, _ = fmt.Fprintln(sum, r.Project, r.Changed.UnixNano())
+			}
+			if r.Drifted && r.Checked != nil {
 				drifts[r.Project] = r.Checked.Time
 			}
 		}
-		for _, s := range v.AllStates(fsm.StateAt(repo, "")) {
-			changes = append(changes, s.Latest.Time)
+		for _, s := range v.AllStates(fsm.StateAt(d.job.Pull.Repo, "")) {
+			if s.Latest.Number > 0 {
+				_, _ = fmt.Fprintln(sum, s.Name, s.Latest.Number)
+			}
 		}
-		since := slices.MaxFunc(changes, time.Time.Compare)
-		for _, ws := range workspaces {
+	})
+	d.spec.Deployed, d.spec.TrustsPrograms = fmt.Sprintf("%x", sum.Sum(nil)), d.repoRules.KeepsPlans(true)
+	for i, p := range d.spec.Projects {
+		d.spec.Projects[i].DriftFound = drifts[p.Project].UTC()
+	}
+	return err
+}
+
+// formerPlans lists those that are recent, and have the job's base.
+func (d *discovery) formerPlans() map[fsm.Project]formerPlan {
+	formers := map[fsm.Project]formerPlan{}
+	_ = d.runner.store.View(func(v *fsm.View) {
+		for _, ws := range v.WorkspacesOf(d.job.Pull) {
+			if ws.Former == nil {
+				continue
+			}
 			run, _ := v.Run(ws.Former.Run)
 			job, _ := v.Job(run.Job)
 			sameBase := job.State.Base == d.job.State.Base && job.State.BaseBranch == d.job.State.BaseBranch
 			unchecked := slices.ContainsFunc(run.Verdicts, func(v fsm.Verdict) bool { return v.NotRun })
-			if made := v.OriginOf(run).Time; sameBase && made.After(since) && made.After(drifts[ws.Project]) && run.Output.StateLock == "" && !unchecked {
+			if age := d.job.Created.Sub(v.OriginOf(run).Time); sameBase && age >= 0 && age < maxKeptAge && run.Output.StateLock == "" && !unchecked {
 				formers[ws.Project] = formerPlan{ws, job.State.Head}
 			}
 		}
@@ -161,7 +179,7 @@ func hashPolicies(policies config.Policies) string {
 	return fmt.Sprintf("%x", sum.Sum(nil))
 }
 
-// hasSameSettings compares all that a plan is given apart from the repository's files.
+// hasSameSettings compares all that a plan depends on apart from the repository's files.
 func (d *discovery) hasSameSettings(ctx context.Context, f formerPlan, t fsm.Target) bool {
 	before, err := d.runner.specs.get(ctx, f.Former.Inputs.Spec)
 	return err == nil && before.settingsOf(t.Project) == d.spec.settingsOf(t.Project) && f.HasPolicies == t.HasPolicies &&
@@ -170,7 +188,7 @@ func (d *discovery) hasSameSettings(ctx context.Context, f formerPlan, t fsm.Tar
 
 func (s *spec) settingsOf(project fsm.Project) string {
 	p, _ := s.project(project)
-	data, _ := json.Marshal([]any{p, s.Workflows[p.Workflow], s.Policies, s.Orphans, s.DefaultVersion, s.TrustsPrograms}) // plain data
+	data, _ := json.Marshal([]any{p, s.Workflows[p.Workflow], s.Policies, s.Orphans, s.DefaultVersion, s.TrustsPrograms, s.Deployed}) // plain data
 	return string(data)
 }
 

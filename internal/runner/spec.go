@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"sync"
+	"time"
 
 	"github.com/atoll/atoll/fsm"
 	"github.com/atoll/atoll/internal/config"
@@ -33,6 +34,8 @@ type spec struct {
 	DefaultVersion string `json:"default_version,omitempty"`
 	// TrustsPrograms is set if a push may keep even a plan that runs programs.
 	TrustsPrograms bool `json:"trusts_programs,omitempty"`
+	// Deployed changes with every apply in the repository, and every write to one of its states.
+	Deployed string `json:"deployed,omitempty"`
 	// Approved and Mergeable are used only for the environment variables of custom steps.
 	Approved  bool `json:"approved,omitempty"`
 	Mergeable bool `json:"mergeable,omitempty"`
@@ -50,6 +53,8 @@ type projectSpec struct {
 	State             *stateUse            `json:"state,omitempty"`
 	// MayKeep is set if a push may keep the project's plan.
 	MayKeep bool `json:"may_keep,omitempty"`
+	// DriftFound is the time of the last check, if that has found drift.
+	DriftFound time.Time `json:"drift_found,omitzero"`
 }
 
 func (s *spec) add(p config.Project, mayKeep bool) {
@@ -57,7 +62,10 @@ func (s *spec) add(p config.Project, mayKeep bool) {
 		s.Workflows = map[string]config.Workflow{}
 	}
 	s.Workflows[p.WorkflowName] = p.Workflow
-	s.Projects = append(s.Projects, projectSpec{p.Project, p.WorkflowName, fsm.Tool{Distribution: p.Distribution, Version: p.Version}, p.CustomPolicyCheck, p.ApplyRequirements, p.Identity, nil, mayKeep})
+	s.Projects = append(s.Projects, projectSpec{
+		Project: p.Project, Workflow: p.WorkflowName, Tool: fsm.Tool{Distribution: p.Distribution, Version: p.Version},
+		CustomPolicy: p.CustomPolicyCheck, ApplyRequirements: p.ApplyRequirements, Identity: p.Identity, MayKeep: mayKeep,
+	})
 }
 
 func (s *spec) project(p fsm.Project) (projectSpec, error) {

@@ -68,11 +68,13 @@ func (d *discovery) listTargets() error {
 		d.spec.add(p, d.mayKeep(p))
 		d.outcome.Targets = append(d.outcome.Targets, t)
 	}
-	d.spec.TrustsPrograms = d.runner.store.Format() >= fsm.Format2 && d.repoRules.KeepsPlans(true)
 	if d.Policies && verb == fsm.VerbPlan {
 		d.spec.Policies = d.Repos.Policies()
 	}
 	if err := d.findStates(repo, projects); err != nil {
+		return err
+	}
+	if err := d.noteDeployed(); err != nil {
 		return err
 	}
 	d.findKeptPlans(d.assigned)

@@ -7,7 +7,6 @@ import (
 	"maps"
 	"os"
 	"path"
-	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -26,13 +25,12 @@ type Watch struct {
 	reads Reads
 	// missing are the paths that did not exist when they were first used.
 	missing map[string]bool
-	// starters are the programs that have executed another.
-	starters []string
-	ignored  string
-	doubt    error
+	ignored string
+	doubt   error
 	// skipped is set once a call has been interrupted before it was seen.
 	// signals is set once that may have been done by a handler which does not restart calls.
 	skipped, signals atomic.Bool
+	providerRan      atomic.Bool
 }
 
 // Disturbed reports whether a system call may have failed with EINTR only because it was watched. A signal can
@@ -49,20 +47,8 @@ func (w *Watch) Reads() (Reads, error) {
 	return maps.Clone(w.reads), w.doubt
 }
 
-// Starters lists the paths of the programs that have tried to execute another.
-func (w *Watch) Starters() []string {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	return slices.Clone(w.starters)
-}
-
-func (w *Watch) addStarter(program string) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if !slices.Contains(w.starters, program) {
-		w.starters = append(w.starters, program)
-	}
-}
+// ProviderRanProgram reports whether one of Terraform's providers has tried to execute a program.
+func (w *Watch) ProviderRanProgram() bool { return w != nil && w.providerRan.Load() }
 
 // Ignoring calls work, and meanwhile records nothing below a directory.
 func (w *Watch) Ignoring(dir string, work func()) {

@@ -129,12 +129,8 @@ func (w *Watch) examine(call heldCall, buffer []byte) (err error) {
 		w.signals.Store(true)
 		return fmt.Errorf("it has made the system call %d, which cannot be followed", call.number)
 	}
-	if call.number == unix.SYS_EXECVE || call.number == unix.SYS_EXECVEAT {
-		program, err := os.Readlink(fmt.Sprintf("/proc/%d/exe", thread))
-		if err != nil {
-			return err
-		}
-		w.addStarter(program)
+	if (call.number == unix.SYS_EXECVE || call.number == unix.SYS_EXECVEAT) && isProvider(thread) {
+		w.providerRan.Store(true)
 	}
 	for _, o := range operands {
 		dir, name := "/", "."
@@ -158,6 +154,13 @@ func (w *Watch) examine(call heldCall, buffer []byte) (err error) {
 		w.follow(thread, dir, name, o.use)
 	}
 	return nil
+}
+
+// isProvider looks for the variable that Terraform gives each provider, since a provider's file can be a link or a script.
+// Only root can read this program's own environment. Any other process that is so closed fails readString too.
+func isProvider(thread int) bool {
+	env, _ := os.ReadFile(fmt.Sprintf("/proc/%d/environ", thread))
+	return bytes.Contains(env, []byte("TF_PLUGIN_MAGIC_COOKIE="))
 }
 
 // mayInterrupt reports whether a call sends a signal that can be caught, sets a timer, or

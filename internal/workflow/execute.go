@@ -147,7 +147,10 @@ func (x *execution) planStage() error {
 		return err
 	}
 	if x.watch != nil {
-		x.unkeepable = cmp.Or(x.calls.CheckModulesAreFixed(x.Facts.State.HeadBranch), x.checkProvidersRanNothing())
+		x.unkeepable = x.calls.CheckModulesAreFixed(x.Facts.State.HeadBranch)
+	}
+	if x.watch.ProviderRanProgram() && !x.TrustsPrograms { // which may have fetched the pushed branch
+		x.unkeepable = errors.New("a provider has run a program, and repos.yaml does not set keep_plans: true")
 	}
 	if output.Summary.Unknown && terraform.IsPartial(x.Facts.Args) {
 		output.Summary.Partial = true

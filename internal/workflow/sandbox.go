@@ -2,11 +2,9 @@ package workflow
 
 import (
 	"context"
-	"fmt"
 	"io"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"strings"
 	"sync"
 
@@ -83,14 +81,4 @@ func (s Stage) LastOutput(r Result, log *io.SectionReader) string {
 	last := &lastBytes{limit: limit}
 	_, _ = r.Show(last, log) // an explanation is optional
 	return string(last.data)
-}
-
-// checkProvidersRanNothing fails for a plan with a program such as that of data "external", which may have fetched the pushed branch.
-func (x *execution) checkProvidersRanNothing() error {
-	for _, program := range x.watch.Starters() {
-		if name := filepath.Base(program); !x.TrustsPrograms && strings.HasPrefix(name, "terraform-provider-") {
-			return fmt.Errorf("%s has run a program, and repos.yaml does not set keep_plans: true", name)
-		}
-	}
-	return nil
 }

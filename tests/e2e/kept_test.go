@@ -86,10 +86,11 @@ func TestPlansOfScriptsAreKeptOnlyIfTheServerSaysSo(t *testing.T) {
 		config string
 		want   []string
 	}{
-		"steps":   {scripted, nil},
-		"hooks":   {"repos: [{id: /.*/, pre_workflow_hooks: [{run: 'true'}]}]", nil},
-		"allowed": {scripted + "repos: [{id: /.*/, keep_plans: true, pre_workflow_hooks: [{run: 'true'}]}]", []string{"a"}},
-		"off":     {"repos: [{id: /.*/, keep_plans: false}]", nil},
+		"steps":    {scripted, nil},
+		"hooks":    {"repos: [{id: /.*/, pre_workflow_hooks: [{run: 'true'}]}]", nil},
+		"allowed":  {scripted + "repos: [{id: /.*/, keep_plans: true, pre_workflow_hooks: [{run: 'true'}]}]", []string{"a"}},
+		"policies": {"workflows: {default: {policy_check: {steps: [show, {policy_check: {extra_args: [-p, /more]}}]}}}", nil},
+		"off":      {"repos: [{id: /.*/, keep_plans: false}]", nil},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := startConfigured(t, 1, c.config)
@@ -168,6 +169,31 @@ func TestPlanIsNotKeptIfAPolicyHasChanged(t *testing.T) {
 	kept, answer := r.push(t, pull, map[string]string{"notes.md": "2"})
 	equal(t, "kept", kept, nil)
 	contains(t, answer, "not allowed")
+}
+
+// Guarantee: Apply what was reviewed.
+func TestPlanIsNotKeptAfterAnApplyByASlowerClock(t *testing.T) {
+	long(t)
+	r := start(t, 1)
+	r.awaitKeeping(t)
+	withClock := func(offset string) {
+		r.Nodes[0].Stop(t)
+		r.Nodes[0].Launch(t, "--clock-offset", offset)
+		r.Nodes[0].AwaitReady(t)
+	}
+	pull, other := r.repo.OpenPull(t, "feature", r.journal.Project("a", "1")), r.repo.OpenPull(t, "other", r.journal.Project("b", "1"))
+	pull.Answer(t, 1, "Ran Plan")
+	other.Answer(t, 1, "Ran Plan")
+	withClock("-10m")
+	other.Ask(t, "atoll apply", "| applied |")
+	withClock("0s")
+	kept, _ := r.push(t, pull, map[string]string{"notes.md": "1"})
+	equal(t, "kept after the apply", kept, nil)
+	kept, _ = r.push(t, pull, map[string]string{"notes.md": "2"})
+	equal(t, "kept", kept, []string{"a"})
+	withClock("61m")
+	kept, _ = r.push(t, pull, map[string]string{"notes.md": "3"})
+	equal(t, "kept after an hour", kept, nil)
 }
 
 // Guarantee: Merged is tracked.

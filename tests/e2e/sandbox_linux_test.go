@@ -42,14 +42,37 @@ func TestRunsAreContained(t *testing.T) {
 	t.Run("on as nobody", func(t *testing.T) { trespass(t, "on", true) })
 }
 
+// becomeNobody makes a node start without root's rights, as the image and the units do, and gives it the test's files.
+func becomeNobody(t *testing.T, n *harness.Node) {
+	t.Helper()
+	if _, err := exec.LookPath("setpriv"); err != nil || os.Getuid() != 0 {
+		t.Skip("only root can become another user, with setpriv")
+	}
+	n.Prefix = []string{"setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", "--pdeathsig=keep"}
+	must(t, os.Chmod(filepath.Dir(n.Binary), 0o755))
+	must(t, exec.Command("chown", "-R", "65534:65534", filepath.Dir(t.TempDir())).Run())
+	if exec.Command(n.Prefix[0], append(n.Prefix[1:], "test", "-x", harness.Tool(t, "tofu"))...).Run() != nil {
+		t.Skip("other users cannot read this repository")
+	}
+}
+
+func TestServerThatIsNotRootKeepsPlans(t *testing.T) {
+	r := prepare(t, harness.ClusterConfig{Size: 1})
+	becomeNobody(t, r.Nodes[0])
+	harness.Start(t, r.Nodes...)
+	r.awaitKeeping(t)
+	pull := r.repo.OpenPull(t, "feature", joined(bare("plain", "a"), map[string]string{"program/main.tf": `data "external" "x" { program = ["echo", "{}"] }`}))
+	pull.Answer(t, 1, "Ran Plan for 2 projects")
+	contains(t, r.cli(t, "runs", "log", r.latestPlans(t)["program"].ID), "a provider has run a program")
+	kept, _ := r.push(t, pull, map[string]string{"notes.md": "1"})
+	equal(t, "kept", kept, []string{"plain"})
+}
+
 const trespassRules = `{"repos": [{"id": "/.*/", "allow_custom_workflows": true, "allowed_overrides": ["workflow"],
 	"pre_workflow_hooks": [{"run": "if [ -e try.sh ]; then sh try.sh hook; fi"}]}]}`
 
 // trespass aims only at the node, the files and the processes that it makes itself.
 func trespass(t *testing.T, mode string, asNobody bool) {
-	if _, err := exec.LookPath("setpriv"); asNobody && (err != nil || os.Getuid() != 0) {
-		t.Skip("only root can become another user, with setpriv")
-	}
 	registry, etc, home, secret := harness.StartRegistry(t), t.TempDir(), t.TempDir(), rand.Text()
 	for path, content := range map[string]string{etc + "/atoll.yaml": "# " + secret, etc + "/slack-token": secret, home + "/.profile": "the operator's"} {
 		must(t, os.WriteFile(path, []byte(content), 0o600))
@@ -66,12 +89,7 @@ func trespass(t *testing.T, mode string, asNobody bool) {
 	}})
 	n := r.Nodes[0]
 	if asNobody {
-		n.Prefix = []string{"setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", "--pdeathsig=keep"}
-		must(t, os.Chmod(filepath.Dir(n.Binary), 0o755))
-		must(t, exec.Command("chown", "-R", "65534:65534", filepath.Dir(etc)).Run())
-		if exec.Command(n.Prefix[0], append(n.Prefix[1:], "test", "-x", harness.Tool(t, "tofu"))...).Run() != nil {
-			t.Skip("other users cannot read this repository")
-		}
+		becomeNobody(t, n)
 	}
 	harness.Start(t, n)
 	must(t, os.MkdirAll(n.Dir+"/canary", 0o755))
