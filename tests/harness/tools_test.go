@@ -147,8 +147,8 @@ func TestToolsFromReleases(t *testing.T) {
 	host.mustProvide(t, all...)
 
 	installed := append(host.glob("bin/*"), host.glob("providers/*/hashicorp/*/*/*/*")...)
-	if len(installed) != 10 {
-		t.Errorf("want 6 programs, and 2 providers for 2 hosts; got %q", installed)
+	if len(installed) != 12 {
+		t.Errorf("want 6 programs, and 3 providers for 2 hosts; got %q", installed)
 	}
 	for _, path := range installed {
 		name, _, _ := strings.Cut(filepath.Base(path), "_")
