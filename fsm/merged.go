@@ -139,8 +139,12 @@ func (tx *txn) trackMerge(pull Pull, projects []progress, complete bool) (unappl
 				if r.Branch, r.Changed = pull.State.BaseBranch, tx.now; r.Unmerged != nil && r.Unmerged.Pull == merged.Pull {
 					r.Unmerged = nil
 				}
+				synced := r.Synced
+				if synced.Read.After(tx.now) { // it is by an earlier leader's faster clock, and says nothing of this merge
+					synced.Read = time.Time{}
+				}
 				switch {
-				case !done && !r.Synced.has(merged):
+				case !done && !synced.has(merged):
 					unapplied = append(unapplied, p.project)
 					r.addUnapplied(merged)
 				case done && p.ws.State != WorkspaceApplied && (r.Checked == nil || r.Checked.Time.Before(p.ws.Reviewed.Made)):

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 )
 
 // TestAnyHistoryOfLayersAndMerges compares the state machine with a deployment, through random histories
@@ -210,5 +211,22 @@ func (d *deployment) windDown() {
 	kept := read(d.world, func(v *View) JobID { return v.Drift(testRepo).Last })
 	if delete(d.state.jobs, kept); len(d.state.jobs)+len(d.state.locks)+len(d.state.workspaces) > 0 || kept == 0 && len(left) > 0 {
 		d.t.Errorf("after all retention, %v remain", left)
+	}
+}
+
+// Guarantee: Merged is tracked.
+func TestMergeUnderASlowerClockIsListed(t *testing.T) {
+	d, id := newDeployment(newWorld(t), false), PullID{testRepo, 1}
+	d.edit(id, "net")
+	d.run("sync 1\nwork")
+	d.now = d.now.Add(time.Hour)
+	d.propose(BeginCheck{Repo: testRepo, State: PullState{Head: d.main, HeadBranch: "main", BaseBranch: "main"}})
+	if d.run("work"); d.stateOf("net") != ProjectInSync {
+		t.Fatalf("after the check it is %s", d.stateOf("net"))
+	}
+	d.now = d.now.Add(-30 * time.Minute)
+	d.merge(id)
+	if d.run("elect\nsync 1\nwork"); d.stateOf("net") != ProjectUnapplied {
+		t.Errorf("after the merge it is %s, want unapplied", d.stateOf("net"))
 	}
 }
